@@ -1,0 +1,56 @@
+# `make help` lists the targets. Each one installs the tools that it needs into .tools/.
+
+.DEFAULT_GOAL := build
+# Rules share .tools/ and the machine's cores.
+.NOTPARALLEL:
+
+TOOLS := $(CURDIR)/.tools
+BIN := $(abspath $(or $(CARGO_TARGET_DIR),target))/debug
+TESTENV := $(BIN)/testenv --
+CONTROL_PLANE := kubernetes-server etcd kubernetes-client grpcurl
+
+# Most end-to-end tests wait rather than compute, so they use more threads than there are cores.
+TEST_THREADS ?= 6
+
+# Each part of the tree adds its own targets to these two.
+TESTS := test-rust
+LINTS := lint-rust lint-proto lint-shell lint-etcd
+include $(wildcard client/*/*.mk examples/*/*.mk deploy/*.mk tests/*/*.mk)
+
+.PHONY: help build tools test lint demo $(TESTS) $(LINTS)
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-14s %s\n", $$1, $$2}'
+
+build: ## Build the binaries, in the dev profile
+	cargo build --workspace --locked
+
+tools: ## Install the control plane and grpcurl
+	@tests/tools.sh $(CONTROL_PLANE) etcd-current
+
+test: $(TESTS) ## Run every test
+
+lint: $(LINTS) ## Run every formatter and linter
+
+demo: build ## Tour the sidecar on a throwaway control plane
+	@tests/tools.sh $(CONTROL_PLANE)
+	@$(BIN)/demo
+
+test-rust: build tools
+	cargo test --workspace --locked --no-fail-fast -- --test-threads=$(TEST_THREADS)
+
+lint-rust:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+lint-proto:
+	@tests/tools.sh buf
+	cd proto && $(TOOLS)/bin/buf lint && $(TOOLS)/bin/buf format --diff --exit-code
+
+lint-shell:
+	@tests/tools.sh shellcheck
+	git ls-files -z '*.sh' .ci/run | xargs -0 $(TOOLS)/bin/shellcheck
+
+lint-etcd:
+	! gofmt -l tests/etcd | grep .
+	CGO_ENABLED=0 go -C tests/etcd vet .

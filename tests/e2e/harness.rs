@@ -1,0 +1,39 @@
+//! The harness cleans up after itself.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use informerd_tests::{Scratch, eventually};
+
+/// The command lines of running processes that mention `marker`.
+pub fn processes_with(marker: &str) -> Vec<String> {
+    let ps = Command::new("ps").args(["-A", "-ww", "-o", "args="]).output().expect("run ps");
+    let all = String::from_utf8_lossy(&ps.stdout);
+    all.lines().filter(|line| line.contains(marker)).map(str::to_owned).collect()
+}
+
+#[tokio::test]
+async fn nothing_outlives_a_killed_testenv() {
+    let temp = Scratch::new();
+    let marker = temp.path().to_str().unwrap();
+    let started = temp.path().join("started");
+    let script = r#"kubectl get namespace default && touch "$0" && sleep 300; :"#;
+    // Not a `Process`, whose own guard could hide a leak.
+    let mut testenv = tokio::process::Command::new(env!("CARGO_BIN_EXE_testenv"))
+        .args(["--etcd", "old", "--", "sh", "-c", script])
+        .arg(&started)
+        .env("TMPDIR", marker)
+        .stdin(std::process::Stdio::null())
+        .stdout(std::process::Stdio::null())
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    eventually("the command to start", async || started.exists().then_some(())).await;
+    let running = processes_with(marker).join("\n");
+    assert!(running.contains("kube-apiserver") && running.contains("bin/etcd"), "{running}");
+
+    testenv.kill().await.unwrap();
+    eventually("its children to end", async || processes_with(marker).is_empty().then_some(()))
+        .await;
+    let left: Vec<PathBuf> = fs::read_dir(marker).unwrap().map(|e| e.unwrap().path()).collect();
+    assert_eq!(left, [started]);
+}
