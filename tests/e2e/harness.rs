@@ -14,7 +14,8 @@ pub fn processes_with(marker: &str) -> Vec<String> {
 #[tokio::test]
 async fn nothing_outlives_a_killed_testenv() {
     let temp = Scratch::new();
-    let marker = temp.path().to_str().unwrap();
+    // With the slash, so as not to match the guard of `temp` itself.
+    let marker = &format!("{}/", temp.path().display());
     let started = temp.path().join("started");
     let script = r#"kubectl get namespace default && touch "$0" && sleep 300; :"#;
     // Not a `Process`, whose own guard could hide a leak.
