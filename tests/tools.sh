@@ -26,8 +26,10 @@ pin() {
     kubernetes-helm) echo 4.2.0 helm ;;
     kubernetes-server) echo 1.34.3 kube-apiserver ;;
     kustomize) echo 5.8.1 kustomize ;;
+    libprotobuf) echo 4.25.3 protoc ;;
     prometheus) echo 2.34.0 promtool ;;
     shellcheck) echo 0.11.0 shellcheck ;;
+    uv) echo 0.12.21 uv ;;
     *) die "no pin for '$1'; add one to tests/tools.sh" ;;
   esac
 }

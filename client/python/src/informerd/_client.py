@@ -1,0 +1,145 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar, Unpack
+
+import grpc
+
+from ._connection import Connection, FilePath
+from ._errors import CancelledError, NotFoundError, error_of
+from ._items import current_item
+from ._objects import Object, ObjectList, list_of
+from ._requests import ReadOptions, WatchOptions, fields_of, strings
+from ._retry import Retry
+from ._tracking import Cursor
+from ._watch import Watch
+from .v1.cache_pb2 import GetByIndexRequest, GetRequest, ListRequest
+from .v1.queue_pb2 import EnqueueRequest
+from .v1.status_pb2 import StatusRequest, StatusResponse
+
+_T = TypeVar("_T")
+
+
+class Client:
+    """A connection to informerd, for any number of threads.
+
+    The arguments default to `INFORMERD_ADDRESS` (else 127.0.0.1:7411), `INFORMERD_CA_FILE` and
+    `INFORMERD_TOKEN_FILE`. A call waits for a sidecar that is not up, within its `timeout`.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        ca_file: FilePath | None = None,
+        token_file: FilePath | None = None,
+    ) -> None:
+        self._connection = Connection(grpc, address, ca_file, token_file)
+
+    def get(
+        self,
+        resource: str,
+        name: str,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Object:
+        """One object by name. Raises `NotFoundError` if it is absent."""
+        request = GetRequest(resource=resource, name=name, **fields_of(options))
+        return self._call("Get", request, timeout, lambda reply: Object(reply.object, reply.state))
+
+    def get_or_none(
+        self,
+        resource: str,
+        name: str,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Object | None:
+        """As `get`, but None if the object is absent. Every other failure still raises."""
+        try:
+            return self.get(resource, name, timeout=timeout, **options)
+        except NotFoundError:
+            return None
+
+    def list(
+        self,
+        resource: str,
+        *,
+        limit: int = 0,
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> ObjectList:
+        """Every matching object, from one snapshot."""
+        request = ListRequest(resource=resource, limit=limit, **fields_of(options))
+        return self._call("List", request, timeout, list_of)
+
+    def get_by_index(
+        self,
+        resource: str,
+        index: str,
+        values: str | Sequence[str],
+        *,
+        limit: int = 0,
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> ObjectList:
+        """Every matching object with one of `values` in `namespace`, `owner`, `label:KEY`, a
+        configured index or a path."""
+        request = GetByIndexRequest(
+            resource=resource,
+            index=index,
+            values=strings(values),
+            limit=limit,
+            **fields_of(options),
+        )
+        return self._call("GetByIndex", request, timeout, list_of)
+
+    def watch(
+        self, resource: str, *, resume_token: str = "", **options: Unpack[WatchOptions]
+    ) -> Watch:
+        """ADDED for each object, SYNCED, then every change. It resumes by itself."""
+        return Watch(Cursor(self._connection, resource, options, resume_token))
+
+    def enqueue(
+        self, queue: str, name: str, *, namespace: str = "", timeout: float | None = None
+    ) -> None:
+        """Adds a key to a controller's queue."""
+        request = EnqueueRequest(queue=queue, namespace=namespace, name=name)
+        self._call("Enqueue", request, timeout, lambda _: None)
+
+    def status(self, *, timeout: float | None = None) -> StatusResponse:
+        """What is cached and queued, and what is wrong."""
+        status: StatusResponse = self._call("Status", StatusRequest(), timeout, lambda reply: reply)
+        return status
+
+    def close(self) -> None:
+        """Ends every call, watch, informer and controller of this client."""
+        for channel in self._connection.close():
+            channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(
+        self, method: str, request: object, timeout: float | None, read: Callable[[Any], _T]
+    ) -> _T:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        retry = None
+        while True:
+            try:
+                return read(self._connection.call(method, request, timeout))
+            except grpc.RpcError as failure:
+                error = error_of(failure)
+            retry = retry or Retry(self._connection, method)
+            time.sleep(retry.after_call(error, deadline))
+            # A thread can't be cancelled from outside, and its controller waits for it.
+            if (item := current_item.get()) and item.cancelled.is_set():
+                raise CancelledError("the item went back to the queue") from error
+            timeout = None if deadline is None else deadline - time.monotonic()

@@ -1,0 +1,160 @@
+"""Where the sidecar is, how to prove who we are, and the channel that follows from both.
+
+The CA file and the token file are read again for each call. gRPC fixes a channel's CA when the
+channel is made, so a new CA gets a new channel, and streams on the old one run on.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import threading
+from typing import Any, Protocol, TypeAlias
+
+import grpc
+
+from ._errors import CancelledError
+from .v1 import cache_pb2, queue_pb2, status_pb2
+
+log = logging.getLogger("informerd")
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Metadata: TypeAlias = tuple[tuple[str, str], ...] | None
+
+_OPTIONS: list[tuple[str, int | str]] = [
+    ("grpc.max_receive_message_length", 64 << 20),
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 15_000),
+    ("grpc.http2.ping_timeout_ms", 15_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1_000),
+    # Left to grow, the window lets a slow reader buffer a whole snapshot.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 512 << 10),
+    # A proxy for the way out of the cluster is no way to a sidecar.
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+]
+
+_METHODS: dict[str, tuple[str, str, Any, Any]] = {
+    "Get": ("Cache", "unary_unary", cache_pb2.GetRequest, cache_pb2.GetResponse),
+    "List": ("Cache", "unary_stream", cache_pb2.ListRequest, cache_pb2.ListResponse),
+    "GetByIndex": (
+        "Cache",
+        "unary_stream",
+        cache_pb2.GetByIndexRequest,
+        cache_pb2.GetByIndexResponse,
+    ),
+    "Watch": ("Cache", "unary_stream", cache_pb2.WatchRequest, cache_pb2.WatchResponse),
+    "Status": ("Cache", "unary_unary", status_pb2.StatusRequest, status_pb2.StatusResponse),
+    "Work": ("Queue", "stream_stream", queue_pb2.WorkRequest, queue_pb2.WorkResponse),
+    "Enqueue": ("Queue", "unary_unary", queue_pb2.EnqueueRequest, queue_pb2.EnqueueResponse),
+}
+
+
+class _RotatingFile:
+    """A file that must be good at first. Caught mid-rotation later, it keeps its last content."""
+
+    def __init__(self, path: FilePath, holds: str, pattern: bytes) -> None:
+        self._path, self._holds, self._pattern = path, holds, re.compile(pattern)
+        self._content = self._load()
+        self._failing = False
+
+    def _load(self) -> bytes:
+        with open(self._path, "rb") as file:
+            content = file.read().strip()
+        if not self._pattern.search(content):
+            raise ValueError(f"{os.fspath(self._path)} does not hold {self._holds}")
+        return content
+
+    def read(self) -> bytes:
+        try:
+            self._content, self._failing = self._load(), False
+        except (OSError, ValueError) as error:
+            if not self._failing:
+                log.warning("%s; using what the file held before", error)
+            self._failing = True
+        return self._content
+
+
+class Connection:
+    """Makes calls through `api`, which is the module `grpc` or `grpc.aio`. Safe for threads."""
+
+    def __init__(
+        self, api: Any, address: str | None, ca_file: FilePath | None, token_file: FilePath | None
+    ) -> None:
+        self.address = address or os.environ.get("INFORMERD_ADDRESS") or "127.0.0.1:7411"
+        ca_file = ca_file or os.environ.get("INFORMERD_CA_FILE")
+        token_file = token_file or os.environ.get("INFORMERD_TOKEN_FILE")
+        if not re.fullmatch(r"unix:///.+|[^/\s]+:\d+", self.address):
+            raise ValueError(f"the address {self.address!r} is neither host:port nor unix:///path")
+        unix = self.address.startswith("unix:///")
+        if token_file and not ca_file and not unix:
+            raise ValueError(
+                f"a token is never sent over plaintext TCP: to reach {self.address}, "
+                "set INFORMERD_CA_FILE or pass ca_file"
+            )
+        self._api = api
+        # Without it gRPC sends the socket's path as the authority, which the server refuses.
+        self._options = [*_OPTIONS, ("grpc.default_authority", "localhost")] if unix else _OPTIONS
+        self._ca = self._token = None
+        if ca_file:
+            self._ca = _RotatingFile(ca_file, "a PEM certificate", rb"-----END CERTIFICATE-----")
+        if token_file:
+            self._token = _RotatingFile(token_file, "a bearer token", rb"\A[!-~]+\Z")
+        self._lock = threading.Lock()
+        self._channels: list[Any] = []
+        self._current: tuple[bytes | None, dict[str, Any]] | None = None
+        self.closed = False
+
+    def call(self, method: str, request: object, timeout: float | None = None) -> Any:
+        """Starts a call, which fails at once if there is no connection."""
+        ca = self._ca.read() if self._ca else None
+        current = self._current
+        methods = current[1] if current and current[0] == ca else self._open(ca)
+        metadata: Metadata = None
+        if self._token:
+            metadata = (("authorization", f"Bearer {self._token.read().decode()}"),)
+        try:
+            return methods[method](request, timeout=timeout, metadata=metadata)
+        except ValueError:
+            self._check_open()  # This is how gRPC reports a channel that another thread closed.
+            raise
+
+    def close(self) -> list[Any]:
+        """Refuses new calls, and returns the channels for the caller to close."""
+        with self._lock:
+            self.closed, self._current = True, None
+            return self._channels
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise CancelledError("the client is closed")
+
+    def _open(self, ca: bytes | None) -> dict[str, Any]:
+        with self._lock:
+            self._check_open()
+            if self._current is None or self._current[0] != ca:
+                if ca is None:
+                    channel = self._api.insecure_channel(self.address, self._options)
+                else:
+                    credentials = grpc.ssl_channel_credentials(ca)
+                    channel = self._api.secure_channel(self.address, credentials, self._options)
+                self._channels.append(channel)
+                self._current = ca, {name: _bind(channel, name) for name in _METHODS}
+            return self._current[1]
+
+
+class AnyClient(Protocol):
+    """A blocking or an asyncio client."""
+
+    _connection: Connection
+
+
+def _bind(channel: Any, method: str) -> Any:
+    service, shape, request, response = _METHODS[method]
+    path = f"/informerd.v1.{service}/{method}"
+    return getattr(channel, shape)(path, request.SerializeToString, response.FromString)

@@ -1,0 +1,107 @@
+"""What a controller's handler gets, and how its outcome becomes a `Done`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from ._connection import log
+from ._objects import Object, enum_names
+from ._requests import Seconds, duration
+from .v1 import queue_pb2
+
+_ABSENCES = enum_names(queue_pb2.Item.Absence)
+_MAX_ERROR_LENGTH = 1024
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True)
+class RequeueAfter:
+    """Return it from a handler that succeeded, to get the key again after `delay` at the latest."""
+
+    delay: Seconds
+
+
+class TerminalError(Exception):
+    """Raise it from a handler to fail with no retry until the next change."""
+
+
+class Item:
+    """One key to reconcile."""
+
+    def __init__(self, raw: queue_pb2.Item) -> None:
+        self.namespace: str = raw.namespace
+        self.name: str = raw.name
+        self.object: Object | None = Object(raw.object) if raw.HasField("object") else None
+        """The primary as the cache held it when the item was sent."""
+        self.absent: Literal["NOT_FOUND", "NOT_SELECTED", "OUT_OF_SCOPE"] | None
+        self.absent = _ABSENCES.get(raw.absent)
+        """Why there is no `object`. Only NOT_FOUND means that it does not exist."""
+        self.attempt: int = raw.attempt
+        """1, plus the failures of this key in a row."""
+        self.cancelled = threading.Event()
+        """Set when the key may be with another worker. A long blocking handler should check it."""
+        self._done = queue_pb2.Done(id=raw.id)
+
+    def wrote(self, written: _T) -> _T:
+        """Notes what a create, update or patch returned, and returns it. This key will not come
+        again before the cache holds that write. It takes a dict or a Kubernetes client's model."""
+        self._note(written, deleted=False)
+        return written
+
+    def deleted(self, gone: object) -> None:
+        """As `wrote`, for a delete. Pass the object as last seen: a delete may return a Status."""
+        self._note(gone, deleted=True)
+
+    def _note(self, obj: object, *, deleted: bool) -> None:
+        body = obj.body if isinstance(obj, Object) else obj
+        metadata = _field(body, "metadata")
+        api_version, kind = _field(body, "apiVersion", "api_version"), _field(body, "kind")
+        version = _field(metadata, "resourceVersion", "resource_version")
+        uid = _field(metadata, "uid") if deleted else ""
+        if not (api_version and kind and version) or (deleted and not uid):
+            raise ValueError(
+                f"can't note a write of this {kind or type(obj).__name__}: pass an object with "
+                "apiVersion, kind, metadata.resourceVersion and metadata.uid"
+            )
+        self._done.wrote.add(
+            resource=f"{api_version}/{kind}",
+            namespace=_field(metadata, "namespace"),
+            resource_version=version,
+            gone_uid=uid,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Item {self.namespace}/{self.name}>" if self.namespace else f"<Item {self.name}>"
+
+
+current_item: ContextVar[Item | None] = ContextVar("informerd_item", default=None)
+
+
+def _field(holder: object, *spellings: str) -> Any:
+    for name in spellings:
+        value = holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+        if value is not None:
+            return value
+    return None
+
+
+def succeeded(item: Item, outcome: object) -> queue_pb2.WorkRequest:
+    if isinstance(outcome, RequeueAfter):
+        item._done.requeue_after.CopyFrom(duration(outcome.delay))
+    elif outcome is not None:
+        raise TypeError(f"a handler returns None or RequeueAfter, not {type(outcome).__name__}")
+    return queue_pb2.WorkRequest(done=item._done)
+
+
+def failed(item: Item, error: BaseException) -> queue_pb2.WorkRequest:
+    if not item.cancelled.is_set():
+        log.error("attempt %d at %r failed", item.attempt, item, exc_info=error)
+    text = f"{type(error).__name__}: {error}"[:_MAX_ERROR_LENGTH]
+    item._done.error = text.encode(errors="replace").decode()  # Protobuf refuses lone surrogates.
+    item._done.terminal = isinstance(error, TerminalError)
+    return queue_pb2.WorkRequest(done=item._done)

@@ -1,0 +1,75 @@
+"""The options of reads and watches. They have the names of the contract's fields."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, TypeAlias, TypedDict
+
+from google.protobuf.duration_pb2 import Duration
+
+Seconds: TypeAlias = float | timedelta
+
+
+class ReadOptions(TypedDict, total=False):
+    """What every read and watch takes."""
+
+    namespace: str
+    """Empty means all. `get` of a namespaced resource needs one."""
+    label_selector: str
+    field_selector: str
+    cached_scope: bool
+    """Answer from what the cache holds, where the request is wider than that."""
+    fields: Sequence[str]
+    """Return only these paths, with the object's identity."""
+    keys_only: bool
+    as_struct: bool
+    """Fetch the body as a protobuf Struct, which rounds integers above 2^53."""
+    min_resource_version: str
+    """Wait until the cache has reached this version."""
+    gone_uid: str
+    """Wait until the object with this UID is gone or terminating."""
+    max_staleness: Seconds
+    """Fail if the cache has been out of touch for longer."""
+
+
+class WatchOptions(ReadOptions, total=False):
+    """What watches and informers take."""
+
+    skip_initial: bool
+    """Say nothing of the objects that exist at the start."""
+    with_old: bool
+    """Fetch the previous version's body with each change."""
+    changed: Sequence[str]
+    """Report an update only where one of these paths differs."""
+    resync_period: Seconds
+    """Replay every object this often."""
+
+
+def duration(value: Seconds) -> Duration:
+    message = Duration()
+    message.FromTimedelta(value if isinstance(value, timedelta) else timedelta(seconds=value))
+    return message
+
+
+def strings(values: Sequence[str]) -> Sequence[str]:
+    """Takes a lone string as one value, where protobuf would take it letter by letter."""
+    return [values] if isinstance(values, str) else values
+
+
+_CONVERTERS: dict[str, Any] = {
+    "fields": strings,
+    "changed": strings,
+    "max_staleness": duration,
+    "resync_period": duration,
+}
+
+
+def fields_of(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The options as keyword arguments for a message, which refuses unknown ones."""
+    if _CONVERTERS.keys().isdisjoint(options):
+        return options
+    return {
+        name: _CONVERTERS[name](value) if name in _CONVERTERS and value is not None else value
+        for name, value in options.items()
+    }

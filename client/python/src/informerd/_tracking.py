@@ -1,0 +1,167 @@
+"""The logic of watches and informers, with no I/O, for both the blocking and the asyncio shell.
+
+`Cursor` keeps a watch's place across streams. `Tracker` turns its events into true differences.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, Generic, TypeVar, Unpack
+
+from ._connection import AnyClient, Connection, log
+from ._errors import Error
+from ._objects import DeleteReason, Event, Object, State, enum_names, state_of
+from ._requests import WatchOptions, fields_of
+from ._retry import Retry
+from .v1 import cache_pb2, object_pb2
+
+_TYPES = enum_names(cache_pb2.Event.Type)
+_DELETE_REASONS = enum_names(cache_pb2.Event.DeleteReason)
+
+_C = TypeVar("_C", bound=AnyClient)
+
+
+class Cursor:
+    """Joins successive Watch streams into one sequence of events that obeys the contract.
+
+    A stream that has to start afresh after events were delivered is announced with a RESET.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        resource: str,
+        options: Mapping[str, Any],
+        resume_token: str = "",
+        *,
+        patient: bool = False,
+    ) -> None:
+        self.connection = connection
+        self.state: State | None = None
+        """None while there is no stream."""
+        self._request = cache_pb2.WatchRequest(
+            resource=resource, resume_token=resume_token, **fields_of(options)
+        )
+        self._retry = Retry(connection, f"watch of {resource}")
+        self._patient = patient
+        self._delivered = self._owes_reset = False
+
+    def open(self) -> Any:
+        self._owes_reset = self._delivered and not self._request.resume_token
+        return self.connection.call("Watch", self._request)
+
+    def events(self, response: cache_pb2.WatchResponse) -> Iterator[Event]:
+        self._retry.accepted()
+        self._patient = True
+        state = state_of(response.state)
+        if state.stale and not (self.state and self.state.stale):
+            log.warning("watch of %s is stale: %s", self._request.resource, state.message)
+        self.state = state
+        if self._owes_reset:
+            self._owes_reset = False
+            yield Event("RESET", state)
+        token, count = response.resume_token, len(response.events)
+        for position, raw in enumerate(response.events, 1):
+            event = Event(_TYPES.get(raw.type, "BOOKMARK"), state)
+            if raw.HasField("object"):
+                event.object = Object(raw.object)
+            if raw.HasField("old_object"):
+                event.old_object = Object(raw.old_object)
+            event.delete_reason = _DELETE_REASONS.get(raw.delete_reason)
+            if event.type == "RESET":
+                self._request.resume_token = ""
+            if position == count:
+                event.resume_token = token
+            self._delivered, self._request.skip_initial = True, False
+            yield event
+        if not count:
+            yield Event("BOOKMARK", state, resume_token=token)
+        if token:
+            self._request.resume_token = token
+
+    def ended(self, error: Error) -> float:
+        """The wait before the next stream. Raises an error that will not pass, and the sidecar's
+        refusal of the first stream unless the cursor is patient."""
+        self.state = None
+        if error.reason and not self._patient:
+            raise error
+        return self._retry.after_stream(error)
+
+
+class Tracker(Generic[_C]):
+    """What both informers share. It knows each object's key, UID and version, and no body."""
+
+    def __init__(
+        self,
+        client: _C,
+        resource: str,
+        *,
+        on_add: Callable[[Object], object] | None = None,
+        on_update: Callable[[Object, Object], object] | None = None,
+        on_delete: Callable[[Object, DeleteReason], object] | None = None,
+        **options: Unpack[WatchOptions],
+    ) -> None:
+        # The first snapshot is read even when the handlers skip it, or a later one could not
+        # show which of those objects are gone.
+        self._quiet = options.pop("skip_initial", False)
+        self._cursor = Cursor(client._connection, resource, options, patient=True)
+        self._resource = resource
+        self._on_add, self._on_update, self._on_delete = on_add, on_update, on_delete
+        self._known: dict[str, str] = {}  # "namespace/name" to "uid version": two strings, not six.
+        self._unseen: set[str] = set()  # Known keys that the snapshot under way has not shown.
+        self._synced = False
+        self._reported = False  # A wait has raised the error that ended the informer.
+
+    @property
+    def state(self) -> State | None:
+        """How current the handlers' view is. None while the sidecar is out of reach."""
+        return self._cursor.state
+
+    def _calls(self, event: Event) -> list[Callable[[], object]]:
+        """Applies an event, and returns the handler calls that it amounts to."""
+        calls: list[Callable[[], object]]
+        calls = [partial(handler, *args) for handler, *args in self._apply(event) if handler]
+        if self._quiet:
+            self._quiet = event.type != "SYNCED"
+            return []
+        return calls
+
+    def _apply(self, event: Event) -> Iterator[tuple[Any, ...]]:
+        if event.type == "RESET":
+            self._unseen = set(self._known)
+        elif event.type == "SYNCED":
+            for key in sorted(self._unseen):
+                yield self._on_delete, _identity(key, self._known.pop(key)), "INFERRED"
+            self._unseen = set()
+        if (new := event.object) is None:
+            return
+        key = f"{new.namespace}/{new.name}"
+        self._unseen.discard(key)
+        known = self._known.pop(key, None)
+        if event.type == "DELETED":
+            yield self._on_delete, new, event.delete_reason
+            return
+        self._known[key] = f"{new.uid} {new.resource_version}"
+        if known is None:
+            yield self._on_add, new
+        elif not known.startswith(f"{new.uid} "):
+            yield self._on_delete, _identity(key, known), "INFERRED"
+            yield self._on_add, new
+        elif event.type == "RESYNC":
+            yield self._on_update, new, new
+        elif known != self._known[key]:
+            yield self._on_update, event.old_object or _identity(key, known), new
+
+    def _handler_failed(self) -> None:
+        log.exception("a handler of the informer of %s failed", self._resource)
+
+
+def _identity(key: str, known: str) -> Object:
+    namespace, _, name = key.partition("/")
+    uid, _, version = known.partition(" ")
+    return Object(
+        object_pb2.Object(
+            namespace=namespace, name=name, uid=uid, resource_version=version, partial=True
+        )
+    )

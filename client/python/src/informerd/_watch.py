@@ -1,0 +1,132 @@
+"""The blocking watch, and the informer that runs one on a thread."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, Self
+
+import grpc
+
+from ._connection import log
+from ._errors import CancelledError, Error, UnavailableError, error_of
+from ._objects import Event
+from ._tracking import Cursor, Tracker
+
+if TYPE_CHECKING:
+    from ._client import Client  # noqa: F401
+
+
+class Watch:
+    """An iterator of events that reconnects and resumes. It ends when it or its client is closed.
+
+    After a RESET comes a snapshot that replaces all you knew. `Informer` works that out for you.
+    """
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._closed = threading.Event()
+        self._call: Any = None
+        self._events = self._run()
+
+    def close(self) -> None:
+        """Ends the iteration, from any thread."""
+        self._closed.set()
+        if self._call is not None:
+            self._call.cancel()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        if self._closed.is_set():
+            raise StopIteration
+        return next(self._events)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self) -> Iterator[Event]:
+        while True:
+            error: Error = UnavailableError("the stream ended")
+            try:
+                self._call = self._cursor.open()
+                if self._closed.is_set():  # `close` may have missed this call.
+                    self._call.cancel()
+                for response in self._call:
+                    yield from self._cursor.events(response)
+            except grpc.RpcError as failure:
+                error = error_of(failure)
+            except CancelledError:
+                return
+            if self._closed.is_set() or self._cursor.connection.closed:
+                return
+            if self._closed.wait(self._cursor.ended(error)):
+                return
+
+
+class Informer(Tracker["Client"]):
+    """Calls handlers with the true differences in a resource, one at a time, on its own thread.
+
+    It runs within its `with` block, and outlasts restarts of the sidecar. `on_add(new)`,
+    `on_update(old, new)` and `on_delete(old, reason)` are optional. An `old` has no body if the
+    delete was inferred from a new snapshot, or for an update without `with_old` or across one.
+    An exception in a handler is logged, and the informer goes on.
+    """
+
+    def __enter__(self) -> Self:
+        self._watch = Watch(self._cursor)
+        self._first_sync: Future[None] = Future()
+        self._end: Future[None] = Future()
+        self._thread = threading.Thread(target=self._run, name="informerd-informer", daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self.stop()
+        self._thread.join()
+        if kind is None and not self._reported:
+            self._end.result()  # A failure that nobody waited for must not pass unseen.
+
+    def wait_for_sync(self, timeout: float | None = None) -> None:
+        """Returns once the handlers have seen the first snapshot. Raises the error that ended the
+        informer before that, or `TimeoutError`."""
+        self._await(self._first_sync, timeout)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Returns once it is stopped. Raises the error that ended it, or `TimeoutError`."""
+        self._await(self._end, timeout)
+
+    def stop(self) -> None:
+        """Starts no more handlers. Call it from any thread, or from a handler."""
+        self._watch.close()
+
+    def _await(self, outcome: Future[None], timeout: float | None) -> None:
+        if error := outcome.exception(timeout):
+            self._reported = True
+            raise error
+
+    def _run(self) -> None:
+        try:
+            for event in self._watch:
+                for call in self._calls(event):
+                    try:
+                        call()
+                    except Exception:
+                        self._handler_failed()
+                if event.type == "SYNCED" and not self._synced:
+                    self._synced = True
+                    self._first_sync.set_result(None)
+        except BaseException as error:
+            log.error("the informer of %s ended: %s", self._resource, error)
+            self._end.set_exception(error)
+        else:
+            self._end.set_result(None)
+        self._cursor.state = None
+        if not self._synced:
+            cause = self._end.exception() or CancelledError("the informer stopped before it synced")
+            self._first_sync.set_exception(cause)

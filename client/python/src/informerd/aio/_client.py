@@ -1,0 +1,149 @@
+"""The asyncio client."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Self, Unpack
+
+import grpc.aio
+
+from .._connection import Connection, FilePath
+from .._errors import CancelledError, NotFoundError, error_of
+from .._objects import Object, ObjectList, list_of
+from .._requests import ReadOptions, WatchOptions, fields_of, strings
+from .._retry import Retry
+from .._tracking import Cursor
+from ..v1.cache_pb2 import GetByIndexRequest, GetRequest, ListRequest
+from ..v1.queue_pb2 import EnqueueRequest
+from ..v1.status_pb2 import StatusRequest, StatusResponse
+from ._watch import Watch, closed_under_us
+
+
+class Client:
+    """As `informerd.Client`, for the tasks of one event loop."""
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        ca_file: FilePath | None = None,
+        token_file: FilePath | None = None,
+    ) -> None:
+        self._connection = Connection(grpc.aio, address, ca_file, token_file)
+
+    async def get(
+        self,
+        resource: str,
+        name: str,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Object:
+        """One object by name. Raises `NotFoundError` if it is absent."""
+        request = GetRequest(resource=resource, name=name, **fields_of(options))
+        reply = await self._call("Get", request, timeout)
+        return Object(reply.object, reply.state)
+
+    async def get_or_none(
+        self,
+        resource: str,
+        name: str,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Object | None:
+        """As `get`, but None if the object is absent. Every other failure still raises."""
+        try:
+            return await self.get(resource, name, timeout=timeout, **options)
+        except NotFoundError:
+            return None
+
+    async def list(
+        self,
+        resource: str,
+        *,
+        limit: int = 0,
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> ObjectList:
+        """Every matching object, from one snapshot."""
+        request = ListRequest(resource=resource, limit=limit, **fields_of(options))
+        return list_of(await self._call("List", request, timeout, _all_parts))
+
+    async def get_by_index(
+        self,
+        resource: str,
+        index: str,
+        values: str | Sequence[str],
+        *,
+        limit: int = 0,
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> ObjectList:
+        """Every matching object with one of `values` in `namespace`, `owner`, `label:KEY`, a
+        configured index or a path."""
+        request = GetByIndexRequest(
+            resource=resource,
+            index=index,
+            values=strings(values),
+            limit=limit,
+            **fields_of(options),
+        )
+        return list_of(await self._call("GetByIndex", request, timeout, _all_parts))
+
+    def watch(
+        self, resource: str, *, resume_token: str = "", **options: Unpack[WatchOptions]
+    ) -> Watch:
+        """ADDED for each object, SYNCED, then every change. It resumes by itself."""
+        return Watch(Cursor(self._connection, resource, options, resume_token))
+
+    async def enqueue(
+        self, queue: str, name: str, *, namespace: str = "", timeout: float | None = None
+    ) -> None:
+        """Adds a key to a controller's queue."""
+        request = EnqueueRequest(queue=queue, namespace=namespace, name=name)
+        await self._call("Enqueue", request, timeout)
+
+    async def status(self, *, timeout: float | None = None) -> StatusResponse:
+        """What is cached and queued, and what is wrong."""
+        status: StatusResponse = await self._call("Status", StatusRequest(), timeout)
+        return status
+
+    async def close(self) -> None:
+        """Ends every call, watch, informer and controller of this client."""
+        for channel in self._connection.close():
+            await channel.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _call(
+        self,
+        method: str,
+        request: object,
+        timeout: float | None,
+        read: Callable[[Any], Awaitable[Any]] = lambda call: call,
+    ) -> Any:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        retry = None
+        while True:
+            try:
+                return await read(self._connection.call(method, request, timeout))
+            except grpc.RpcError as failure:
+                error = error_of(failure)
+            except asyncio.CancelledError:
+                if closed_under_us(self._connection):
+                    raise CancelledError("the client is closed") from None
+                raise
+            retry = retry or Retry(self._connection, method)
+            await asyncio.sleep(retry.after_call(error, deadline))
+            timeout = None if deadline is None else deadline - time.monotonic()
+
+
+async def _all_parts(call: Any) -> list[Any]:
+    return [part async for part in call]

@@ -1,0 +1,134 @@
+"""The asyncio watch, and the informer that runs one in a task."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Self
+
+import grpc
+
+from .._connection import Connection, log
+from .._errors import CancelledError, Error, UnavailableError, error_of
+from .._objects import Event
+from .._tracking import Cursor, Tracker
+
+if TYPE_CHECKING:
+    from ._client import Client  # noqa: F401
+
+
+def task_is_cancelled() -> bool:
+    """gRPC also raises `asyncio.CancelledError` in a task whose call alone was cancelled."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def closed_under_us(connection: Connection) -> bool:
+    return connection.closed and not task_is_cancelled()
+
+
+class Watch:
+    """As `informerd.Watch`, for `async with` and `async for`."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._closed = asyncio.Event()
+        self._call: Any = None
+        self._events = self._run()
+
+    def close(self) -> None:
+        """Ends the iteration, from any task."""
+        self._closed.set()
+        if self._call is not None:
+            self._call.cancel()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if self._closed.is_set():
+            raise StopAsyncIteration
+        return await anext(self._events)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    async def _run(self) -> AsyncGenerator[Event]:
+        while not self._closed.is_set() and not self._cursor.connection.closed:
+            error: Error = UnavailableError("the stream ended")
+            self._call = self._cursor.open()
+            try:
+                async for response in self._call:
+                    for event in self._cursor.events(response):
+                        yield event
+            except grpc.RpcError as failure:
+                error = error_of(failure)
+            except asyncio.CancelledError:
+                if task_is_cancelled():
+                    raise
+            finally:
+                self._call.cancel()
+            if not self._closed.is_set() and not self._cursor.connection.closed:
+                delay = self._cursor.ended(error)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._closed.wait(), delay)
+
+
+class Informer(Tracker["Client"]):
+    """As `informerd.Informer`, for `async with`. A handler may be a coroutine function."""
+
+    async def __aenter__(self) -> Self:
+        self._watch = Watch(self._cursor)
+        self._settled = asyncio.Event()
+        self._task = asyncio.create_task(self._run(), name="informerd-informer")
+        self._task.add_done_callback(lambda _: self._settled.set())
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        self.stop()
+        if kind is not None:
+            self._task.cancel()
+        (outcome,) = await asyncio.gather(self._task, return_exceptions=True)
+        if kind is None and not self._reported and outcome is not None:
+            raise outcome  # A failure that nobody waited for must not pass unseen.
+
+    async def wait_for_sync(self) -> None:
+        """Returns once the handlers have seen the first snapshot. Raises the error that ended the
+        informer before that."""
+        await self._settled.wait()
+        if not self._synced:
+            await self.wait()
+            raise CancelledError("the informer stopped before it synced")
+
+    async def wait(self) -> None:
+        """Returns once the informer is stopped. Raises the error that ended it."""
+        await asyncio.wait([self._task])
+        self._reported = True
+        self._task.result()
+
+    def stop(self) -> None:
+        """Starts no more handlers."""
+        self._watch.close()
+
+    async def _run(self) -> None:
+        try:
+            async for event in self._watch:
+                for call in self._calls(event):
+                    try:
+                        if inspect.isawaitable(result := call()):
+                            await result
+                    except Exception:
+                        self._handler_failed()
+                if event.type == "SYNCED":
+                    self._synced = True
+                    self._settled.set()
+        except Error as error:
+            log.error("the informer of %s ended: %s", self._resource, error)
+            raise
+        finally:
+            self._cursor.state = None

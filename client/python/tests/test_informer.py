@@ -1,0 +1,105 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+
+import informerd
+from cluster import PATIENCE, create, eventually, kubectl, new_namespace, sidecar
+from informerd import aio
+from informerd.v1.cache_pb2 import Event, WatchResponse
+from informerd.v1.object_pb2 import Object
+
+
+def test_skip_initial_still_learns_of_a_delete_while_the_sidecar_was_down(tmp_path: Path) -> None:
+    namespace = new_namespace()
+    for name in ("kept", "gone"):
+        create("v1", "ConfigMap", {"namespace": namespace, "name": name})
+    seen: list[tuple[str, str]] = []
+    with (
+        informerd.Client(f"unix://{tmp_path}/sock") as cache,
+        informerd.Informer(
+            cache,
+            "configmaps",
+            namespace=namespace,
+            skip_initial=True,
+            on_add=lambda new: seen.append((new.name, "added")),
+            on_delete=lambda old, reason: seen.append((old.name, reason)),
+        ) as informer,
+    ):
+        with sidecar(tmp_path):
+            informer.wait_for_sync(PATIENCE)
+            assert informer.state is not None
+        eventually(lambda: informer.state is None)
+        kubectl("delete", "-n", namespace, "configmap", "gone")
+        with sidecar(tmp_path):
+            assert eventually(lambda: seen) == [("gone", "INFERRED")]
+
+
+def test_a_snapshot_cut_short_is_replaced_by_the_next(cache: informerd.Client, shop: str) -> None:
+    seen: list[str] = []
+    informer = informerd.Informer(
+        cache,
+        "configmaps",
+        namespace=shop,
+        on_add=lambda new: seen.append(f"+{new.name}"),
+        on_delete=lambda old, _: seen.append(f"-{old.name}"),
+    )
+    # No real stream can be made to break at just this point, so its first half is played here.
+    half = WatchResponse(events=[Event(type="ADDED", object=Object(namespace=shop, name="b"))])
+    for event in informer._cursor.events(half):
+        for call in informer._calls(event):
+            call()
+    with informer:
+        informer.wait_for_sync(PATIENCE)
+    assert seen == ["+b", "+a", "-b"]
+
+
+def test_a_failing_handler_is_logged_and_resyncs_go_on(
+    cache: informerd.Client, shop: str, caplog: pytest.LogCaptureFixture
+) -> None:
+    replayed: list[bool] = []
+    with informerd.Informer(
+        cache,
+        "configmaps",
+        namespace=shop,
+        resync_period=1,
+        on_add=lambda new: new["no such field"],
+        on_update=lambda old, new: replayed.append(old is new),
+    ):
+        assert eventually(lambda: replayed)[0]
+    assert "KeyError: 'no such field'" in caplog.text
+
+
+def test_a_refusal_reaches_whoever_waits_for_the_sync(cache: informerd.Client) -> None:
+    with (
+        informerd.Informer(cache, "configmaps", label_selector="a b") as informer,
+        pytest.raises(informerd.InvalidArgumentError),
+    ):
+        informer.wait_for_sync(PATIENCE)
+
+
+def test_a_refusal_that_nobody_waited_for_is_raised_at_the_end(
+    cache: informerd.Client, caplog: pytest.LogCaptureFixture
+) -> None:
+    with (
+        pytest.raises(informerd.InvalidArgumentError),
+        informerd.Informer(cache, "configmaps", label_selector="a b"),
+    ):
+        eventually(lambda: "ended" in caplog.text)
+
+
+def test_asyncio_handlers_are_awaited_before_the_sync(address: str, shop: str) -> None:
+    seen: list[str] = []
+
+    async def inform() -> None:
+        async def added(new: informerd.Object) -> None:
+            seen.append((await cache.get("configmaps", new.name, namespace=shop))["data"]["k"])
+
+        async with (
+            aio.Client(address) as cache,
+            aio.Informer(cache, "configmaps", namespace=shop, on_add=added) as informer,
+        ):
+            await informer.wait_for_sync()
+            assert seen == ["v"]
+
+    asyncio.run(inform())

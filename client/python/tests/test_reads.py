@@ -1,0 +1,53 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from kubernetes.client import V1ConfigMap
+
+import informerd
+from cluster import create, new_namespace
+
+
+def test_absence_carries_the_state_that_proves_it(cache: informerd.Client, shop: str) -> None:
+    with pytest.raises(informerd.NotFoundError) as absent:
+        cache.get("configmaps", "missing", namespace=shop, max_staleness=timedelta(minutes=1))
+    state = absent.value.state
+    assert state is not None
+    assert not state.stale
+    assert state.last_contact is not None
+    assert abs(datetime.now(UTC) - state.last_contact) < timedelta(minutes=5)
+
+
+def test_no_other_failure_reads_as_absent(cache: informerd.Client, shop: str) -> None:
+    with pytest.raises(informerd.FailedPreconditionError, match="gizmos"):
+        cache.get_or_none("gizmos", "a", namespace=shop)
+
+
+def test_an_object_decodes_into_the_official_model(cache: informerd.Client, shop: str) -> None:
+    obj = cache.get("configmaps", "a", namespace=shop)
+    model = V1ConfigMap.from_json(obj.json)
+    assert (model.metadata.uid, model.data) == (obj.uid, {"k": "v"})
+
+
+def test_a_lone_string_is_one_value(cache: informerd.Client, shop: str) -> None:
+    (found,) = cache.get_by_index("cm", "namespace", shop, namespace=shop, fields="data")
+    assert found.partial
+    assert found["data"] == {"k": "v"}
+
+
+def test_a_missing_body_is_an_error_and_not_an_empty_one(
+    cache: informerd.Client, shop: str
+) -> None:
+    with pytest.raises(ValueError, match="has no body"):
+        _ = cache.get("configmaps", "a", namespace=shop, keys_only=True).body
+
+
+def test_a_misspelt_option_is_refused(cache: informerd.Client) -> None:
+    with pytest.raises(ValueError, match="labels"):
+        cache.list("configmaps", labels="a=b")  # type: ignore[call-arg]
+
+
+def test_integers_are_exact(cache: informerd.Client) -> None:
+    key = {"namespace": new_namespace(), "name": "big"}
+    create("apps/v1", "ControllerRevision", key, revision=2**53 + 1, data={})
+    found = cache.get("controllerrevisions", "big", namespace=key["namespace"])
+    assert found["revision"] == 2**53 + 1
