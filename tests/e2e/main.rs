@@ -2,4 +2,18 @@
 //!
 //! They are one binary, so that they share one control plane and are linked once.
 
+mod access;
+mod crds;
+mod demo;
+mod fidelity;
+mod fixture;
+mod grpcurl;
 mod harness;
+mod limits;
+mod outages;
+mod readers;
+mod reads;
+mod refusals;
+mod startup;
+mod tokens;
+mod upstream;
