@@ -1,0 +1,1 @@
+"""Runs the benchmark that docs/performance.md describes."""

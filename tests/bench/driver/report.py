@@ -1,0 +1,92 @@
+"""Results as Markdown, which is also what the terminal gets. What was not measured is left out."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from . import chart
+from .contenders import TITLES
+from .results import Results
+from .targets import number, targets
+
+BEGIN, END = "<!-- `make bench-docs` writes from here -->\n", "<!-- to here -->\n"
+
+SYNC_COLUMNS = {
+    "RSS, MiB": "rss",
+    "sync CPU, s": "cpu",
+    "sync time, s": "wall",
+    "apiserver CPU, s": "apiserver",
+}
+
+DETAILS = {
+    "JSON of a pod, mean, bytes": "sync/informerd/object_bytes",
+    "JSON of a ConfigMap, mean, bytes": "configmaps/informerd/object_bytes",
+    "RSS with the log when pods arrive one by one, MiB": "arrival/usual/rss",
+    "Get from Python and `json.loads`, p50, sidecar, µs": "get/python/sidecar_parsed",
+    "Get from Python and `json.loads`, p50, apiserver, µs": "get/python/apiserver_parsed",
+    "Events in a message during fan-out, mean": "fanout/batch",
+    "A watcher stalled on live events, KiB": "backlog/live",
+    "A watcher stalled in its snapshot, KiB": "backlog/snapshot",
+    "Delay added to an event, p50, during Lists, µs": "delay/p50",
+}
+
+
+def table(title: str, header: list[str], rows: list[list[str]]) -> str:
+    if not rows:
+        return ""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [header, ["-" * width for width in widths], *rows]
+    text = "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
+    return f"### {title}\n\n{text}\n"
+
+
+def target_table(results: Results) -> str:
+    rows = []
+    for target in targets(results.pods):
+        with suppress(KeyError):
+            rows.append(target.row(results))
+    return table("Targets", ["measure", "informerd", "against", "figure", "at most", ""], rows)
+
+
+def peer_table(results: Results, title: str, subject: str) -> str:
+    columns = {header: f"{subject}/{{}}/{figure}" for header, figure in SYNC_COLUMNS.items()}
+    if subject == "sync":
+        columns["CPU per event, µs"] = "events/{}/cpu"
+
+    def cell(name: str) -> str:
+        if name not in results.samples:
+            return ""
+        small = name.replace("scale/", "sync/")
+        grown = small != name and small in results.samples
+        growth = f" ({results[name] / results[small]:.1f}x)" if grown else ""
+        return number(results[name]) + growth
+
+    rows = [
+        [label, *(cell(column.format(name)) for column in columns.values())]
+        for name, label in TITLES.items()
+    ]
+    return table(title, ["", *columns], [row for row in rows if any(row[1:])])
+
+
+def markdown(results: Results) -> str:
+    pods = results.pods
+    counts = sorted({len(samples) for samples in results.samples.values()})
+    details = [
+        [label, number(results[name])] for label, name in DETAILS.items() if name in results.samples
+    ]
+    return (
+        f"Medians of {' or '.join(map(str, counts))} runs, on {results.machine}.\n\n"
+        + target_table(results)
+        + peer_table(results, f"{pods:,} pods", "sync")
+        + peer_table(results, f"{pods * 10:,} pods, with the growth from {pods:,}", "scale")
+        + peer_table(results, f"{pods // 5:,} ConfigMaps of random bytes", "configmaps")
+        + table("Other figures", ["measure", "figure"], details)
+    )
+
+
+def publish(results: Results, docs: Path) -> None:
+    page = docs / "performance.md"
+    before, rest = page.read_text().split(BEGIN)
+    _, after = rest.split(END)
+    picture = "![Memory and CPU of informerd beside other informers](performance.svg)\n\n"
+    page.write_text(f"{before}{BEGIN}\n{picture}{markdown(results)}{END}{after}")
+    (docs / "performance.svg").write_text(chart.draw(results))
