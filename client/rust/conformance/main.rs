@@ -1,0 +1,139 @@
+//! This library's driver for the conformance scenario: it turns lines of JSON into calls to
+//! the public API, and has no logic of its own. tests/conformance/README.md has the protocol.
+
+mod control;
+mod request;
+
+use informerd_client::{Change, Client, DeleteReason, Error, ErrorKind, List, Object, State};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin, stdin};
+
+use crate::request::{options, query, text, texts};
+
+type Input = Lines<BufReader<Stdin>>;
+
+#[tokio::main]
+async fn main() -> Result<(), Error> {
+    let client = Client::from_env()?;
+    let mut input = BufReader::new(stdin()).lines();
+    print(json!({"ready": true}));
+    while let Some(command) = read(&mut input).await {
+        let op = text(&command["op"]);
+        if let Err(error) = execute(&client, op, &command["request"], &mut input).await {
+            let (code, reason) = (code(error.kind()), error.reason());
+            print(json!({"error": {"code": code, "reason": reason, "message": error.to_string()}}));
+        }
+    }
+    Ok(())
+}
+
+async fn execute(
+    client: &Client,
+    op: &str,
+    request: &Value,
+    input: &mut Input,
+) -> Result<(), Error> {
+    match op {
+        "get" => {
+            let found = client.get(&query(request), text(&request["name"])).await?;
+            print(match &found.object {
+                Some(found_object) => {
+                    json!({"object": object(found_object), "state": state(&found.state)})
+                }
+                None => json!({"absent": true}),
+            });
+        }
+        "list" => print(list(&client.list(&query(request)).await?)),
+        "get_by_index" => {
+            let (index, values) = (text(&request["index"]), texts(&request["values"]));
+            print(list(&client.get_by_index(&query(request), index, values).await?));
+        }
+        "watch" => return watch(client, request).await,
+        "inform" => return Err(inform(client, request).await),
+        "control" => return control::run(client, request, input).await,
+        _ => panic!("unknown op {op:?}"),
+    }
+    Ok(())
+}
+
+async fn watch(client: &Client, request: &Value) -> Result<(), Error> {
+    let mut watch = client.watch(&query(request), &options(request)).await?;
+    loop {
+        let batch = watch.next().await?;
+        for event in batch.events {
+            let reason = Some(event.delete_reason).filter(|r| *r != DeleteReason::Unspecified);
+            print(json!({
+                "event": event.kind.as_str_name(),
+                "object": event.object.as_ref().map(object),
+                "old_object": event.old_object.as_ref().map(object),
+                "delete_reason": reason.map(|reason| reason.as_str_name()),
+            }));
+        }
+        if !batch.resume_token.is_empty() {
+            print(json!({"resume_token": batch.resume_token}));
+        }
+    }
+}
+
+async fn inform(client: &Client, request: &Value) -> Error {
+    let informer = client.informer(query(request), options(request));
+    let synced = informer.synced();
+    tokio::spawn(async {
+        if synced.await {
+            print(json!({"event": "synced"}));
+        }
+    });
+    let handler = |change| async {
+        let (event, changed) = match change {
+            Change::Added(object) => ("add", object),
+            Change::Updated { object, .. } => ("update", object),
+            Change::Deleted { object, .. } => ("delete", object),
+            _ => return,
+        };
+        print(json!({"event": event, "object": object(&changed)}));
+    };
+    informer.run(handler).await
+}
+
+async fn read(input: &mut Input) -> Option<Value> {
+    let line = input.next_line().await.expect("read a command")?;
+    Some(serde_json::from_str(&line).expect("a command is JSON"))
+}
+
+fn print(line: Value) {
+    println!("{line}");
+}
+
+fn object(object: &Object) -> Value {
+    let body = (!object.json().is_empty()).then(|| object.decode::<Value>().expect("a body"));
+    json!({
+        "namespace": object.namespace(),
+        "name": object.name(),
+        "uid": object.uid(),
+        "resource_version": object.resource_version(),
+        "partial": object.is_partial(),
+        "body": body,
+    })
+}
+
+fn state(state: &State) -> Value {
+    json!({"resource_version": state.resource_version, "stale": state.stale})
+}
+
+fn list(list: &List) -> Value {
+    let objects: Vec<_> = list.objects.iter().map(object).collect();
+    json!({"objects": objects, "state": state(&list.state), "truncated": list.truncated})
+}
+
+fn code(kind: ErrorKind) -> &'static str {
+    match kind {
+        ErrorKind::Unreachable | ErrorKind::Unavailable => "UNAVAILABLE",
+        ErrorKind::InvalidArgument => "INVALID_ARGUMENT",
+        ErrorKind::FailedPrecondition => "FAILED_PRECONDITION",
+        ErrorKind::Unauthenticated => "UNAUTHENTICATED",
+        ErrorKind::PermissionDenied => "PERMISSION_DENIED",
+        ErrorKind::ResourceExhausted => "RESOURCE_EXHAUSTED",
+        ErrorKind::Aborted => "ABORTED",
+        _ => "UNKNOWN",
+    }
+}

@@ -1,0 +1,130 @@
+//! One key to reconcile, and what comes of it. The writes that a handler notes travel apart
+//! from its result, so they are reported even if it fails or panics.
+
+use std::{iter, sync::mpsc, time::Duration};
+
+use informerd_proto::v1::{self, item::Primary};
+use serde::{Deserialize, Serialize};
+
+use super::HandlerResult;
+use crate::{Absence, Error, ErrorKind, Object, query::duration};
+
+/// informerd keeps no more, and a message over its size limit would end the stream.
+const MAX_ERROR_BYTES: usize = 1024;
+
+/// A key to reconcile. No other worker has it until the handler ends.
+#[derive(Debug)]
+pub struct Item {
+    /// Empty for a cluster-scoped primary.
+    pub namespace: String,
+    /// The primary's name.
+    pub name: String,
+    /// The primary as the cache held it, or why there is none. Only [`Absence::NotFound`]
+    /// says that it does not exist.
+    pub object: Result<Object, Absence>,
+    /// 1, plus the failures of this key in a row.
+    pub attempt: u32,
+    writes: mpsc::Sender<v1::Write>,
+}
+
+/// How a reconcile ended, other than with an error that is worth a retry.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Nothing to do until the next change.
+    Done,
+    /// Come back after this long, or sooner on a change.
+    RequeueAfter(Duration),
+    /// It failed for this reason, and only a change can mend that.
+    Terminal(String),
+}
+
+impl Item {
+    pub(super) fn new(item: v1::Item) -> (Self, Receipt) {
+        let v1::Item { id, namespace, name, primary, attempt } = item;
+        let object = match primary {
+            Some(Primary::Object(object)) => Ok(Object::new(object)),
+            Some(Primary::Absent(why)) => Err(Absence::try_from(why).unwrap_or_default()),
+            None => Err(Absence::Unspecified),
+        };
+        let (writes, wrote) = mpsc::channel();
+        let receipt = Receipt { id, namespace: namespace.clone(), name: name.clone(), wrote };
+        (Self { namespace, name, object, attempt, writes }, receipt)
+    }
+
+    /// Notes the object that a create, update or patch returned. This key's next item is
+    /// withheld until the cache holds that write.
+    pub fn wrote(&self, object: &impl Serialize) -> Result<(), Error> {
+        self.note(object, false)
+    }
+
+    /// Notes an object that was deleted, as last seen. This key's next item is withheld until
+    /// the cache shows it gone or terminating.
+    pub fn deleted(&self, object: &impl Serialize) -> Result<(), Error> {
+        self.note(object, true)
+    }
+
+    fn note(&self, object: &impl Serialize, deleted: bool) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Written {
+            api_version: String,
+            kind: String,
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Metadata {
+            #[serde(default)]
+            namespace: String,
+            resource_version: String,
+            uid: String,
+        }
+
+        let Written { api_version, kind, metadata } = serde_json::to_string(object)
+            .and_then(|json| serde_json::from_str(&json))
+            .map_err(|error| {
+                let message =
+                    format!("a noted write must be an object from the apiserver: {error}");
+                Error::new(ErrorKind::Decode, message)
+            })?;
+        // Nobody listens once the item is over, and then there is nothing to withhold.
+        _ = self.writes.send(v1::Write {
+            resource: format!("{api_version}/{kind}"),
+            namespace: metadata.namespace,
+            resource_version: metadata.resource_version,
+            gone_uid: if deleted { metadata.uid } else { String::new() },
+        });
+        Ok(())
+    }
+}
+
+/// The worker's half of an item.
+pub(super) struct Receipt {
+    id: u64,
+    namespace: String,
+    name: String,
+    wrote: mpsc::Receiver<v1::Write>,
+}
+
+impl Receipt {
+    pub(super) fn done(self, result: HandlerResult) -> v1::Done {
+        let wrote = self.wrote.try_iter().collect();
+        let mut done = v1::Done { id: self.id, wrote, ..Default::default() };
+        match result {
+            Ok(Outcome::Done) => {}
+            Ok(Outcome::RequeueAfter(delay)) => done.requeue_after = Some(duration(delay)),
+            Ok(Outcome::Terminal(error)) => (done.error, done.terminal) = (Some(error), true),
+            Err(error) => {
+                let causes = iter::successors(error.source(), |&cause| cause.source());
+                done.error = Some(causes.fold(error.to_string(), |text, c| format!("{text}: {c}")));
+            }
+        }
+        if let Some(error) = &mut done.error {
+            error.truncate(error.floor_char_boundary(MAX_ERROR_BYTES));
+            let Self { namespace, name, .. } = &self;
+            tracing::warn!(%namespace, %name, terminal = done.terminal, "reconcile failed: {error}");
+        }
+        done
+    }
+}

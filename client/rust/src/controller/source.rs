@@ -1,0 +1,103 @@
+//! What feeds a queue, and how other objects name its primaries.
+
+use informerd_proto::v1::{self, mapping::To};
+
+use crate::query::strings;
+
+/// Objects whose changes feed a queue. The methods mean what they do on a watch.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Source(pub(super) v1::Source);
+
+impl Source {
+    /// Every object of `resource`.
+    pub fn new(resource: impl Into<String>) -> Self {
+        Self(v1::Source { resource: resource.into(), ..Default::default() })
+    }
+
+    /// Only this namespace.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.0.namespace = namespace.into();
+        self
+    }
+
+    /// Only objects whose labels match.
+    pub fn label_selector(mut self, selector: impl Into<String>) -> Self {
+        self.0.label_selector = selector.into();
+        self
+    }
+
+    /// Only objects whose fields match.
+    pub fn field_selector(mut self, selector: impl Into<String>) -> Self {
+        self.0.field_selector = selector.into();
+        self
+    }
+
+    /// Ignore a modification unless one of these paths differs, such as `metadata.generation`.
+    pub fn changed(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.0.changed = strings(paths);
+        self
+    }
+
+    /// Take what the cache holds, instead of failing, where the source is wider.
+    pub fn cached_scope(mut self, enabled: bool) -> Self {
+        self.0.cached_scope = enabled;
+        self
+    }
+}
+
+/// How a changed object leads to the keys of primaries.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Mapping {
+    /// The changed object names its primaries.
+    ByPath {
+        /// A path in the changed object. Each value is a primary's name.
+        name: String,
+        /// A path to the primary's namespace; else the changed object's own.
+        namespace: Option<String>,
+    },
+    /// Primaries name the changed object.
+    ByIndex {
+        /// An index on the primary.
+        index: String,
+        /// A path in the changed object to the values to look up; else its name.
+        value: Option<String>,
+        /// Look beyond the changed object's namespace.
+        all_namespaces: bool,
+    },
+    /// Every change enqueues one key, which need not name an object.
+    Key {
+        /// Empty for a cluster-scoped primary.
+        namespace: String,
+        /// The key's name.
+        name: String,
+    },
+}
+
+impl Mapping {
+    /// The primaries, in the changed object's namespace, whose names are at this path in it.
+    pub fn by_path(name: impl Into<String>) -> Self {
+        Self::ByPath { name: name.into(), namespace: None }
+    }
+
+    /// The primaries, in the changed object's namespace, that have its name in this index.
+    pub fn by_index(index: impl Into<String>) -> Self {
+        Self::ByIndex { index: index.into(), value: None, all_namespaces: false }
+    }
+}
+
+impl From<Mapping> for To {
+    fn from(mapping: Mapping) -> Self {
+        match mapping {
+            Mapping::ByPath { name, namespace } => {
+                Self::ByPath(v1::ByPath { name, namespace: namespace.unwrap_or_default() })
+            }
+            Mapping::ByIndex { index, value, all_namespaces } => {
+                let value = value.unwrap_or_default();
+                Self::ByIndex(v1::ByIndex { index, value, all_namespaces })
+            }
+            Mapping::Key { namespace, name } => Self::Key(v1::Key { namespace, name }),
+        }
+    }
+}

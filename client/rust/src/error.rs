@@ -1,0 +1,111 @@
+//! The one error type. NOT_FOUND is never one: it is an answer, in [`crate::Lookup`].
+
+use std::{error::Error as StdError, fmt, iter};
+
+use tonic::{Code, Status, TimeoutExpired};
+use tonic_types::StatusExt;
+
+/// Why a call failed. No kind means that an object is absent.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    reason: Option<String>,
+    message: String,
+}
+
+/// What a caller can tell apart without reading an error's text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The address, the CA file or the token file can't be used.
+    Config,
+    /// informerd does not answer, or the connection broke.
+    Unreachable,
+    /// The cache has not synced or caught up in time, is too stale, or is shutting down.
+    Unavailable,
+    /// A malformed selector, path, version or token; an unknown index; input past a limit.
+    InvalidArgument,
+    /// The resource is not served or not cached, or the request is wider than the cache.
+    FailedPrecondition,
+    /// No token, or a bad one.
+    Unauthenticated,
+    /// The apiserver forbids informerd or the caller.
+    PermissionDenied,
+    /// A cap on caches, indexes, queues or streams.
+    ResourceExhausted,
+    /// The queue's lease was lost.
+    Aborted,
+    /// An object does not fit the type asked for.
+    Decode,
+    /// An answer that the contract does not have, such as that of another gRPC server.
+    Other,
+}
+
+impl Error {
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The reason in informerd's `google.rpc.ErrorInfo`, which is finer than the kind.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    /// Whether the same call may succeed later with nothing changed by anyone.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unreachable | ErrorKind::Unavailable | ErrorKind::Aborted)
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, reason: None, message: message.into() }
+    }
+
+    pub(crate) fn unreachable(address: &str, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unreachable, format!("no answer from informerd at {address}: {cause}"))
+    }
+
+    pub(crate) fn from_status(status: &Status, address: &str) -> Self {
+        // tonic reports a deadline as CANCELLED, on either side.
+        let late = status.code() == Code::DeadlineExceeded
+            || (status.code() == Code::Cancelled
+                && status.message() == TimeoutExpired(()).to_string());
+        if late {
+            return Self::new(
+                ErrorKind::Unavailable,
+                "informerd did not answer within the timeout",
+            );
+        }
+        // Only a status made on this side, from a transport error, has a source.
+        if let Some(cause) = iter::successors(status.source(), |&error| error.source()).last() {
+            return Self::unreachable(address, cause);
+        }
+        let reason = status.get_details_error_info().map(|info| info.reason);
+        let kind = match status.code() {
+            Code::Unavailable => ErrorKind::Unavailable,
+            Code::InvalidArgument => ErrorKind::InvalidArgument,
+            Code::FailedPrecondition => ErrorKind::FailedPrecondition,
+            Code::Unauthenticated => ErrorKind::Unauthenticated,
+            Code::PermissionDenied => ErrorKind::PermissionDenied,
+            Code::ResourceExhausted => ErrorKind::ResourceExhausted,
+            Code::Aborted => ErrorKind::Aborted,
+            // A stream cut short: in a message, or before its trailers.
+            Code::Unknown | Code::Internal | Code::Cancelled if reason.is_none() => {
+                return Self::unreachable(address, status.message());
+            }
+            code => {
+                let message = format!("{address} answered {code:?}: {}", status.message());
+                return Self { kind: ErrorKind::Other, reason, message };
+            }
+        };
+        Self { kind, reason, message: status.message().to_owned() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for Error {}

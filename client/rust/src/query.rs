@@ -1,0 +1,177 @@
+//! What to read. One [`Query`] serves Get, List, GetByIndex and Watch. Nothing is validated
+//! here: informerd has the grammars, and its refusals name the cause.
+
+use std::time::Duration;
+
+use informerd_proto::v1;
+
+/// A resource, narrowed and shaped. Each method sets the contract's field of the same name.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Query {
+    pub(crate) request: v1::ListRequest,
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// The request `$type`, from the fields that all reads share and its own.
+macro_rules! request {
+    ($query:expr, $type:ident { $($own:tt)* }) => {{
+        let shared = $query.request.clone();
+        informerd_proto::v1::$type {
+            resource: shared.resource,
+            namespace: shared.namespace,
+            label_selector: shared.label_selector,
+            field_selector: shared.field_selector,
+            cached_scope: shared.cached_scope,
+            fields: shared.fields,
+            keys_only: shared.keys_only,
+            as_struct: shared.as_struct,
+            min_resource_version: shared.min_resource_version,
+            gone_uid: shared.gone_uid,
+            max_staleness: shared.max_staleness,
+            $($own)*
+        }
+    }};
+}
+pub(crate) use request;
+
+impl Query {
+    /// Every object of `resource`, spelled as for kubectl or as `apps/v1/deployments`.
+    pub fn new(resource: impl Into<String>) -> Self {
+        let request = v1::ListRequest { resource: resource.into(), ..Default::default() };
+        Self { request, timeout: None }
+    }
+
+    /// Only this namespace. A `get` of a namespaced resource needs one.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.request.namespace = namespace.into();
+        self
+    }
+
+    /// Only objects whose labels match.
+    pub fn label_selector(mut self, selector: impl Into<String>) -> Self {
+        self.request.label_selector = selector.into();
+        self
+    }
+
+    /// Only objects whose fields match. A field with a leading dot is a path.
+    pub fn field_selector(mut self, selector: impl Into<String>) -> Self {
+        self.request.field_selector = selector.into();
+        self
+    }
+
+    /// Answer from what the cache holds, instead of failing, where the query is wider.
+    pub fn cached_scope(mut self, enabled: bool) -> Self {
+        self.request.cached_scope = enabled;
+        self
+    }
+
+    /// Return only these paths, and the object's identity.
+    pub fn fields(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.request.fields = strings(paths);
+        self
+    }
+
+    /// Return no bodies.
+    pub fn keys_only(mut self, enabled: bool) -> Self {
+        self.request.keys_only = enabled;
+        self
+    }
+
+    /// Have bodies travel as protobuf Structs, which round integers above 2^53.
+    pub fn as_struct(mut self, enabled: bool) -> Self {
+        self.request.as_struct = enabled;
+        self
+    }
+
+    /// Wait until the cache has reached this version, to read your own write.
+    pub fn min_resource_version(mut self, version: impl Into<String>) -> Self {
+        self.request.min_resource_version = version.into();
+        self
+    }
+
+    /// Wait until the object with this UID is gone or terminating, to read your own delete.
+    pub fn gone_uid(mut self, uid: impl Into<String>) -> Self {
+        self.request.gone_uid = uid.into();
+        self
+    }
+
+    /// Fail if the cache has been out of touch with the apiserver for longer than this.
+    pub fn max_staleness(mut self, limit: Duration) -> Self {
+        self.request.max_staleness = Some(duration(limit));
+        self
+    }
+
+    /// At most this many objects from `list` and `get_by_index`; 0 means all.
+    pub fn limit(mut self, limit: u32) -> Self {
+        self.request.limit = limit;
+        self
+    }
+
+    /// The deadline of a read, and so how long it waits for a first sync (else 30 s) or for a
+    /// write (else 3 s). Watches have none.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+}
+
+/// What a watch or an informer takes beyond its [`Query`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct WatchOptions {
+    pub(crate) resume_token: String,
+    pub(crate) skip_initial: bool,
+    pub(crate) with_old: bool,
+    pub(crate) changed: Vec<String>,
+    pub(crate) resync_period: Duration,
+}
+
+impl WatchOptions {
+    /// A snapshot, then every change.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Continue after the batch that carried this token.
+    pub fn resume_token(mut self, token: impl Into<String>) -> Self {
+        self.resume_token = token.into();
+        self
+    }
+
+    /// Omit the first snapshot. One that follows a RESET still comes.
+    pub fn skip_initial(mut self, enabled: bool) -> Self {
+        self.skip_initial = enabled;
+        self
+    }
+
+    /// Send the previous version with each change.
+    pub fn with_old(mut self, enabled: bool) -> Self {
+        self.with_old = enabled;
+        self
+    }
+
+    /// Send a modification only where one of these paths differs.
+    pub fn changed(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.changed = strings(paths);
+        self
+    }
+
+    /// Send every object again this often; zero means never.
+    pub fn resync_period(mut self, period: Duration) -> Self {
+        self.resync_period = period;
+        self
+    }
+}
+
+pub(crate) fn strings(items: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
+    items.into_iter().map(Into::into).collect()
+}
+
+/// Saturates at the 10,000 years that a protobuf Duration holds.
+pub(crate) fn duration(value: Duration) -> prost_types::Duration {
+    prost_types::Duration {
+        seconds: value.as_secs().min(315_576_000_000).cast_signed(),
+        nanos: value.subsec_nanos().cast_signed(),
+    }
+}

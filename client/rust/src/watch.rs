@@ -1,0 +1,60 @@
+//! One Watch stream, message for message.
+
+use informerd_proto::v1;
+use tonic::Streaming;
+
+use crate::{DeleteReason, Error, EventType, Object, State};
+
+/// An open watch. Dropping it ends the stream.
+#[derive(Debug)]
+pub struct Watch {
+    pub(crate) stream: Streaming<v1::WatchResponse>,
+    pub(crate) address: String,
+}
+
+/// One message of a watch. A quiet watch gets an empty one every 10 s.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Batch {
+    /// In order.
+    pub events: Vec<Event>,
+    /// Covers every event up to the end of this batch. Empty during a snapshot.
+    pub resume_token: String,
+    /// How current the watch is.
+    pub state: State,
+}
+
+/// One step of a watch.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    pub kind: EventType,
+    /// `None` for SYNCED and RESET.
+    pub object: Option<Object>,
+    /// The previous version, with [`WatchOptions::with_old`](crate::WatchOptions::with_old).
+    pub old_object: Option<Object>,
+    /// Specified for DELETED alone.
+    pub delete_reason: DeleteReason,
+}
+
+impl Watch {
+    /// The next batch. A watch has no natural end, so it ends with an error. Cancel safe.
+    pub async fn next(&mut self) -> Result<Batch, Error> {
+        let message = self.stream.message().await;
+        let message = message
+            .map_err(|status| Error::from_status(&status, &self.address))?
+            .ok_or_else(|| Error::unreachable(&self.address, "the stream ended"))?;
+        let events = message.events.into_iter().map(|event| Event {
+            kind: event.r#type(),
+            delete_reason: event.delete_reason(),
+            object: event.object.map(Object::new),
+            old_object: event.old_object.map(Object::new),
+        });
+        Ok(Batch {
+            events: events.collect(),
+            resume_token: message.resume_token,
+            state: message.state.unwrap_or_default(),
+        })
+    }
+}
