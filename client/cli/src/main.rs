@@ -1,1 +1,91 @@
-fn main(){}
+//! informerctl: informerd from a shell. Results go to standard output and all else to standard
+//! error. This file maps commands to their modules, and failures to exit codes.
+
+mod args;
+mod check;
+mod exact;
+mod output;
+mod read;
+mod run;
+mod status;
+
+use std::{io, process::ExitCode, thread};
+
+use anyhow::{Result, anyhow};
+use clap::Parser;
+use informerd_client::{Client, ErrorKind};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+use crate::args::{Args, Command};
+
+/// Printing recurses as deep as an object nests, and the apiserver accepts 10,000 levels. Pages
+/// that are never touched cost nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+/// The command worked, and its answer is no: the object is absent, or the cache differs.
+#[derive(Debug)]
+struct Negative(String);
+
+impl std::fmt::Display for Negative {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Negative {}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(false);
+    let ours = Targets::new().with_target("informer", tracing::Level::WARN);
+    let log = log.without_time().with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(log).with(ours).init();
+
+    let work = || {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(execute(args))
+    };
+    let result = match thread::Builder::new().stack_size(STACK_BYTES).spawn(work) {
+        Ok(thread) => thread.join().unwrap_or_else(|_| Err(anyhow!("informerctl panicked"))),
+        Err(error) => Err(error.into()),
+    };
+    result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
+
+async fn execute(args: Args) -> Result<()> {
+    let client = Client::new(args.connection.config())?;
+    match args.command {
+        Command::Get { read, name: Some(name) } => read::get(&client, &read, &name).await,
+        Command::Get { read, name: None } => read::list(&client, &read, 0, None).await,
+        Command::List { read, limit } => read::list(&client, &read, limit, None).await,
+        Command::Index { read, index, values, limit } => {
+            read::list(&client, &read, limit, Some((&index, &values))).await
+        }
+        Command::Watch { read, options } => read::watch(&client, &read, options.into()).await,
+        Command::Status { output } => {
+            output::print(&status::render(&client.status().await?, output)?)
+        }
+        Command::Check(check) => check.execute(&client).await,
+        Command::Run(run) => run.execute(&client).await,
+        Command::Enqueue { queue, name, namespace } => {
+            Ok(client.enqueue(&queue, &namespace.unwrap_or_default(), &name).await?)
+        }
+    }
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    if error.is::<output::Closed>() {
+        return ExitCode::SUCCESS;
+    }
+    let kind = error.downcast_ref().map(informerd_client::Error::kind);
+    let hint = match kind {
+        Some(ErrorKind::Unreachable) => ". Start `informerd serve`, or set --address",
+        _ => "",
+    };
+    output::note(&format!("error: {error:#}{hint}"));
+    ExitCode::from(match kind {
+        None if error.is::<Negative>() => 1,
+        Some(ErrorKind::Config | ErrorKind::InvalidArgument) => 2,
+        Some(ErrorKind::Unreachable | ErrorKind::Unavailable) => 3,
+        _ => 4,
+    })
+}

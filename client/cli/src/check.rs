@@ -1,0 +1,149 @@
+//! `check`: compares the cache with the apiserver, which it asks itself.
+//!
+//! The cache is read between two lists from the apiserver. A key that differs is read again
+//! until it agrees or the grace period ends, so a change in flight is no difference.
+
+mod cluster;
+mod compare;
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use informerd_client::{Client, Query};
+use tokio::time::{Instant, sleep};
+
+use self::{
+    cluster::Resource,
+    compare::{Snapshot, Version},
+};
+use crate::{
+    Negative,
+    args::{Selectors, duration},
+    output::{self, Table, row},
+    read,
+};
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// As kubectl takes it: pods, deploy, widgets.example.com; or apps/v1/deployments
+    resource: String,
+    /// Check this namespace alone [default: all that is cached]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Check all namespaces, and fail if they are not all cached
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    selectors: Selectors,
+    /// How long the cache may lag before that is a difference
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    grace: Duration,
+    /// The kubeconfig for the apiserver [default: as kubectl finds it]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context in it
+    #[arg(long)]
+    context: Option<String>,
+}
+
+/// One list, put alike to the cache and to the apiserver.
+struct Part {
+    namespace: String,
+    selectors: Selectors,
+    metadata_only: bool,
+}
+
+impl Check {
+    pub async fn execute(&self, client: &Client) -> Result<()> {
+        let mut caches = client.status().await?.caches;
+        let kube = cluster::connect(self.kubeconfig.as_deref(), self.context.clone()).await?;
+        let resource = Resource::find(kube, &self.resource).await?;
+        caches.retain(|cache| cache.resource == resource.to_string());
+
+        let scopes = caches.into_iter().filter_map(|cache| cache.scope).collect();
+        let (mut objects, mut differences) = (0, Vec::new());
+        for part in self.parts(scopes, resource.namespaced) {
+            objects += self.compare(client, &resource, &part, &mut differences).await?;
+        }
+        if differences.is_empty() {
+            return output::print(&format!("{resource}: {objects} objects agree\n"));
+        }
+        // The verdict holds even if nobody reads the table.
+        let header = row([&"OBJECT", &"APISERVER", &"CACHE", &"DIFFERENCE"]);
+        let count = differences.len();
+        _ = output::print(&Table::default().render(&[vec![header], differences].concat()));
+        Err(Negative(format!("{resource}: {count} objects differ")).into())
+    }
+
+    /// What the flags name; without flags, what the running caches hold.
+    fn parts(&self, scopes: Vec<informerd_client::Scope>, namespaced: bool) -> Vec<Part> {
+        let Selectors { labels, field_selector } = &self.selectors;
+        let flagged = self.namespace.is_some() || self.all_namespaces;
+        if flagged || !labels.is_empty() || !field_selector.is_empty() || scopes.is_empty() {
+            return vec![Part {
+                namespace: self.namespace.clone().filter(|_| namespaced).unwrap_or_default(),
+                selectors: self.selectors.clone(),
+                metadata_only: !scopes.is_empty() && scopes.iter().all(|s| s.metadata_only),
+            }];
+        }
+        let mut parts = Vec::new();
+        for mut scope in scopes {
+            if scope.namespaces.is_empty() && scope.namespace_selector.is_empty() {
+                scope.namespaces.push(String::new());
+            }
+            let selectors =
+                Selectors { labels: scope.label_selector, field_selector: scope.field_selector };
+            parts.extend(scope.namespaces.into_iter().map(|namespace| Part {
+                namespace,
+                selectors: selectors.clone(),
+                metadata_only: scope.metadata_only,
+            }));
+        }
+        parts
+    }
+
+    /// Adds a row for each difference, and counts the apiserver's objects.
+    async fn compare(
+        &self,
+        client: &Client,
+        resource: &Resource,
+        part: &Part,
+        rows: &mut Vec<Vec<String>>,
+    ) -> Result<usize> {
+        let query = Query::new(resource.to_string())
+            .namespace(&part.namespace)
+            .label_selector(&part.selectors.labels)
+            .field_selector(&part.selectors.field_selector)
+            .keys_only(part.metadata_only);
+        let first = resource.list(part).await?;
+        let started = Instant::now();
+        let mut pause = Duration::from_millis(250);
+        let mut suspects: Option<Vec<String>> = None;
+        loop {
+            let last_round = started.elapsed() >= self.grace;
+            let list = client.list(&query).await?;
+            let mut cache = Snapshot::default();
+            list.objects.iter().try_for_each(|object| cache.add_cached(object))?;
+            let last = resource.list(part).await?;
+
+            let keys = suspects.take().unwrap_or_else(|| compare::keys([&first, &cache, &last]));
+            let found = keys.into_iter().filter_map(|key| {
+                compare::difference(&key, &first, &cache, &last).map(|what| (key, what))
+            });
+            let found: Vec<_> = found.collect();
+            if found.is_empty() || last_round {
+                read::warn(&list.state);
+                let version = |of: &Snapshot, key| {
+                    of.objects.get(key).map_or("<none>".into(), |v: &Version| v.version.clone())
+                };
+                for (key, what) in &found {
+                    rows.push(row([key, &version(&last, key), &version(&cache, key), what]));
+                }
+                return Ok(last.objects.len());
+            }
+            suspects = Some(found.into_iter().map(|(key, _)| key).collect());
+            sleep(pause.min(self.grace.saturating_sub(started.elapsed()))).await;
+            pause *= 2;
+        }
+    }
+}

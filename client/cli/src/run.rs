@@ -1,0 +1,125 @@
+//! `run`: a controller whose reconcile is a command. This file defines the queue and handles
+//! signals: the first lets the commands in flight finish, and a second kills them.
+
+mod command;
+mod source;
+
+use std::{ffi::OsString, sync::Arc, time::Duration};
+
+use anyhow::{Result, bail};
+use informerd_client::{Client, Controller, Mapping, Source};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::Notify,
+};
+
+use self::{command::Program, source::Spec};
+use crate::args::{Selectors, duration};
+
+const HELP: &str = "\
+SOURCE is a resource, then options after semicolons: namespace=, selector=, field-selector=,
+changed=, cached-scope. --watches also takes one mapping:
+  by-path=PATH[;namespace-path=PATH]                   the changed object names primaries
+  by-index=INDEX[;value-path=PATH][;all-namespaces]    primaries name the changed object
+  key=[NAMESPACE/]NAME                                 every change enqueues one key
+
+COMMAND gets the object as JSON on standard input, and INFORMERD_NAMESPACE, INFORMERD_NAME,
+INFORMERD_ATTEMPT and, if there is no object, INFORMERD_ABSENT. It may append objects as JSON
+to the files $INFORMERD_WROTE and $INFORMERD_DELETED, and write a duration to the file
+$INFORMERD_REQUEUE_AFTER. Exit code 0 is success, 65 a failure with no retry, any other a retry.";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub struct Run {
+    /// The queue's name; processes that use one name share its keys
+    queue: String,
+    /// The primary resource
+    resource: String,
+    /// The namespace of the primary, and of each source that names none [default: all]
+    #[arg(short, long, default_value = "", hide_default_value = true)]
+    namespace: String,
+    /// Take all namespaces, as without --namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    #[command(flatten)]
+    selectors: Selectors,
+    /// Ignore a modification of the primary unless this path differs; may be repeated
+    #[arg(long, value_name = "PATH")]
+    changed: Vec<String>,
+    /// Take the primaries that the cache holds, where the request is wider than that
+    #[arg(long)]
+    cached_scope: bool,
+    /// A change to these enqueues their controlling owner; may be repeated
+    #[arg(long, value_name = "SOURCE", value_parser = source::owned)]
+    owns: Vec<Spec>,
+    /// A change to these enqueues what their mapping gives; may be repeated
+    #[arg(long, value_name = "SOURCE", value_parser = source::watched)]
+    watches: Vec<(Spec, Mapping)>,
+    /// How many commands run at once
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    concurrency: u32,
+    /// Enqueue every primary this often
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    resync_period: Option<Duration>,
+    /// Work only while informerd holds this Lease
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = lease)]
+    lease: Option<(String, String)>,
+    /// The program and its arguments; no shell reads them
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub async fn execute(self, client: &Client) -> Result<()> {
+        let controller = self.controller();
+        let program = Arc::new(Program::find(self.command, self.queue)?);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let stop = Notify::new();
+        let signals = async {
+            for _ in 0..2 {
+                tokio::select! {
+                    _ = interrupt.recv() => {}
+                    _ = terminate.recv() => {}
+                }
+                stop.notify_one();
+            }
+        };
+        let reconcile = move |item| {
+            let program = program.clone();
+            async move { Ok(program.reconcile(item).await?) }
+        };
+        tokio::select! {
+            result = controller.run(client, stop.notified(), reconcile) => Ok(result?),
+            () = signals => bail!("killed the commands in flight on a second signal"),
+        }
+    }
+
+    fn controller(&self) -> Controller {
+        let primary = Source::new(&self.resource)
+            .namespace(&self.namespace)
+            .label_selector(&self.selectors.labels)
+            .field_selector(&self.selectors.field_selector)
+            .changed(&self.changed)
+            .cached_scope(self.cached_scope);
+        let mut controller = Controller::new(&self.queue, primary).concurrency(self.concurrency);
+        for spec in &self.owns {
+            controller = controller.owns(spec.source(&self.namespace));
+        }
+        for (spec, mapping) in &self.watches {
+            controller = controller.watches(spec.source(&self.namespace), mapping.clone());
+        }
+        if let Some(period) = self.resync_period {
+            controller = controller.resync_period(period);
+        }
+        if let Some((namespace, name)) = &self.lease {
+            controller = controller.lease(namespace, name);
+        }
+        controller
+    }
+}
+
+fn lease(text: &str) -> Result<(String, String), &'static str> {
+    let (namespace, name) = text.split_once('/').ok_or("expected NAMESPACE/NAME")?;
+    Ok((namespace.into(), name.into()))
+}

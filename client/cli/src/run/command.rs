@@ -1,0 +1,138 @@
+//! Runs the command for one item, and reads its outcome.
+//!
+//! The key travels in the environment and never through a shell. The command has a process group
+//! of its own: Ctrl-C does not cut it short, and a cancelled item kills all that it started.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use informerd_client::{Item, Object, Outcome};
+use rustix::{
+    fs::{Access, access},
+    process::{Pid, Signal, kill_process_group},
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{io::AsyncWriteExt, process::Command};
+
+use crate::args::duration;
+
+/// `EX_DATAERR` of sysexits.h: the input is wrong, so trying again will not help.
+const TERMINAL: i32 = 65;
+
+const WROTE: &str = "INFORMERD_WROTE";
+const DELETED: &str = "INFORMERD_DELETED";
+const REQUEUE_AFTER: &str = "INFORMERD_REQUEUE_AFTER";
+
+pub struct Program {
+    path: PathBuf,
+    arguments: Vec<OsString>,
+    queue: String,
+}
+
+impl Program {
+    /// Looks the program up now, so that a typo is one error and not a retry of every key.
+    pub fn find(mut command: Vec<OsString>, queue: String) -> Result<Self> {
+        let name = command.remove(0);
+        let candidates = match name.as_encoded_bytes().contains(&b'/') {
+            true => vec![PathBuf::from(&name)],
+            false => env::split_paths(&env::var_os("PATH").unwrap_or_default())
+                .map(|folder| folder.join(&name))
+                .collect(),
+        };
+        let runnable = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+        let path = candidates.into_iter().find(runnable);
+        let path = path.with_context(|| format!("{name:?} is not an executable program"))?;
+        Ok(Self { path, arguments: command, queue })
+    }
+
+    pub async fn reconcile(&self, item: Item) -> Result<Outcome> {
+        let reports = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let file = |variable: &str| reports.path().join(variable);
+        let mut child = Command::new(&self.path)
+            .args(&self.arguments)
+            .env("INFORMERD_QUEUE", &self.queue)
+            .env("INFORMERD_NAMESPACE", &item.namespace)
+            .env("INFORMERD_NAME", &item.name)
+            .env("INFORMERD_ATTEMPT", item.attempt.to_string())
+            .env("INFORMERD_ABSENT", item.object.as_ref().err().map_or("", |a| a.as_str_name()))
+            .envs([WROTE, DELETED, REQUEUE_AFTER].map(|variable| (variable, file(variable))))
+            .stdin(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot start {}", self.path.display()))?;
+        let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+
+        let stdin = child.stdin.take();
+        let feed = async {
+            if let (Some(mut stdin), Ok(json)) = (stdin, item.object.as_ref().map(Object::json)) {
+                // The command need not read it.
+                _ = stdin.write_all(format!("{json}\n").as_bytes()).await;
+            }
+            std::future::pending().await
+        };
+        let status = tokio::select! {
+            status = child.wait() => status?,
+            status = feed => status,
+        };
+        group.0 = None;
+
+        let wrote = each_object(&file(WROTE), |object| item.wrote(&object)).context(WROTE);
+        let deleted = each_object(&file(DELETED), |object| item.deleted(&object)).context(DELETED);
+        match status.code() {
+            Some(0) => wrote.and(deleted)?,
+            Some(TERMINAL) => return Ok(Outcome::Terminal(status.to_string())),
+            _ => bail!("{status}"),
+        }
+        match read(&file(REQUEUE_AFTER))?.trim() {
+            "" => Ok(Outcome::Done),
+            text => duration(text)
+                .map(Outcome::RequeueAfter)
+                .map_err(|e| anyhow!("{REQUEUE_AFTER}: {e}")),
+        }
+    }
+}
+
+/// Kills a command that is dropped before it has ended.
+struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            _ = kill_process_group(leader, Signal::KILL);
+        }
+    }
+}
+
+fn read(file: &Path) -> Result<String> {
+    Ok(if file.exists() { fs::read_to_string(file)? } else { String::new() })
+}
+
+/// The file holds what `kubectl -o json` prints: objects, or lists of them, one after another.
+fn each_object(
+    file: &Path,
+    note: impl Fn(&RawValue) -> Result<(), informerd_client::Error>,
+) -> Result<()> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        kind: String,
+        #[serde(borrow)]
+        items: Vec<&'a RawValue>,
+    }
+
+    let text = read(file)?;
+    for document in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
+        let document = document.context("expected objects as JSON")?;
+        match serde_json::from_str(document.get()) {
+            Ok(List { kind, items }) if kind == "List" => items.into_iter().try_for_each(&note)?,
+            _ => note(document)?,
+        }
+    }
+    Ok(())
+}

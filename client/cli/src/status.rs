@@ -1,0 +1,148 @@
+//! Renders `Status`. JSON and YAML have the contract's field names, and numbers as numbers.
+
+use anyhow::Result;
+use informerd_client::{CacheStatus, QueueStatus, Scope, StatusResponse};
+use serde_json::{Value, json};
+
+use crate::{
+    args::Format,
+    output::{self, Table, key, row},
+};
+
+pub fn render(status: &StatusResponse, format: Option<Format>) -> Result<String> {
+    let document = || {
+        let caches: Vec<_> = status.caches.iter().map(cache_document).collect();
+        let queues: Vec<_> = status.queues.iter().map(queue_document).collect();
+        json!({ "caches": caches, "queues": queues })
+    };
+    match format {
+        Some(Format::Json) => output::json(&document()),
+        Some(Format::Yaml) => output::yaml(&document()),
+        Some(Format::Name) => Ok(status.caches.iter().map(|c| c.resource.clone() + "\n").collect()),
+        None => Ok(tables(status)),
+    }
+}
+
+fn tables(status: &StatusResponse) -> String {
+    let table = |header: &str, rows: Vec<Vec<String>>| {
+        let header = header.split(' ').map(String::from).collect();
+        Table::default().render(&[vec![header], rows].concat())
+    };
+    let caches = status.caches.iter().map(cache_row).collect();
+    let mut tables =
+        vec![table("RESOURCE SCOPE PHASE OBJECTS SIZE WATCHERS INDEXES ERROR", caches)];
+    if !status.queues.is_empty() {
+        let header = "QUEUE PHASE WORKERS DEPTH IN-FLIGHT DELAYED AWAITING-WRITES RETRIES";
+        tables.push(table(header, status.queues.iter().map(queue_row).collect()));
+    }
+    let errors = status.queues.iter().flat_map(|queue| {
+        let errors = queue.last_errors.iter();
+        errors.map(|e| row([&queue.name, &key(&e.namespace, &e.name), &e.failures, &e.error]))
+    });
+    let errors: Vec<_> = errors.collect();
+    if !errors.is_empty() {
+        tables.push(table("QUEUE KEY FAILURES ERROR", errors));
+    }
+    tables.join("\n")
+}
+
+fn cache_row(cache: &CacheStatus) -> Vec<String> {
+    let indexes: Vec<_> = cache.indexes.iter().map(|index| index.name.as_str()).collect();
+    row([
+        &cache.resource,
+        &describe(&cache.scope.clone().unwrap_or_default()),
+        &cache.phase().as_str_name(),
+        &cache.objects,
+        &size(cache.bytes),
+        &cache.watchers,
+        &if indexes.is_empty() { "<none>".into() } else { indexes.join(",") },
+        &cache.last_error,
+    ])
+}
+
+fn queue_row(queue: &QueueStatus) -> Vec<String> {
+    let phase = match (queue.synced, queue.standby) {
+        (false, _) => "SYNCING",
+        (true, true) => "STANDBY",
+        (true, false) => "ACTIVE",
+    };
+    let QueueStatus { name, workers, depth, in_flight, delayed, awaiting_writes, retries, .. } =
+        queue;
+    row([name, &phase, workers, depth, in_flight, delayed, awaiting_writes, retries])
+}
+
+fn describe(scope: &Scope) -> String {
+    let mut text = match (scope.namespace_selector.as_str(), scope.namespaces.as_slice()) {
+        ("", []) => "all".into(),
+        ("", namespaces) => namespaces.join(","),
+        (selector, _) => format!("namespaces({selector})"),
+    };
+    for (name, selector) in [("labels", &scope.label_selector), ("fields", &scope.field_selector)] {
+        if !selector.is_empty() {
+            text += &format!(";{name}({selector})");
+        }
+    }
+    if scope.metadata_only { text + ";metadata" } else { text }
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        ..10_240 => format!("{bytes}B"),
+        10_240..10_485_760 => format!("{}Ki", bytes >> 10),
+        _ => format!("{}Mi", bytes >> 20),
+    }
+}
+
+fn cache_document(cache: &CacheStatus) -> Value {
+    let scope = cache.scope.clone().unwrap_or_default();
+    let state = cache.state.clone().unwrap_or_default();
+    let indexes = cache.indexes.iter().map(
+        |index| json!({ "name": index.name, "entries": index.entries, "failures": index.failures }),
+    );
+    json!({
+        "resource": cache.resource,
+        "scope": {
+            "namespaces": scope.namespaces,
+            "namespaceSelector": scope.namespace_selector,
+            "labelSelector": scope.label_selector,
+            "fieldSelector": scope.field_selector,
+            "metadataOnly": scope.metadata_only,
+            "drop": scope.drop,
+        },
+        "phase": cache.phase().as_str_name(),
+        "lastError": cache.last_error,
+        "objects": cache.objects,
+        "bytes": cache.bytes,
+        "indexes": indexes.collect::<Vec<_>>(),
+        "watchers": cache.watchers,
+        "state": {
+            "resourceVersion": state.resource_version,
+            "stale": state.stale,
+            "lastContact": state.last_contact.map(|time| time.to_string()),
+            "reason": state.stale.then(|| state.reason().as_str_name()),
+            "message": state.message,
+            "missingNamespaces": state.missing_namespaces,
+        },
+        "onDemand": cache.on_demand,
+        "relists": cache.relists,
+        "logBytes": cache.log_bytes,
+    })
+}
+
+fn queue_document(queue: &QueueStatus) -> Value {
+    let errors = queue.last_errors.iter().map(|e| {
+        json!({ "namespace": e.namespace, "name": e.name, "error": e.error, "failures": e.failures })
+    });
+    json!({
+        "name": queue.name,
+        "workers": queue.workers,
+        "depth": queue.depth,
+        "inFlight": queue.in_flight,
+        "delayed": queue.delayed,
+        "awaitingWrites": queue.awaiting_writes,
+        "retries": queue.retries,
+        "lastErrors": errors.collect::<Vec<_>>(),
+        "synced": queue.synced,
+        "standby": queue.standby,
+    })
+}
