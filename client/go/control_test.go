@@ -1,0 +1,77 @@
+package informerd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	pb "informerd/client/go/informerdv1"
+)
+
+func outcome(t *testing.T, handle Handler) *pb.Done {
+	t.Helper()
+	outcomes := make(chan *pb.WorkRequest)
+	go reconcile(t.Context(), &Item{}, slog.New(slog.DiscardHandler), handle, outcomes)
+	request := <-outcomes
+	if _, err := proto.Marshal(request); err != nil {
+		t.Fatalf("the outcome can't be sent: %v", err)
+	}
+	return request.GetDone()
+}
+
+func TestHoweverAHandlerFailsItsItemIsRetried(t *testing.T) {
+	for want, handle := range map[string]Handler{
+		"panic: boom":    func(context.Context, *Item) error { panic("boom") },
+		"did not return": func(context.Context, *Item) error { runtime.Goexit(); return nil },
+		"bad \uFFFD":     func(context.Context, *Item) error { return errors.New("bad \xff") },
+		"世":              func(context.Context, *Item) error { return errors.New(strings.Repeat("世", 1<<20)) },
+	} {
+		done := outcome(t, handle)
+		if text := done.GetError(); !strings.Contains(text, want) || len(text) > 2*maxErrorBytes || done.Terminal {
+			t.Errorf("want a short error with %q, got %.100v", want, done)
+		}
+	}
+}
+
+func TestAWrappedTerminalErrorIsTerminal(t *testing.T) {
+	done := outcome(t, func(context.Context, *Item) error { return fmt.Errorf("apply: %w", Terminal(errors.New("no"))) })
+	if !done.Terminal || done.GetError() != "apply: no" {
+		t.Errorf("got %v", done)
+	}
+}
+
+type written struct{ version string }
+
+func (*written) GetNamespace() string         { return "shop" }
+func (w *written) GetResourceVersion() string { return w.version }
+
+func TestAFailedWriteNotesNothing(t *testing.T) {
+	done := outcome(t, func(_ context.Context, item *Item) error {
+		for _, result := range []Written{nil, (*written)(nil), &written{}, &written{"7"}} {
+			item.Wrote("pods", result)
+		}
+		return nil
+	})
+	want := &pb.Done{Wrote: []*pb.Write{{Resource: "pods", Namespace: "shop", ResourceVersion: "7"}}}
+	if !proto.Equal(done, want) {
+		t.Errorf("got %v, want %v", done, want)
+	}
+}
+
+func TestAStreamWhoseTokenExpiredIsOpenedAgainOnce(t *testing.T) {
+	sessions := 0
+	err := absentSidecar(t).reconnect(t.Context(), slog.New(slog.DiscardHandler), func() (bool, error) {
+		sessions++
+		return sessions == 1, &Error{Code: codes.Unauthenticated}
+	})
+	if sessions != 2 || !errors.Is(err, ErrUnauthenticated) {
+		t.Errorf("got %v after %d sessions", err, sessions)
+	}
+}

@@ -1,0 +1,77 @@
+// gRPC statuses as errors that work with errors.Is and errors.As.
+
+package informerd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "informerd/client/go/informerdv1"
+)
+
+// The kinds of [Error], for [errors.Is]. Only ErrNotFound says that an object is absent.
+var (
+	// ErrNotFound means that the object is absent from a synced cache that covers it.
+	ErrNotFound = errors.New("not found")
+	// ErrInvalidArgument means a malformed selector, path, version or token, or an unknown index.
+	ErrInvalidArgument = errors.New("invalid argument")
+	// ErrFailedPrecondition means that the resource is not served, or not cached that widely.
+	ErrFailedPrecondition = errors.New("failed precondition")
+	// ErrUnauthenticated means that a shared service got no token, or a bad one.
+	ErrUnauthenticated = errors.New("unauthenticated")
+	// ErrPermissionDenied means that informerd or the caller may not read this.
+	ErrPermissionDenied = errors.New("permission denied")
+	// ErrUnavailable means not synced or not caught up in time, too stale, or disconnected.
+	ErrUnavailable = errors.New("unavailable")
+	// ErrResourceExhausted means that a cap on caches, indexes, queues or streams was reached.
+	ErrResourceExhausted = errors.New("resource exhausted")
+)
+
+var kinds = map[codes.Code]error{
+	codes.NotFound:           ErrNotFound,
+	codes.InvalidArgument:    ErrInvalidArgument,
+	codes.FailedPrecondition: ErrFailedPrecondition,
+	codes.Unauthenticated:    ErrUnauthenticated,
+	codes.PermissionDenied:   ErrPermissionDenied,
+	codes.Unavailable:        ErrUnavailable,
+	codes.ResourceExhausted:  ErrResourceExhausted,
+	codes.Canceled:           context.Canceled,
+	codes.DeadlineExceeded:   context.DeadlineExceeded,
+}
+
+// An Error is a failed call. It wraps the Err value or the context error that has its code.
+type Error struct {
+	Code codes.Code
+	// Reason names the cause for programs. It is empty unless informerd itself answered.
+	Reason string
+	// Message names the cause for people.
+	Message string
+	// State is how current the cache was, where informerd says so: always with ErrNotFound.
+	State State
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("informerd: %s: %s", e.Code, e.Message) }
+
+func (e *Error) Unwrap() error { return kinds[e.Code] }
+
+func fromStatus(err error) error {
+	if err == nil {
+		return nil
+	}
+	s := status.Convert(err)
+	e := &Error{Code: s.Code(), Message: s.Message()}
+	for _, detail := range s.Details() {
+		switch detail := detail.(type) {
+		case *errdetails.ErrorInfo:
+			e.Reason = detail.GetReason()
+		case *pb.State:
+			e.State = newState(detail)
+		}
+	}
+	return e
+}

@@ -1,0 +1,197 @@
+// A watch that lasts through reconnects, turned into adds, updates and deletes.
+
+package informerd
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// InformerOptions hold an [Informer]'s handlers, any of which may be nil. They are called one at
+// a time, on the goroutine of [Informer.Run].
+type InformerOptions struct {
+	OnAdd func(object *Object)
+	// OnUpdate gets two versions with one UID, the same one twice on a resync. The old one has
+	// a body only with WithOld, and never after a gap.
+	OnUpdate func(old, object *Object)
+	// OnDelete gets the last known version, which may have no body after a gap.
+	OnDelete func(object *Object, reason DeleteReason)
+	// OnState is told when the cache goes stale or recovers, and when the cause changes.
+	OnState func(state State)
+
+	// These mean what they do in [WatchOptions]. After a gap, every new version is an update,
+	// since there is no old body to compare for Changed.
+	WithOld      bool
+	Changed      []string
+	ResyncPeriod time.Duration
+}
+
+// An Informer calls handlers for the changes to a set of objects. It resumes after a broken
+// connection. After a gap, such as a restart of informerd, it reports the differences from what it
+// knew, deletes included. It keeps keys, UIDs and versions, and no bodies.
+type Informer struct {
+	client  *Client
+	query   Query
+	options InformerOptions
+
+	started atomic.Bool
+	synced  chan struct{}
+	stopped chan struct{}
+	// err is set before stopped is closed.
+	err error
+
+	known map[Key]version
+	// unseen is what the snapshot under way has not named yet. It is nil between snapshots.
+	unseen map[Key]struct{}
+	token  string
+	state  State
+}
+
+type version struct{ uid, resourceVersion string }
+
+func (v version) object(key Key) *Object {
+	return &Object{Namespace: key.Namespace, Name: key.Name, UID: v.uid, ResourceVersion: v.resourceVersion, Partial: true}
+}
+
+// NewInformer returns an informer that does nothing until [Informer.Run].
+func (c *Client) NewInformer(q Query, options InformerOptions) *Informer {
+	return &Informer{
+		client: c, query: q, options: options,
+		synced: make(chan struct{}), stopped: make(chan struct{}),
+		known: map[Key]version{},
+	}
+}
+
+// Run calls the handlers until ctx ends, and then returns nil. It returns an error that waiting
+// would not mend, such as a bad selector or a lost right. An informer runs once.
+func (i *Informer) Run(ctx context.Context) error {
+	if i.started.Swap(true) {
+		return errors.New("informerd: this informer has already been run")
+	}
+	defer close(i.stopped)
+	log := i.client.log.With("resource", i.query.Resource)
+	i.err = i.client.reconnect(ctx, log, func() (accepted bool, err error) {
+		if i.token == "" {
+			i.beginSnapshot()
+		}
+		o := i.options
+		watch := WatchOptions{ResumeToken: i.token, WithOld: o.WithOld, Changed: o.Changed, ResyncPeriod: o.ResyncPeriod}
+		err = i.client.watch(ctx, i.query, watch, func(batch Batch) bool {
+			accepted = true
+			i.apply(batch)
+			return true
+		}, failFast)
+		return accepted, err
+	})
+	return i.err
+}
+
+// WaitForSync returns nil once the handlers have had the first snapshot, or an error if ctx or
+// [Informer.Run] ends first.
+func (i *Informer) WaitForSync(ctx context.Context) error {
+	select {
+	case <-i.synced:
+	case <-i.stopped:
+	case <-ctx.Done():
+	}
+	switch {
+	case closed(i.synced):
+		return nil
+	case !closed(i.stopped):
+		return ctx.Err()
+	case i.err != nil:
+		return i.err
+	default:
+		return errors.New("informerd: the informer was stopped before it synced")
+	}
+}
+
+func (i *Informer) apply(batch Batch) {
+	was := i.state
+	i.state = batch.State
+	if i.options.OnState != nil && (was.Stale != i.state.Stale || was.Reason != i.state.Reason) {
+		i.options.OnState(i.state)
+	}
+	for _, event := range batch.Events {
+		switch event.Type {
+		case Added, Modified, Resync:
+			i.upsert(event)
+		case Deleted:
+			i.remove(event.Object, event.DeleteReason)
+		case Reset:
+			i.beginSnapshot()
+		case Synced:
+			i.endSnapshot()
+		}
+	}
+	if batch.ResumeToken != "" {
+		i.token = batch.ResumeToken
+	}
+}
+
+func (i *Informer) upsert(event Event) {
+	object, key := event.Object, event.Object.Key()
+	last, known := i.known[key]
+	if known && last.uid != object.UID {
+		i.remove(last.object(key), Inferred)
+		known = false
+	}
+	i.known[key] = version{object.UID, object.ResourceVersion}
+	delete(i.unseen, key)
+
+	switch {
+	case !known:
+		if i.options.OnAdd != nil {
+			i.options.OnAdd(object)
+		}
+	case i.options.OnUpdate == nil:
+	case event.Type == Resync:
+		i.options.OnUpdate(object, object)
+	case event.Old != nil:
+		i.options.OnUpdate(event.Old, object)
+	case last.resourceVersion != object.ResourceVersion:
+		i.options.OnUpdate(last.object(key), object)
+	}
+}
+
+func (i *Informer) remove(object *Object, reason DeleteReason) {
+	delete(i.known, object.Key())
+	delete(i.unseen, object.Key())
+	if i.options.OnDelete != nil {
+		i.options.OnDelete(object, reason)
+	}
+}
+
+func (i *Informer) beginSnapshot() {
+	i.token = ""
+	i.unseen = make(map[Key]struct{}, len(i.known))
+	for key := range i.known {
+		i.unseen[key] = struct{}{}
+	}
+}
+
+func (i *Informer) endSnapshot() {
+	for key := range i.unseen {
+		reason := Inferred
+		if slices.Contains(i.state.MissingNamespaces, key.Namespace) {
+			reason = LeftScope
+		}
+		i.remove(i.known[key].object(key), reason)
+	}
+	i.unseen = nil
+	if !closed(i.synced) {
+		close(i.synced)
+	}
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,78 @@
+package informerd
+
+import (
+	"slices"
+	"strings"
+	"testing"
+)
+
+// play feeds a new informer one batch for each step, "TYPE [namespace/name uid version]", and
+// returns the calls to its handlers.
+func play(state State, steps ...string) (calls []string, token string) {
+	describe := func(o *Object) string { return o.Name + " " + o.UID + " " + o.ResourceVersion }
+	informer := new(Client).NewInformer(Query{}, InformerOptions{
+		OnAdd:    func(o *Object) { calls = append(calls, "add "+describe(o)) },
+		OnUpdate: func(old, o *Object) { calls = append(calls, "update "+describe(old)+" to "+o.ResourceVersion) },
+		OnDelete: func(o *Object, why DeleteReason) { calls = append(calls, "delete "+describe(o)+" "+string(why)) },
+		OnState:  func(s State) { calls = append(calls, "state "+s.Reason) },
+	})
+	informer.beginSnapshot()
+	for _, step := range steps {
+		words := strings.Fields(step)
+		batch := Batch{Events: []Event{{Type: EventType(words[0])}}, State: state}
+		if len(words) > 1 {
+			namespace, name, _ := strings.Cut(words[1], "/")
+			batch.Events[0].Object = &Object{Namespace: namespace, Name: name, UID: words[2], ResourceVersion: words[3]}
+		} else if batch.Events[0].Type == Synced {
+			batch.ResumeToken = "token"
+		}
+		informer.apply(batch)
+	}
+	return calls, informer.token
+}
+
+func TestInformerTurnsEventsIntoCalls(t *testing.T) {
+	for name, test := range map[string]struct {
+		state       State
+		steps, want []string
+	}{
+		"a snapshot that is cut short deletes nothing": {
+			steps: []string{"ADDED n/a u 1", "SYNCED", "RESET", "RESET", "ADDED n/a u 1", "SYNCED"},
+			want:  []string{"add a u 1"},
+		},
+		"what only an abandoned snapshot had is gone": {
+			steps: []string{"ADDED n/a u 1", "RESET", "SYNCED"},
+			want:  []string{"add a u 1", "delete a u 1 INFERRED"},
+		},
+		"the end of a replay deletes nothing": {
+			steps: []string{"ADDED n/a u 1", "SYNCED", "MODIFIED n/a u 2", "SYNCED", "SYNCED"},
+			want:  []string{"add a u 1", "update a u 1 to 2"},
+		},
+		"a resync is an update to the same version": {
+			steps: []string{"ADDED n/a u 1", "SYNCED", "RESYNC n/a u 1"},
+			want:  []string{"add a u 1", "update a u 1 to 1"},
+		},
+		"an object in a namespace that the snapshot left out may still exist": {
+			state: State{MissingNamespaces: []string{"n"}},
+			steps: []string{"ADDED n/a u 1", "SYNCED", "RESET", "SYNCED"},
+			want:  []string{"add a u 1", "delete a u 1 LEFT_SCOPE"},
+		},
+		"staleness is reported once": {
+			state: State{Stale: true, Reason: "UNREACHABLE"},
+			steps: []string{"ADDED n/a u 1", "SYNCED"},
+			want:  []string{"state UNREACHABLE", "add a u 1"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if calls, _ := play(test.state, test.steps...); !slices.Equal(calls, test.want) {
+				t.Errorf("got %q, want %q", calls, test.want)
+			}
+		})
+	}
+}
+
+func TestResetDropsTheToken(t *testing.T) {
+	if _, token := play(State{}, "SYNCED", "RESET", "ADDED n/a u 1"); token != "" {
+		t.Errorf("a reconnect would resume in the middle of a snapshot, from %q", token)
+	}
+}

@@ -1,0 +1,125 @@
+// One key to reconcile, and its outcome.
+
+package informerd
+
+import (
+	"errors"
+	"reflect"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	pb "informerd/client/go/informerdv1"
+)
+
+// informerd keeps this much of an error's text, and limits the size of a request.
+const maxErrorBytes = 1024
+
+// An Absence says why an [Item] has no object.
+type Absence string
+
+const (
+	// NotFound means that the primary does not exist.
+	NotFound Absence = "NOT_FOUND"
+	// NotSelected means that it exists, and does not match the primary's selectors.
+	NotSelected Absence = "NOT_SELECTED"
+	// OutOfScope means that the cache does not cover it, and it may exist.
+	OutOfScope Absence = "OUT_OF_SCOPE"
+)
+
+// An Item is one key to reconcile. Its methods are safe for concurrent use, and count until the
+// handler returns.
+type Item struct {
+	Key
+	// Object is the primary as the cache held it, or nil, and then Absent says why.
+	Object *Object
+	Absent Absence
+	// Attempt is 1, plus the failures of this key in a row.
+	Attempt int
+
+	id           uint64
+	mu           sync.Mutex
+	wrote        []*pb.Write
+	requeueAfter *durationpb.Duration
+}
+
+// Written is what [Item.Wrote] needs of an object. Every metav1.Object has it.
+type Written interface {
+	GetNamespace() string
+	GetResourceVersion() string
+}
+
+// Wrote notes the object that a create, update or patch returned. The key does not come again
+// until the cache holds that write, even if the handler fails. The nil or empty result of a failed
+// write notes nothing.
+//
+// The resource is spelled as in [Query]. It must be named because typed clients return objects
+// with no apiVersion and kind.
+func (i *Item) Wrote(resource string, object Written) {
+	if v := reflect.ValueOf(object); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return
+	}
+	if version := object.GetResourceVersion(); version != "" {
+		i.note(&pb.Write{Resource: resource, Namespace: object.GetNamespace(), ResourceVersion: version})
+	}
+}
+
+// Deleted notes that an object read from the cache was deleted. The key does not come again
+// until the cache has it gone or terminating.
+func (i *Item) Deleted(resource string, object *Object) {
+	i.note(&pb.Write{Resource: resource, Namespace: object.Namespace, ResourceVersion: object.ResourceVersion, GoneUid: object.UID})
+}
+
+func (i *Item) note(write *pb.Write) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.wrote = append(i.wrote, write)
+}
+
+// RequeueAfter has the key come again after this long, or sooner on a change, if the handler
+// succeeds.
+func (i *Item) RequeueAfter(delay time.Duration) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.requeueAfter = durationpb.New(delay)
+}
+
+// Terminal marks a handler's error as one that a retry would not mend: the key comes again only
+// on a change. It returns nil for nil.
+func Terminal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return terminalError{err}
+}
+
+type terminalError struct{ error }
+
+func (e terminalError) Unwrap() error { return e.error }
+
+func newItem(item *pb.Item) *Item {
+	return &Item{
+		Key:     Key{item.Namespace, item.Name},
+		Object:  newObject(item.GetObject()),
+		Absent:  enumName[Absence](item.GetAbsent()),
+		Attempt: int(item.Attempt),
+		id:      item.Id,
+	}
+}
+
+func (i *Item) done(err error) *pb.WorkRequest {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	done := &pb.Done{Id: i.id, Wrote: i.wrote}
+	if err == nil {
+		done.RequeueAfter = i.requeueAfter
+	} else {
+		text := err.Error()
+		// Protobuf refuses to encode a string that is not UTF-8.
+		text = strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "\uFFFD")
+		done.Error, done.Terminal = &text, errors.As(err, new(terminalError))
+	}
+	return &pb.WorkRequest{Message: &pb.WorkRequest_Done{Done: done}}
+}

@@ -1,0 +1,71 @@
+// When and how soon an informer or a controller opens its stream again.
+
+package informerd
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+)
+
+const (
+	minRetryDelay = 50 * time.Millisecond
+	maxRetryDelay = 2 * time.Second
+)
+
+// failFast brings a failed dial to reconnect, which logs it. Waiting inside gRPC would hide a
+// wrong address or CA for ever.
+var failFast = grpc.WaitForReady(false)
+
+// reconnect runs session again and again, until ctx ends (nil) or an error is final. A session
+// reports whether informerd accepted its stream.
+func (c *Client) reconnect(ctx context.Context, log *slog.Logger, session func() (accepted bool, err error)) error {
+	delay, reported := minRetryDelay, ""
+	for ctx.Err() == nil {
+		accepted, err := session()
+		if ctx.Err() != nil {
+			break
+		}
+		if !transient(err, accepted) || c.conn.GetState() == connectivity.Shutdown {
+			return err
+		}
+		if accepted {
+			delay, reported = minRetryDelay, ""
+		}
+		if err.Error() != reported {
+			reported = err.Error()
+			log.Warn("waiting for informerd", "error", err)
+		}
+		select {
+		case <-time.After(delay/2 + rand.N(delay/2)):
+		case <-ctx.Done():
+		}
+		delay = min(2*delay, maxRetryDelay)
+	}
+	return nil
+}
+
+func transient(err error, accepted bool) bool {
+	var e *Error
+	if !errors.As(err, &e) {
+		return false
+	}
+	switch e.Code {
+	case codes.Unavailable, codes.Aborted:
+		return true
+	case codes.Unauthenticated:
+		// A long stream outlives its token, and the file has a newer one.
+		return accepted
+	case codes.Internal, codes.Unknown, codes.Canceled, codes.DeadlineExceeded:
+		// With no reason, these come from a reset stream or a proxy.
+		return e.Reason == ""
+	default:
+		return false
+	}
+}

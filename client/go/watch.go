@@ -1,0 +1,140 @@
+// One Watch call, as an iterator.
+
+package informerd
+
+import (
+	"context"
+	"io"
+	"iter"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+
+	pb "informerd/client/go/informerdv1"
+)
+
+// WatchOptions say where a watch starts and which events it gets.
+type WatchOptions struct {
+	// ResumeToken is the last [Batch.ResumeToken] received. The watch sends exactly what was
+	// missed, or else [Reset] and a snapshot.
+	ResumeToken string
+	// SkipInitial omits the snapshot of a start with no token. Clear it after a [Reset].
+	SkipInitial bool
+	// WithOld fills [Event.Old].
+	WithOld bool
+	// Changed lists paths: [Modified] comes only where one of them differs.
+	Changed []string
+	// ResyncPeriod, unless 0, replays the matching objects as [Resync] this often.
+	ResyncPeriod time.Duration
+}
+
+// An EventType is the kind of an [Event].
+type EventType string
+
+const (
+	// Added is an object of the snapshot, or one that was created or began to match.
+	Added EventType = "ADDED"
+	// Modified is a new version with the same UID.
+	Modified EventType = "MODIFIED"
+	// Deleted comes with a [DeleteReason].
+	Deleted EventType = "DELETED"
+	// Synced ends a snapshot or a replay. Whatever a snapshot did not have is gone.
+	Synced EventType = "SYNCED"
+	// Reset says that changes were missed: drop the token, for a new snapshot follows.
+	Reset EventType = "RESET"
+	// Resync is the version that the reader already has, again.
+	Resync EventType = "RESYNC"
+)
+
+// A DeleteReason says why an object left a watch.
+type DeleteReason string
+
+const (
+	// Observed means that the apiserver reported the deletion.
+	Observed DeleteReason = "OBSERVED"
+	// Inferred means that the object was missing after a gap.
+	Inferred DeleteReason = "INFERRED"
+	// LeftSelector means that the object exists, and no longer matches the selectors.
+	LeftSelector DeleteReason = "LEFT_SELECTOR"
+	// LeftScope means that the cache no longer holds the object, which may still exist.
+	LeftScope DeleteReason = "LEFT_SCOPE"
+)
+
+// An Event is one step of a watch.
+type Event struct {
+	Type EventType
+	// Object is nil for [Synced] and [Reset].
+	Object *Object
+	// Old is the previous version, with [WatchOptions.WithOld].
+	Old          *Object
+	DeleteReason DeleteReason
+}
+
+// A Batch is one message of a watch. A quiet watch gets one with no events every 10 s.
+type Batch struct {
+	Events []Event
+	// ResumeToken covers every event up to the end of this batch. It is empty during a snapshot.
+	ResumeToken string
+	State       State
+}
+
+// Watch yields [Added] for each object, [Synced], then every change in order. It goes on until
+// the loop is left or it yields an error. It does not reconnect; an [Informer] does.
+func (c *Client) Watch(ctx context.Context, q Query, options WatchOptions) iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		if err := c.watch(ctx, q, options, func(batch Batch) bool { return yield(batch, nil) }); err != nil {
+			yield(Batch{}, err)
+		}
+	}
+}
+
+// watch returns nil only once each has returned false.
+func (c *Client) watch(ctx context.Context, q Query, o WatchOptions, each func(Batch) bool, call ...grpc.CallOption) error {
+	if q.Limit != 0 {
+		return &Error{Code: codes.InvalidArgument, Message: "a watch takes no Limit"}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.cache.Watch(ctx, &pb.WatchRequest{
+		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
+		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector,
+		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
+		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
+		ResumeToken: o.ResumeToken, SkipInitial: o.SkipInitial, WithOld: o.WithOld,
+		Changed: o.Changed, ResyncPeriod: duration(o.ResyncPeriod),
+	}, call...)
+	if err != nil {
+		return fromStatus(err)
+	}
+	for {
+		reply, err := stream.Recv()
+		if err != nil {
+			return streamEnded(err)
+		}
+		if !each(newBatch(reply)) {
+			return nil
+		}
+	}
+}
+
+// streamEnded is the error of a stream that should have gone on, even if it ended with OK.
+func streamEnded(err error) error {
+	if err == io.EOF {
+		return &Error{Code: codes.Unavailable, Message: "the stream ended"}
+	}
+	return fromStatus(err)
+}
+
+func newBatch(reply *pb.WatchResponse) Batch {
+	events := make([]Event, len(reply.Events))
+	for i, e := range reply.Events {
+		events[i] = Event{
+			Type:         enumName[EventType](e.Type),
+			Object:       newObject(e.Object),
+			Old:          newObject(e.OldObject),
+			DeleteReason: enumName[DeleteReason](e.DeleteReason),
+		}
+	}
+	return Batch{events, reply.ResumeToken, newState(reply.State)}
+}
