@@ -1,0 +1,131 @@
+// Package conformance runs one scenario against every client library. See README.md.
+package conformance
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	informerd "informerd/client/go"
+	"informerd/tests/rig"
+)
+
+var libraries = []string{"go", "rust", "python", "python-asyncio", "typescript"}
+
+var steps = []struct {
+	name string
+	run  func(*world)
+}{
+	{"a_call_waits_for_the_sidecar", waitsForTheSidecar},
+	{"reads_take_every_option", readsTakeEveryOption},
+	{"reads_wait_for_writes_and_refuse_stale_answers", readsAreFresh},
+	{"errors_are_typed", errorsAreTyped},
+	{"the_largest_objects_arrive", largestObjectsArrive},
+	{"a_watch_takes_every_option", watchTakesEveryOption},
+	{"an_informer_reports_what_changed_while_the_sidecar_was_down", informerOutlivesTheSidecar},
+	{"a_controller_reports_every_outcome", controllerReportsOutcomes},
+	{"a_controller_follows_every_source", controllerFollowsSources},
+	{"a_controller_rejoins_and_stops_cleanly", controllerRejoinsAndStops},
+	{"the_ca_and_the_token_rotate", credentialsRotate},
+}
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	cluster := rig.Connect(t)
+	for _, library := range libraries {
+		t.Run(library, func(t *testing.T) {
+			t.Parallel()
+			command := rig.Env(t, "CONFORMANCE_"+strings.ToUpper(strings.ReplaceAll(library, "-", "_")))
+			for i, step := range steps {
+				t.Run(step.name, func(t *testing.T) {
+					step.run(newWorld(t, cluster, command, fmt.Sprintf("%s-%d", library, i)))
+				})
+			}
+		})
+	}
+}
+
+// A world is what one step has to itself: a namespace, and a sidecar that caches its ConfigMaps
+// and Secrets, on a Unix socket and on TCP.
+type world struct {
+	t         *testing.T
+	cluster   *rig.Cluster
+	command   string
+	namespace string
+	dir       string
+	relay     *relay
+	sidecar   *rig.Process
+	// unix and tcp are the sidecar's addresses. They stay the same when it starts again.
+	unix, tcp string
+}
+
+func newWorld(t *testing.T, cluster *rig.Cluster, command, namespace string) *world {
+	w := &world{t: t, cluster: cluster, command: command, namespace: namespace, dir: rig.TempDir(t)}
+	w.unix, w.tcp = "unix://"+w.file("grpc.sock"), "127.0.0.1:0"
+	w.relay = startRelay(t, cluster, w.file("kubeconfig"))
+	cluster.Create(t, "/api/v1/namespaces", "metadata: {name: "+namespace+"}")
+	rig.WriteFile(t, w.file("config.yaml"), fmt.Sprintf(`
+caches:
+  - {resource: configmaps, namespaces: [%[1]s]}
+  - {resource: secrets, namespaces: [%[1]s]}
+`, namespace))
+	return w
+}
+
+func (w *world) file(name string) string { return filepath.Join(w.dir, name) }
+
+func (w *world) serve(args ...string) {
+	w.t.Helper()
+	w.sidecar, w.tcp = rig.Serve(w.t, append(args,
+		"--kubeconfig", w.file("kubeconfig"), "--config", w.file("config.yaml"), "--listen", w.unix, "--listen", w.tcp)...)
+}
+
+func (w *world) driver(address string, env ...string) *driver {
+	w.t.Helper()
+	return startDriver(w.t, w.command, append(env, "INFORMERD_ADDRESS="+address)...)
+}
+
+// client lets the runner itself ask the sidecar.
+func (w *world) client() *informerd.Client {
+	client, err := informerd.New(informerd.WithAddress(w.unix))
+	rig.Check(w.t, err)
+	w.t.Cleanup(func() { client.Close() })
+	return client
+}
+
+// path takes "configmaps" or "configmaps/NAME".
+func (w *world) path(tail string) string { return "/api/v1/namespaces/" + w.namespace + "/" + tail }
+
+func (w *world) create(resource, document string) *unstructured.Unstructured {
+	w.t.Helper()
+	return w.cluster.Create(w.t, w.path(resource), document)
+}
+
+// configMap creates one with the label `tier` and the data `count: "0"`.
+func (w *world) configMap(name, tier string) *unstructured.Unstructured {
+	w.t.Helper()
+	return w.create("configmaps", fmt.Sprintf(`{metadata: {name: %s, labels: {tier: %s}}, data: {count: "0"}}`, name, tier))
+}
+
+func (w *world) setCount(name string, count int) *unstructured.Unstructured {
+	w.t.Helper()
+	return w.cluster.Patch(w.t, w.path("configmaps/"+name), fmt.Sprintf(`{"data": {"count": "%d"}}`, count))
+}
+
+func (w *world) setLabel(name, key, value string) *unstructured.Unstructured {
+	w.t.Helper()
+	return w.cluster.Patch(w.t, w.path("configmaps/"+name), fmt.Sprintf(`{"metadata": {"labels": {%q: %q}}}`, key, value))
+}
+
+func (w *world) delete(tail string) {
+	w.t.Helper()
+	w.cluster.Delete(w.t, w.path(tail))
+}
+
+// configMaps is a request or a source for the world's ConfigMaps.
+func (w *world) configMaps(more fields) fields {
+	return with(fields{"resource": "configmaps", "namespace": w.namespace}, more)
+}
