@@ -41,7 +41,7 @@ test-rust: build tools
 
 lint-rust:
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 
 lint-proto:
 	@tests/tools.sh buf

@@ -1,6 +1,8 @@
 BENCH := $(TOOLS)/bench
 BENCH_CARGO := --locked -p informerd-bench --features bench
-BENCH_DRIVER := PYTHONPATH=tests/bench:client/python/src $(BENCH)/venv/bin/python -u -m driver
+BENCH_DRIVER = PYTHONPATH=tests/bench $(PYTHON) -u -m driver
+
+LINTS += lint-bench
 
 .PHONY: bench bench-docs bench-again bench-cluster bench-build
 
@@ -19,14 +21,15 @@ bench-again: bench-build ## As bench, on the control plane that bench-cluster ke
 	@. $(BENCH)/cluster.env && test -f "$$KUBECONFIG" || { echo 'start `make bench-cluster` first'; exit 1; }
 	. $(BENCH)/cluster.env && $(BENCH_DRIVER) $(ARGS)
 
-bench-build: $(BENCH)/venv/.complete tests/bench/peers/node/node_modules/.package-lock.json
+bench-build: build-python tests/bench/peers/node/node_modules/.package-lock.json
 	cargo build --release -p informerd $(BENCH_CARGO)
 	go -C tests/bench build -o $(BENCH)/bin/ ./cluster ./peers/client-go
 
-$(BENCH)/venv/.complete: tests/bench/requirements.txt
-	python3 -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
-	touch $@
-
 tests/bench/peers/node/node_modules/.package-lock.json: tests/bench/peers/node/package-lock.json
 	npm ci --prefix $(<D) --no-audit --no-fund
+
+# `lint-rust` covers the Rust, and `lint-go` vets the Go.
+lint-bench: build-python
+	! gofmt -l tests/bench/cluster tests/bench/peers/client-go | grep .
+	cd tests/bench && $(PYTHON) -m ruff format --check && $(PYTHON) -m ruff check
+	cd tests/bench && $(PYTHON) -m mypy --cache-dir $(PYTHON_ENV)/mypy

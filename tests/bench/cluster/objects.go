@@ -31,8 +31,16 @@ func (t templates) pod(i int) *corev1.Pod {
 		status.Conditions[c].LastTransitionTime = r.after(created, 30)
 	}
 	for c := range status.ContainerStatuses {
-		status.ContainerStatuses[c].ContainerID = "containerd://" + r.hex(64)
-		status.ContainerStatuses[c].State.Running.StartedAt = r.after(created, 30)
+		container := &status.ContainerStatuses[c]
+		container.ContainerID = "containerd://" + r.hex(64)
+		container.State.Running.StartedAt = r.after(created, 30)
+		for _, mount := range pod.Spec.Containers[c].VolumeMounts {
+			mounted := corev1.VolumeMountStatus{Name: mount.Name, MountPath: mount.MountPath, ReadOnly: mount.ReadOnly}
+			if mount.ReadOnly {
+				mounted.RecursiveReadOnly = new(corev1.RecursiveReadOnlyDisabled)
+			}
+			container.VolumeMounts = append(container.VolumeMounts, mounted)
+		}
 	}
 	for m := range pod.ManagedFields {
 		entry := &pod.ManagedFields[m]

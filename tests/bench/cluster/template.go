@@ -99,7 +99,7 @@ func template(i int) *corev1.Pod {
 				Controller: new(true), BlockOwnerDeletion: new(true),
 			}},
 		},
-		Spec: corev1.PodSpec{ServiceAccountName: app, Containers: []corev1.Container{container(r, app, 3+r.IntN(10))}},
+		Spec: corev1.PodSpec{ServiceAccountName: app, Containers: []corev1.Container{container(r, app, 4+r.IntN(13))}},
 	}
 	if r.IntN(4) == 0 {
 		pod.Spec.Containers = append(pod.Spec.Containers, container(r, r.word(), r.IntN(4)))
@@ -110,6 +110,12 @@ func template(i int) *corev1.Pod {
 	}
 	if r.IntN(3) == 0 {
 		pod.Spec.NodeSelector = map[string]string{"pool": r.word()}
+	}
+	if r.IntN(2) == 0 {
+		pod.Spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
+			MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.ScheduleAnyway,
+			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/name": app}},
+		}}
 	}
 	for v := range r.IntN(3) {
 		name := fmt.Sprintf("%s-%d", r.word(), v)

@@ -147,7 +147,9 @@ class Bench:
                 cluster.await_idle()
                 yield sidecar
 
-    def _sync_alone(self, subject: str, names: list[str], size: int, resource: str = "pods") -> None:
+    def _sync_alone(
+        self, subject: str, names: list[str], size: int, resource: str = "pods"
+    ) -> None:
         truth = cluster.census(resource)
         for _ in range(self.runs):
             for name in names:

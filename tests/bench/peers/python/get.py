@@ -9,8 +9,9 @@ import statistics
 import time
 from collections.abc import Callable
 
-import informerd
 from kubernetes import client, config
+
+import informerd
 
 WARM_UP, CALLS = 200, 1000
 
