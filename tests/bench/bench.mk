@@ -23,7 +23,7 @@ bench-again: bench-build ## As bench, on the control plane that bench-cluster ke
 
 bench-build: build-python tests/bench/peers/node/node_modules/.package-lock.json
 	cargo build --release -p informerd $(BENCH_CARGO)
-	go -C tests/bench build -o $(BENCH)/bin/ ./cluster ./peers/client-go
+	go -C tests build -o $(BENCH)/bin/ ./bench/cluster ./bench/peers/client-go
 
 tests/bench/peers/node/node_modules/.package-lock.json: tests/bench/peers/node/package-lock.json
 	npm ci --prefix $(<D) --no-audit --no-fund
