@@ -23,11 +23,10 @@ class Retry:
         self._connection, self._what = connection, what
         self._delay = 0.05
         self._logged: tuple[str, str] | None = None
-        self._accepted = False
 
     def accepted(self) -> None:
         """Notes that the sidecar answered on the current stream."""
-        self._delay, self._logged, self._accepted = 0.05, None, True
+        self._delay, self._logged = 0.05, None
 
     def after_call(self, error: Error, deadline: float | None) -> float:
         """The wait before a call is made again. Raises whatever the sidecar itself answered."""
@@ -44,13 +43,7 @@ class Retry:
 
     def after_stream(self, error: Error) -> float:
         """The wait before a stream is opened again. Raises an error that will not pass."""
-        accepted, self._accepted = self._accepted, False
-        if (
-            error.code in ("UNAVAILABLE", "ABORTED")
-            or (error.code in _BROKEN and not error.reason)
-            # A stream can outlive its token, and the file will hold a newer one.
-            or (error.code == "UNAUTHENTICATED" and accepted)
-        ):
+        if error.code in ("UNAVAILABLE", "ABORTED") or (error.code in _BROKEN and not error.reason):
             return self._next(error)
         raise error
 
