@@ -1,0 +1,160 @@
+/**
+ * Where the sidecar is, how to prove who we are, and the channel that follows from both.
+ *
+ * The CA file and the token file are read again for each call. gRPC fixes a channel's CA when the
+ * channel is made, so a new CA gets a new channel, and streams on the old one run on.
+ */
+
+import { readFileSync } from "node:fs";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { DescMessage, DescMethod, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import * as grpc from "@grpc/grpc-js";
+import { InformerdError } from "./errors.js";
+
+export interface ClientOptions {
+  /** `host:port` or `unix:///path`. Default: `INFORMERD_ADDRESS`, else `127.0.0.1:7411`. */
+  address?: string;
+  /** Turns TLS on. Default: `INFORMERD_CA_FILE`. */
+  caFile?: string;
+  /** Holds a bearer token. Default: `INFORMERD_TOKEN_FILE`. */
+  tokenFile?: string;
+  /** Hears of lost connections and failed handlers. Default: `console`. */
+  logger?: Logger;
+}
+
+type Logger = Record<"warn" | "error", (message: string, error?: unknown) => void>;
+
+export type Method<I extends DescMessage, O extends DescMessage> = DescMethod & {
+  input: I;
+  output: O;
+};
+
+/** One call. On the wire every kind of RPC is a two-way stream, so this serves them all. */
+export interface Call<I extends DescMessage, O extends DescMessage> {
+  send(request: MessageInitShape<I>): void;
+  /** Closes our side. */
+  end(): void;
+  cancel(): void;
+  /** Throws gRPC's error if the call fails. Leaving the loop cancels the call. */
+  responses: AsyncIterable<MessageShape<O>>;
+}
+
+const CHANNEL_OPTIONS: grpc.ChannelOptions = {
+  "grpc.max_receive_message_length": 64 << 20,
+  "grpc.keepalive_time_ms": 30_000,
+  "grpc.keepalive_timeout_ms": 15_000,
+  "grpc.initial_reconnect_backoff_ms": 100,
+  "grpc.max_reconnect_backoff_ms": 1_000,
+  "grpc.dns_min_time_between_resolutions_ms": 1_000,
+  "grpc-node.flow_control_window": 1 << 20,
+  // A proxy for the way out of the cluster is no way to a sidecar.
+  "grpc.enable_http_proxy": 0,
+  "grpc.enable_retries": 0,
+  "grpc.enable_channelz": 0,
+};
+
+/** Reads a file that must be good at first. Caught mid-rotation later, it gives its last content. */
+function rotating(path: string, holds: string, pattern: RegExp, logger: Logger): () => string {
+  const load = () => {
+    const text = readFileSync(path, "utf8").trim();
+    if (!pattern.test(text)) throw new Error(`${path} does not hold ${holds}`);
+    return text;
+  };
+  let content = load();
+  let failing = false;
+  return () => {
+    try {
+      content = load();
+      failing = false;
+    } catch (error) {
+      if (!failing) logger.warn(`informerd: ${String(error)}; using what the file held before`);
+      failing = true;
+    }
+    return content;
+  };
+}
+
+export class Connection {
+  readonly address: string;
+  readonly logger: Logger;
+  closed = false;
+  readonly #ca?: () => string;
+  readonly #token?: () => string;
+  readonly #channels: { ca: string | undefined; client: grpc.Client }[] = [];
+  readonly #cancels = new Set<() => void>();
+
+  constructor(options: ClientOptions) {
+    this.address = options.address || process.env.INFORMERD_ADDRESS || "127.0.0.1:7411";
+    this.logger = options.logger ?? console;
+    const caFile = options.caFile || process.env.INFORMERD_CA_FILE;
+    const tokenFile = options.tokenFile || process.env.INFORMERD_TOKEN_FILE;
+    if (!/^(unix:\/\/\/.+|[^/\s]+:\d+)$/.test(this.address)) {
+      throw new Error(`the address "${this.address}" is neither host:port nor unix:///path`);
+    }
+    if (tokenFile && !caFile && !this.address.startsWith("unix:///")) {
+      throw new Error(
+        `a token is never sent over plaintext TCP: to reach ${this.address}, ` +
+          "set INFORMERD_CA_FILE or pass caFile",
+      );
+    }
+    if (caFile) this.#ca = rotating(caFile, "a PEM certificate", /-END CERTIFICATE-/, this.logger);
+    if (tokenFile) this.#token = rotating(tokenFile, "a bearer token", /^[!-~]+$/, this.logger);
+  }
+
+  /** Starts a call, which fails at once if there is no connection. */
+  call<I extends DescMessage, O extends DescMessage>(
+    method: Method<I, O>,
+    first: MessageInitShape<I>,
+    { signal, deadline }: { signal?: AbortSignal; deadline?: number } = {},
+  ): Call<I, O> {
+    signal?.throwIfAborted();
+    if (this.closed) throw new InformerdError("CANCELLED", "the client is closed");
+    // Encoded here, a bad request throws to the caller. Inside gRPC it would look like a lost link.
+    const encode = (request: MessageInitShape<I>) =>
+      Buffer.from(toBinary(method.input, create(method.input, request)));
+    const opening = encode(first);
+    const metadata = new grpc.Metadata();
+    if (this.#token) metadata.set("authorization", `Bearer ${this.#token()}`);
+    const stream = this.#channel().makeBidiStreamRequest(
+      `/${method.parent.typeName}/${method.name}`,
+      (bytes: Buffer) => bytes,
+      (bytes) => fromBinary(method.output, bytes),
+      metadata,
+      { deadline },
+    );
+    const cancel = () => stream.cancel();
+    this.#cancels.add(cancel);
+    signal?.addEventListener("abort", cancel);
+    stream.on("status", () => {
+      this.#cancels.delete(cancel);
+      signal?.removeEventListener("abort", cancel);
+    });
+    stream.on("close", cancel);
+    stream.on("error", () => undefined); // A cancelled call reports that after its reader has left.
+    stream.write(opening);
+    if (method.methodKind !== "bidi_streaming") stream.end();
+    return {
+      send: (request) => stream.write(encode(request)),
+      end: () => stream.end(),
+      cancel,
+      responses: stream,
+    };
+  }
+
+  close(): void {
+    this.closed = true;
+    for (const cancel of this.#cancels) cancel();
+    for (const { client } of this.#channels.splice(0)) client.close();
+  }
+
+  #channel(): grpc.Client {
+    const ca = this.#ca?.();
+    const current = this.#channels.at(-1);
+    if (current && current.ca === ca) return current.client;
+    const { createInsecure, createSsl } = grpc.credentials;
+    const credentials = ca ? createSsl(Buffer.from(ca)) : createInsecure();
+    const client = new grpc.Client(this.address, credentials, CHANNEL_OPTIONS);
+    this.#channels.push({ ca, client });
+    return client;
+  }
+}

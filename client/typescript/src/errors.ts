@@ -1,0 +1,67 @@
+/** The errors of the contract, built from gRPC's. */
+
+import { fromBinary } from "@bufbuild/protobuf";
+import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
+import { AnySchema } from "@bufbuild/protobuf/wkt";
+import { type ServiceError, status } from "@grpc/grpc-js";
+import { StateSchema } from "./gen/informerd/v1/object_pb.js";
+import { type State, stateOf } from "./objects.js";
+
+/** The name of a gRPC status code. Only `NOT_FOUND` means that an object is absent. */
+export type ErrorCode = Exclude<keyof typeof status, "OK">;
+
+/** A call failed. */
+export class InformerdError extends Error {
+  override readonly name = "InformerdError";
+  /** The sidecar's `ErrorInfo` reason. Empty if the error did not come from the sidecar. */
+  reason = "";
+  /** How current the cache was, where the sidecar says, as it does for `NOT_FOUND`. */
+  state: State | undefined;
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/** Throw it from a controller's handler to fail with no retry until the next change. */
+export class TerminalError extends Error {
+  override readonly name = "TerminalError";
+}
+
+/** Translates an error of gRPC's, and throws any other. */
+export function errorOf(thrown: unknown): InformerdError {
+  if (thrown instanceof InformerdError) return thrown;
+  if (!(thrown instanceof Error && "details" in thrown && "metadata" in thrown)) throw thrown;
+  const { code, details, metadata } = thrown as ServiceError;
+  const error = new InformerdError((status[code] ?? "UNKNOWN") as ErrorCode, details);
+  const [rich] = metadata.get("grpc-status-details-bin");
+  try {
+    for (const detail of rich instanceof Uint8Array ? field(rich, 3) : []) {
+      const { typeUrl, value } = fromBinary(AnySchema, detail);
+      if (typeUrl.endsWith("/google.rpc.ErrorInfo")) {
+        error.reason = new TextDecoder().decode(field(value, 1)[0]);
+      } else if (typeUrl.endsWith("/informerd.v1.State")) {
+        error.state = stateOf(fromBinary(StateSchema, value));
+      }
+    }
+  } catch {
+    // The details are unreadable. The code and the message still stand.
+  }
+  return error;
+}
+
+/** Two fields of google.rpc are all we read, so they go by number. */
+function field(message: Uint8Array, number: number): Uint8Array[] {
+  const reader = new BinaryReader(message);
+  const values = [];
+  while (reader.pos < reader.len) {
+    const [found, type] = reader.tag();
+    if (found === number && type === WireType.LengthDelimited) values.push(reader.bytes());
+    else reader.skip(type, found);
+  }
+  return values;
+}

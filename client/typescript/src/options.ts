@@ -1,0 +1,64 @@
+/** The options of reads and watches: the contract's fields, with durations in milliseconds. */
+
+import { type Duration, durationFromMs } from "@bufbuild/protobuf/wkt";
+
+export interface CallOptions {
+  /** Ends the call, which then throws the signal's reason. */
+  signal?: AbortSignal;
+  /** The call's deadline. Without one it waits for the sidecar for as long as that takes. */
+  timeoutMs?: number;
+}
+
+export interface ReadOptions extends CallOptions {
+  /** Empty means all. `get` of a namespaced resource needs one. */
+  namespace?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** Answer from what the cache holds, where the request is wider than that. */
+  cachedScope?: boolean;
+  /** Return only these paths, with the object's identity. */
+  fields?: readonly string[];
+  keysOnly?: boolean;
+  /** Fetch the body as a protobuf Struct, which leaves no exact text. */
+  asStruct?: boolean;
+  /** Wait until the cache has reached this version. */
+  minResourceVersion?: string;
+  /** Wait until the object with this UID is gone or terminating. */
+  goneUid?: string;
+  /** Fail if the cache has been out of touch for longer. */
+  maxStalenessMs?: number;
+}
+
+export interface ListOptions extends ReadOptions {
+  limit?: number;
+}
+
+export interface WatchOptions extends Omit<ReadOptions, "timeoutMs"> {
+  /** Go on after the event that had this token. */
+  resumeToken?: string;
+  /** Say nothing of the objects that exist at the start. */
+  skipInitial?: boolean;
+  /** Fetch the previous version's body with each change. */
+  withOld?: boolean;
+  /** Report an update only where one of these paths differs. */
+  changed?: readonly string[];
+  /** Replay every object this often. */
+  resyncPeriodMs?: number;
+}
+
+export function duration(ms: number | undefined): Duration | undefined {
+  if (ms === undefined) return undefined;
+  if (!Number.isFinite(ms)) throw new RangeError(`${ms} is not a number of milliseconds`);
+  return durationFromMs(Math.ceil(ms));
+}
+
+/** Copies a list. In plain JavaScript a lone string could come, and is not a list of letters. */
+export function strings(values: string | readonly string[] = []): string[] {
+  return typeof values === "string" ? [values] : [...values];
+}
+
+/** The fields of a request. A message takes those that it has. */
+export function fieldsOf<O extends ReadOptions>(resource: string, options: O) {
+  const maxStaleness = duration(options.maxStalenessMs);
+  return { ...options, resource, fields: strings(options.fields), maxStaleness };
+}

@@ -1,0 +1,64 @@
+/**
+ * Which failures are tried again, and when.
+ *
+ * The library waits for the sidecar here and not with gRPC's `waitForReady`, so that the cause is
+ * logged, a rotated CA is picked up, and a read that a restart cut short is made again.
+ */
+
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Connection } from "./connection.js";
+import { type ErrorCode, InformerdError } from "./errors.js";
+
+/** What gRPC itself reports when a connection breaks under a call. */
+const BROKEN: readonly ErrorCode[] = ["UNAVAILABLE", "INTERNAL", "UNKNOWN", "CANCELLED"];
+const FIRST_DELAY_MS = 50;
+const MAX_DELAY_MS = 2_000;
+
+/** Jittered backoff, with one warning for each kind of failure in a row. A signal cuts it short. */
+export class Retry {
+  #delay = FIRST_DELAY_MS;
+  #logged = "";
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly what: string,
+    private readonly signal: AbortSignal | undefined,
+  ) {}
+
+  /** Notes that the sidecar answered on the current stream. */
+  accepted(): void {
+    this.#delay = FIRST_DELAY_MS;
+    this.#logged = "";
+  }
+
+  /** Waits before a call is made again. Throws whatever the sidecar itself answered. */
+  async afterCall(error: InformerdError, deadline = Infinity): Promise<void> {
+    if (error.reason || error.code !== "UNAVAILABLE") throw error;
+    if (Date.now() + this.#delay >= deadline) {
+      const message = `no informerd at ${this.connection.address}: ${error.message}`;
+      throw new InformerdError("UNAVAILABLE", message, { cause: error });
+    }
+    await this.#wait(error);
+  }
+
+  /** Waits before a stream is opened again. Throws an error that will not pass. */
+  async afterStream(error: InformerdError): Promise<void> {
+    const passes =
+      error.code === "UNAVAILABLE" ||
+      error.code === "ABORTED" ||
+      (BROKEN.includes(error.code) && !error.reason);
+    if (!passes) throw error;
+    await this.#wait(error);
+  }
+
+  async #wait(error: InformerdError): Promise<void> {
+    const { address, logger } = this.connection;
+    if (this.#logged !== error.code + error.reason) {
+      this.#logged = error.code + error.reason;
+      logger.warn(`informerd: ${this.what}: waiting for ${address}: ${error.message}`);
+    }
+    const delay = this.#delay * (0.5 + Math.random() / 2);
+    this.#delay = Math.min(this.#delay * 2, MAX_DELAY_MS);
+    await sleep(delay, undefined, { signal: this.signal }).catch(() => undefined);
+  }
+}

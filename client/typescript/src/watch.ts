@@ -1,0 +1,96 @@
+/**
+ * Joins successive Watch streams into one sequence of events that obeys the contract. A stream that
+ * has to start afresh after events were delivered is announced with a RESET.
+ */
+
+import type { Connection } from "./connection.js";
+import { errorOf, InformerdError } from "./errors.js";
+import * as pb from "./gen/informerd/v1/cache_pb.js";
+import { CachedObject, type KubernetesObject, type State, stateOf } from "./objects.js";
+import { duration, fieldsOf, strings, type WatchOptions } from "./options.js";
+import { Retry } from "./retry.js";
+
+export type DeleteReason = "OBSERVED" | "INFERRED" | "LEFT_SELECTOR" | "LEFT_SCOPE";
+
+/** One step of a watch. A BOOKMARK brings only a newer `state` or `resumeToken`. */
+export type WatchEvent<T = KubernetesObject> = {
+  state: State;
+  /** The previous version, with `withOld`. */
+  oldObject?: CachedObject<T>;
+  /** If set, a watch with this token goes on right after this event. */
+  resumeToken?: string;
+} & (
+  | { type: "ADDED" | "MODIFIED" | "RESYNC"; object: CachedObject<T>; deleteReason?: undefined }
+  | { type: "DELETED"; object: CachedObject<T>; deleteReason: DeleteReason }
+  | { type: "SYNCED" | "RESET" | "BOOKMARK"; object?: undefined; deleteReason?: undefined }
+);
+
+/**
+ * @param onLost hears of each stream that is lost. With it, the watch also waits out a sidecar that
+ *   refuses its first stream as unavailable.
+ */
+export async function* watch<T>(
+  connection: Connection,
+  resource: string,
+  options: WatchOptions,
+  onLost?: () => void,
+): AsyncGenerator<WatchEvent<T>, void> {
+  const { signal } = options;
+  const request = {
+    ...fieldsOf(resource, options),
+    changed: strings(options.changed),
+    resyncPeriod: duration(options.resyncPeriodMs),
+  };
+  const retry = new Retry(connection, `watch of ${resource}`, signal);
+  let started = false;
+  let delivered = false;
+  let stale = false;
+  while (!connection.closed) {
+    let owesReset = delivered && !request.resumeToken;
+    let error = new InformerdError("UNAVAILABLE", "the stream ended");
+    const call = connection.call(pb.Cache.method.watch, request, { signal });
+    try {
+      for await (const { events, resumeToken, state: rawState } of call.responses) {
+        retry.accepted();
+        started = true;
+        const state = stateOf(rawState);
+        if (state.stale && !stale) {
+          connection.logger.warn(`informerd: watch of ${resource} is stale: ${state.message}`);
+        }
+        stale = state.stale;
+        const batch = events.map((event) => eventOf<T>(event, state));
+        if (owesReset) batch.unshift({ type: "RESET", state });
+        owesReset = false;
+        for (const event of batch) {
+          if (event.type === "RESET") request.resumeToken = "";
+          request.skipInitial = false;
+          delivered = true;
+        }
+        if (batch.length === 0) batch.push({ type: "BOOKMARK", state });
+        const last = batch.at(-1);
+        if (last && resumeToken) request.resumeToken = last.resumeToken = resumeToken;
+        for (const event of batch) {
+          signal?.throwIfAborted();
+          yield event;
+        }
+      }
+    } catch (thrown) {
+      signal?.throwIfAborted();
+      error = errorOf(thrown);
+    }
+    onLost?.();
+    if (connection.closed) return;
+    if (error.reason && !started && !onLost) throw error;
+    await retry.afterStream(error);
+  }
+}
+
+function eventOf<T>(raw: pb.Event, state: State): WatchEvent<T> {
+  return {
+    type: pb.Event_Type[raw.type] ?? "BOOKMARK",
+    state,
+    object: raw.object && new CachedObject(raw.object),
+    oldObject: raw.oldObject && new CachedObject(raw.oldObject),
+    deleteReason: raw.deleteReason ? pb.Event_DeleteReason[raw.deleteReason] : undefined,
+  } as WatchEvent<T>;
+}
