@@ -16,6 +16,8 @@ $(PYTHON_ENV)/.complete: client/python/requirements-dev.txt client/python/pyproj
 	@tests/tools.sh uv
 	$(TOOLS)/bin/uv venv --quiet --clear --python '>=3.11' $(PYTHON_ENV)
 	$(TOOLS)/bin/uv pip install --quiet --python $(PYTHON) -r $< --editable client/python
+	@# uv compiles nothing, and compiling at each import costs every process 8 MiB.
+	cd $(PYTHON_ENV)/lib/*/site-packages && $(PYTHON) -m compileall -q grpc google typing_extensions.py
 	@touch $@
 
 # Generated code needs a protobuf runtime no older than its protoc. So the pin is an old one,
