@@ -6,10 +6,12 @@
 
 mod api;
 mod control_plane;
+pub mod history;
 mod process;
 mod proxy;
 mod relay;
 mod sidecar;
+pub mod soak;
 mod wait;
 mod watcher;
 

@@ -1,0 +1,38 @@
+//! `make soak`: the history checker, for as long as asked.
+
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use informerd_tests::{
+    Etcd,
+    soak::{self, Fault, Plan},
+};
+
+/// Run random writers, watchers, workers and faults, and check all that they see
+#[derive(Parser)]
+struct Args {
+    /// How long to start new rounds
+    #[arg(long, default_value_t = 20)]
+    minutes: u32,
+    /// Fixes every random choice, though not the timing [default: random]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// With the old one, caches sync by paged lists
+    #[arg(long, default_value = "current")]
+    etcd: Etcd,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let Args { minutes, seed, etcd } = Args::parse();
+    let plan = Plan {
+        seed: seed.unwrap_or_else(|| rand::random::<u32>().into()),
+        duration: Duration::from_mins(minutes.into()),
+        faults: Fault::value_variants().into(),
+        etcd,
+    };
+    let report = soak::run(&plan).await?;
+    println!("{report}");
+    println!("{}", report.memory()?);
+    Ok(())
+}

@@ -1,0 +1,6 @@
+MINUTES ?= 20
+ETCD ?= current
+
+.PHONY: soak
+soak: build tools ## Check histories under random faults; takes MINUTES, SEED and ETCD
+	$(BIN)/soak --minutes $(MINUTES) --etcd $(ETCD) $(if $(SEED),--seed $(SEED))

@@ -1,0 +1,72 @@
+//! Checks what clients saw against what writers did, with no I/O and no clock.
+//!
+//! [`Truth`] is built from the apiserver's replies to writes, so it owes nothing to a sidecar.
+//! A [`Stream`] checks one watcher against it, and [`Work`] one queue. They are fed only when
+//! every write so far has been acknowledged. Once all are at rest the writes can be forgotten,
+//! so a long run needs no more memory than a short one.
+
+mod recording;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod truth;
+mod work;
+
+use std::fmt;
+
+pub use recording::{Change, Event, Filter, Seen};
+pub use stream::Stream;
+pub use truth::{Gap, Object, Truth, Write};
+pub use work::{Act, Work};
+
+/// A broken guarantee.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    pub rule: Rule,
+    pub detail: String,
+}
+
+/// The ways in which a history can be wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// A change never came, or `state` claimed it before it came.
+    Lost,
+    /// A change came twice, or after a later one of its key.
+    Repeated,
+    /// A change came after a later one.
+    Reordered,
+    /// An object, or a delete, that the apiserver never had.
+    Invented,
+    /// The right object, with the wrong type or delete reason.
+    WrongType,
+    /// The old object is not the one that the change replaced.
+    WrongOld,
+    /// The watch's selectors or `changed` should have kept the event out.
+    Unfiltered,
+    /// A snapshot is no state that the cluster was in, or an earlier one than the reader knew.
+    TornSnapshot,
+    /// SYNCED is missing or out of place, or a valid call was refused.
+    Protocol,
+    /// At rest, a list differs from what was written.
+    Diverged,
+    /// A key was with two workers at once.
+    SharedKey,
+    /// An item is older than an earlier item of its key.
+    WentBack,
+    /// No successful reconcile saw a key's last change.
+    Unreconciled,
+}
+
+impl Rule {
+    fn broken<T>(self, detail: impl fmt::Display) -> Result<T, Violation> {
+        Err(Violation { rule: self, detail: detail.to_string() })
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.rule, self.detail)
+    }
+}
+
+impl std::error::Error for Violation {}

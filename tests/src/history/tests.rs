@@ -1,0 +1,222 @@
+//! The checker accepts right histories, and names each kind of wrong one.
+
+use super::{Change::*, *};
+
+/// `(key, uid, color, value)` at versions 1 to 8; the fifth write is a delete.
+const WRITES: [(&str, &str, &str, u64); 8] = [
+    ("n/a", "a1", "red", 0),
+    ("n/b", "b1", "red", 0),
+    ("n/a", "a1", "red", 1),
+    ("n/a", "a1", "red", 1),
+    ("n/b", "b1", "red", 0),
+    ("n/b", "b2", "red", 0),
+    ("n/a", "a1", "blue", 1),
+    ("m/c", "c1", "blue", 0),
+];
+const RELIST: Option<Gap> = Some(Gap { from: 2, to: 6 });
+
+fn object(version: u64) -> Object {
+    let (key, uid, color, value) = WRITES[version as usize - 1];
+    Object { key: key.into(), uid: uid.into(), version, color: color.into(), value, digest: 0 }
+}
+
+fn truth_until(last: u64) -> Truth {
+    let mut truth = Truth::default();
+    for object in (1..=last).map(object) {
+        let old = truth.at(u64::MAX).remove(&object.key);
+        truth.record(Write { old, deleted: object.version == 5, object });
+    }
+    truth
+}
+
+fn event(change: Change, version: u64) -> Seen {
+    Seen::Event(Event { change, object: object(version), old: None })
+}
+
+fn with_old(change: Change, version: u64, old: u64) -> Seen {
+    Seen::Event(Event { change, object: object(version), old: Some(object(old)) })
+}
+
+/// What an unfiltered watcher sees after an empty snapshot.
+fn live() -> Vec<Seen> {
+    let changes = [Added, Added, Modified, Modified, Deleted, Added, Modified, Added];
+    changes.into_iter().zip(1..).map(|(change, version)| event(change, version)).collect()
+}
+
+/// The same, where the cache learned of versions 3 to 6 by a relist.
+fn relisted() -> Vec<Seen> {
+    let differences = [event(Inferred, 2), event(Added, 6), event(Modified, 4)];
+    [&live()[..2], &differences, &live()[6..]].concat()
+}
+
+fn check(filter: Filter, gap: Option<Gap>, steps: &[Seen]) -> Result<(), Rule> {
+    let (truth, mut stream) = (truth_until(8), Stream::default());
+    let start = [Seen::Joined(filter), Seen::Opened { resumed: false }, Seen::Synced];
+    let fed = stream.feed(&truth, gap, &[&start, steps].concat());
+    fed.and_then(|()| stream.rest(&truth, gap)).map_err(|violation| violation.rule)
+}
+
+fn edited(gap: Option<Gap>, edit: impl FnOnce(&mut Vec<Seen>)) -> Result<(), Rule> {
+    let mut steps = if gap.is_some() { relisted() } else { live() };
+    edit(&mut steps);
+    check(Filter::default(), gap, &steps)
+}
+
+#[test]
+fn right_streams_pass() {
+    assert_eq!(check(Filter::default(), None, &live()), Ok(()));
+    assert_eq!(check(Filter::default(), RELIST, &live()), Ok(()));
+    assert_eq!(check(Filter::default(), RELIST, &relisted()), Ok(()));
+    let resume =
+        [Seen::Version(2), Seen::Opened { resumed: true }, event(Modified, 3), Seen::Synced];
+    assert_eq!(edited(None, |steps| _ = steps.splice(2..3, resume)), Ok(()));
+    let reset = [Seen::Reset, event(Added, 4), event(Added, 6), Seen::Synced];
+    assert_eq!(edited(None, |steps| _ = steps.splice(1..6, reset)), Ok(()));
+}
+
+#[test]
+fn any_lost_event_is_found() {
+    for index in 0..8 {
+        assert_eq!(edited(None, |steps| _ = steps.remove(index)), Err(Rule::Lost), "{index}");
+    }
+}
+
+#[test]
+fn any_repeated_event_is_found() {
+    for index in 0..8 {
+        let verdict = edited(None, |steps| steps.insert(index, steps[index].clone()));
+        assert_eq!(verdict, Err(Rule::Repeated), "{index}");
+    }
+}
+
+#[test]
+fn any_reordered_event_is_found() {
+    for index in 0..7 {
+        let verdict = edited(None, |steps| steps.swap(index, index + 1));
+        assert_eq!(verdict, Err(Rule::Reordered), "{index}");
+    }
+}
+
+#[test]
+fn a_version_that_runs_ahead_of_the_events_is_found() {
+    assert_eq!(edited(None, |steps| steps.insert(2, Seen::Version(3))), Err(Rule::Lost));
+}
+
+#[test]
+fn a_changed_body_or_a_wrong_type_is_found() {
+    let object = Object { digest: 1, ..object(3) };
+    let corrupt = Seen::Event(Event { change: Modified, object, old: None });
+    assert_eq!(edited(None, |steps| steps[2] = corrupt), Err(Rule::Invented));
+    assert_eq!(edited(None, |steps| steps[5] = event(Modified, 6)), Err(Rule::WrongType));
+    assert_eq!(edited(None, |steps| steps[4] = event(LeftSelector, 5)), Err(Rule::WrongType));
+}
+
+#[test]
+fn filters_and_old_objects_are_checked() {
+    let red = Filter { color: Some("red".into()), changed: true, with_old: true, namespace: None };
+    let check_with = |edit: fn(&mut Vec<Seen>)| {
+        let mut steps = live()[..6].to_vec();
+        steps.splice(2..4, [with_old(Modified, 3, 1)]);
+        steps.push(with_old(LeftSelector, 7, 4));
+        edit(&mut steps);
+        check(red.clone(), None, &steps)
+    };
+    assert_eq!(check_with(|_| ()), Ok(()));
+    assert_eq!(check_with(|steps| steps[5] = with_old(LeftSelector, 7, 3)), Err(Rule::WrongOld));
+    assert_eq!(check_with(|steps| steps.push(event(Added, 8))), Err(Rule::Unfiltered));
+    assert_eq!(check_with(|s| s.insert(3, with_old(Modified, 4, 3))), Err(Rule::Unfiltered));
+    let elsewhere = Filter { namespace: Some("m".into()), ..Filter::default() };
+    assert_eq!(check(elsewhere, None, &live()), Err(Rule::Unfiltered));
+}
+
+#[test]
+fn differences_pass_only_in_a_gap_and_only_if_complete() {
+    assert_eq!(check(Filter::default(), None, &relisted()), Err(Rule::Invented));
+    assert_eq!(edited(RELIST, |steps| _ = steps.remove(1)), Err(Rule::Lost));
+    assert_eq!(edited(RELIST, |steps| _ = steps.remove(2)), Err(Rule::WrongType));
+    assert_eq!(edited(RELIST, |steps| _ = steps.remove(3)), Err(Rule::Lost));
+    assert_eq!(edited(RELIST, |steps| steps[4] = event(Modified, 3)), Err(Rule::Lost));
+    assert_eq!(edited(RELIST, |steps| steps.insert(5, event(Modified, 3))), Err(Rule::Repeated));
+    assert_eq!(edited(RELIST, |steps| steps.insert(2, event(Inferred, 1))), Err(Rule::Invented));
+    assert_eq!(edited(RELIST, |steps| steps[4] = with_old(Modified, 4, 3)), Err(Rule::WrongOld));
+}
+
+#[test]
+fn a_snapshot_must_be_one_state_and_no_earlier_one() {
+    let after = |seen: usize, versions: &[u64]| {
+        let snapshot: Vec<_> = versions.iter().map(|&version| event(Added, version)).collect();
+        let steps = [&live()[..seen], &[Seen::Reset], &snapshot, &[Seen::Synced]].concat();
+        check(Filter::default(), None, &steps)
+    };
+    assert_eq!(after(2, &[8, 7, 6]), Ok(()));
+    assert_eq!(after(2, &[8, 7, 2]), Err(Rule::TornSnapshot));
+    assert_eq!(after(4, &[1, 2]), Err(Rule::TornSnapshot));
+    assert_eq!(after(2, &[8, 7, 7, 6]), Err(Rule::Repeated));
+}
+
+#[test]
+fn synced_comes_once_for_each_start() {
+    assert_eq!(edited(None, |steps| steps.push(Seen::Synced)), Err(Rule::Protocol));
+    assert_eq!(edited(None, |s| s.push(Seen::Opened { resumed: true })), Err(Rule::Protocol));
+    assert_eq!(edited(None, |steps| steps.insert(2, Seen::Reset)), Err(Rule::Protocol));
+}
+
+#[test]
+fn a_list_must_be_the_present_state_also_after_forgetting() {
+    let mut truth = truth_until(8);
+    truth.forget();
+    let verdict = |versions: &[u64]| {
+        let listed: Vec<_> = versions.iter().copied().map(object).collect();
+        truth.agrees(&listed, |_| true).map_err(|violation| violation.rule)
+    };
+    assert_eq!(verdict(&[8, 7, 6]), Ok(()));
+    for wrong in [&[8, 7][..], &[8, 4, 6], &[7, 6, 8], &[8, 7, 6, 6]] {
+        assert_eq!(verdict(wrong), Err(Rule::Diverged));
+    }
+}
+
+fn took(worker: usize, key: &str, version: Option<u64>) -> Act {
+    Act::Took { worker, key: key.into(), object: version.map(object) }
+}
+
+fn finished(key: &str, succeeded: bool) -> Act {
+    Act::Finished { key: key.into(), succeeded }
+}
+
+/// After five writes `n/a` is at version 4, and `n/b` has come and gone.
+fn work(a: &[Act], b: &[Act]) -> Result<(), Rule> {
+    let (truth, mut work) = (truth_until(5), Work::default());
+    let fed = work.feed(&truth, &[a, b].concat());
+    fed.and_then(|()| work.rest(&truth, None)).map_err(|violation| violation.rule)
+}
+
+fn reconciled(key: &str, versions: &[Option<u64>]) -> Vec<Act> {
+    versions.iter().flat_map(|&version| [took(0, key, version), finished(key, true)]).collect()
+}
+
+#[test]
+fn a_key_is_with_one_worker_until_that_finishes_or_leaves() {
+    let b = reconciled("n/b", &[None]);
+    let mut a = vec![took(0, "n/a", Some(1)), took(1, "n/a", Some(4)), finished("n/a", true)];
+    assert_eq!(work(&a, &b), Err(Rule::SharedKey));
+    a.insert(1, Act::Left { worker: 0 });
+    assert_eq!(work(&a, &b), Ok(()));
+}
+
+#[test]
+fn each_change_needs_a_successful_reconcile_that_sees_it() {
+    let (a, b) = (reconciled("n/a", &[Some(4)]), reconciled("n/b", &[None]));
+    assert_eq!(work(&reconciled("n/a", &[Some(3)]), &b), Err(Rule::Unreconciled));
+    assert_eq!(work(&a, &reconciled("n/b", &[Some(2)])), Err(Rule::Unreconciled));
+    assert_eq!(work(&a, &[]), Err(Rule::Unreconciled));
+    assert_eq!(work(&a, &[took(0, "n/b", None), finished("n/b", false)]), Err(Rule::Unreconciled));
+    assert_eq!(work(&[a.clone(), b].concat(), &[Act::Restarted]), Err(Rule::Unreconciled));
+    assert_eq!(work(&[Act::Restarted], &a), Ok(()));
+}
+
+#[test]
+fn items_hold_true_versions_and_never_go_back() {
+    let b = reconciled("n/b", &[None]);
+    assert_eq!(work(&reconciled("n/a", &[Some(4), Some(3)]), &b), Err(Rule::WentBack));
+    assert_eq!(work(&reconciled("n/a", &[Some(7)]), &b), Err(Rule::Invented));
+}

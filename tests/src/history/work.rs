@@ -1,0 +1,100 @@
+//! Checks what the workers of one queue did, from one recording in the order of real time.
+//!
+//! A worker records an item after it has come, and its end before the sidecar can know of
+//! that. So two workers that overlap in the recording did overlap.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Gap, Object, Rule, Truth, Violation};
+
+/// One step of a queue's recording.
+#[derive(Clone, Debug)]
+pub enum Act {
+    /// An item came, with its object or as not found.
+    Took { worker: usize, key: String, object: Option<Object> },
+    /// The worker reports success or failure.
+    Finished { key: String, succeeded: bool },
+    /// The worker's stream is over, and its items unfinished.
+    Left { worker: usize },
+    /// The sidecar was killed, and the queue with it.
+    Restarted,
+    /// An error that no fault explains.
+    Refused(String),
+}
+
+/// What a queue has handed out so far.
+#[derive(Debug, Default)]
+pub struct Work {
+    keys: BTreeMap<String, Key>,
+    /// The keys that have had an item since the last rest.
+    taken: BTreeSet<String>,
+    restarted: bool,
+}
+
+#[derive(Debug, Default)]
+struct Key {
+    holder: Option<usize>,
+    /// The version in its last item, or `None` if that was not found.
+    saw: Option<u64>,
+    newest: u64,
+    succeeded: bool,
+}
+
+impl Work {
+    pub fn feed(&mut self, truth: &Truth, acts: &[Act]) -> Result<(), Violation> {
+        acts.iter().try_for_each(|act| self.act(truth, act))
+    }
+
+    fn act(&mut self, truth: &Truth, act: &Act) -> Result<(), Violation> {
+        match act {
+            Act::Took { worker, key, object } => {
+                let state = self.keys.entry(key.clone()).or_default();
+                if let Some(holder) = state.holder.replace(*worker) {
+                    return Rule::SharedKey.broken(format!("worker {holder} held it at {act:?}"));
+                }
+                if let Some(object) = object {
+                    if object.key != *key || !truth.had(object) {
+                        return Rule::Invented.broken(format!("no write explains {act:?}"));
+                    }
+                    if object.version < state.newest {
+                        return Rule::WentBack.broken(format!("{act:?} after {}", state.newest));
+                    }
+                    state.newest = object.version;
+                }
+                (state.saw, state.succeeded) = (object.as_ref().map(|o| o.version), false);
+                self.taken.insert(key.clone());
+            }
+            Act::Finished { key, succeeded } => {
+                let state = self.keys.entry(key.clone()).or_default();
+                (state.holder, state.succeeded) = (None, *succeeded);
+            }
+            Act::Left { worker } => {
+                let held = self.keys.values_mut().filter(|state| state.holder == Some(*worker));
+                held.for_each(|state| state.holder = None);
+            }
+            Act::Restarted => *self = Self { restarted: true, ..Self::default() },
+            Act::Refused(error) => return Rule::Protocol.broken(error),
+        }
+        Ok(())
+    }
+
+    /// Checks that each key's last item saw its present state, and succeeded.
+    pub fn rest(&mut self, truth: &Truth, gap: Option<Gap>) -> Result<(), Violation> {
+        let present = truth.at(u64::MAX);
+        for key in present.keys().chain(self.keys.keys()) {
+            let (due, last) = (present.get(key).map(|object| object.version), self.keys.get(key));
+            if !last.is_some_and(|last| last.succeeded && last.saw == due) {
+                return Rule::Unreconciled.broken(format!("{key} is at {due:?}; last: {last:?}"));
+            }
+        }
+        // An object can come and go unseen only in a gap, or while the sidecar is down.
+        let (from, to) = gap.map_or((0, 0), |gap| (gap.from, gap.to));
+        let mut seen = truth.between(0, from).chain(truth.between(to, u64::MAX));
+        let ignored = seen.find(|write| !self.taken.contains(&write.object.key));
+        if let Some(write) = ignored.filter(|_| !self.restarted) {
+            return Rule::Unreconciled.broken(format!("no item followed {write:?}"));
+        }
+        (self.taken, self.restarted) = Default::default();
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! What a run did and checked, and whether memory stayed flat.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use anyhow::{Result, ensure};
+
+use super::Fault;
+use crate::history::{Change, Seen};
+
+/// Fewer samples can't tell growth from warming up.
+const LEAST_ROUNDS: usize = 15;
+const ALLOWED_GROWTH: f64 = 1.05;
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub seed: u64,
+    pub faults: BTreeMap<Fault, usize>,
+    pub writes: u64,
+    /// Watch events checked, those of snapshots included.
+    pub events: usize,
+    pub inferred_deletes: usize,
+    pub resumes: usize,
+    pub resets: usize,
+    /// Work items checked.
+    pub items: usize,
+    /// By the sidecar that is never killed.
+    pub relists: u64,
+    /// Of that sidecar, at the end of each round.
+    rss_bytes: Vec<u64>,
+}
+
+impl Report {
+    pub(super) fn new(seed: u64) -> Self {
+        Self { seed, ..Self::default() }
+    }
+
+    pub(super) fn count(&mut self, fault: Fault) {
+        *self.faults.entry(fault).or_default() += 1;
+    }
+
+    pub(super) fn count_steps(&mut self, steps: &[Seen]) {
+        for step in steps {
+            match step {
+                Seen::Event(event) => {
+                    self.events += 1;
+                    self.inferred_deletes += usize::from(event.change == Change::Inferred);
+                }
+                Seen::Opened { resumed: true } => self.resumes += 1,
+                Seen::Reset => self.resets += 1,
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn end_round(&mut self, elapsed: Duration, fault: Fault, rss_bytes: [u64; 2]) {
+        self.rss_bytes.push(rss_bytes[0]);
+        let [steady, killed] = rss_bytes.map(mib);
+        println!(
+            "{:>5} s  {:<16}  {:>4} faults  {:>7} events  {:>6} items  RSS {steady:.1} MiB steady, {killed:.1} killed",
+            elapsed.as_secs(),
+            format!("{fault:?}"),
+            self.faults.values().sum::<usize>(),
+            self.events,
+            self.items,
+        );
+    }
+
+    /// Compares the median RSS of the last third of the run with that of the middle third. The
+    /// first third is left out: the log, the indexes and the allocator are still filling up.
+    pub fn memory(&self) -> Result<String> {
+        let rounds = self.rss_bytes.len();
+        if rounds < LEAST_ROUNDS {
+            return Ok(format!(
+                "memory not judged: that takes {LEAST_ROUNDS} rounds, not {rounds}"
+            ));
+        }
+        let [middle, last] = [1, 2].map(|third| {
+            let mut samples = self.rss_bytes[rounds * third / 3..rounds * (third + 1) / 3].to_vec();
+            samples.sort_unstable();
+            mib(samples[samples.len() / 2])
+        });
+        let figures = format!("{middle:.1} MiB in the middle third, {last:.1} MiB in the last");
+        ensure!(last <= middle * ALLOWED_GROWTH, "memory grows: {figures}");
+        Ok(format!("memory is flat: {figures}"))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { seed, faults, writes, events, items, .. } = self;
+        let Self { inferred_deletes, resumes, resets, relists, .. } = self;
+        writeln!(f, "no violation in {} rounds with seed {seed}", self.rss_bytes.len())?;
+        writeln!(f, "{} faults: {faults:?}", faults.values().sum::<usize>())?;
+        writeln!(f, "{writes} writes, {events} events and {items} work items checked")?;
+        write!(
+            f,
+            "{resumes} tries to resume, {resets} resets, {inferred_deletes} inferred deletes, \
+             {relists} relists of the steady sidecar"
+        )
+    }
+}
+
+fn mib(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(mib_in_round: impl Fn(u64) -> u64) -> Result<String> {
+        let rss_bytes = (0..30).map(|round| mib_in_round(round) << 20).collect();
+        Report { rss_bytes, ..Report::default() }.memory()
+    }
+
+    #[test]
+    fn steady_growth_fails_and_warming_up_or_a_spike_does_not() {
+        assert!(verdict(|round| 40 + round / 2).is_err());
+        assert!(verdict(|round| 30 + round.min(10)).unwrap().contains("flat"));
+        assert!(verdict(|round| if round == 25 { 90 } else { 40 }).unwrap().contains("flat"));
+    }
+}

@@ -1,0 +1,96 @@
+//! A worker that holds each item for a random time, fails some, and now and then drops its
+//! stream with items unfinished. It records an end before it tells the sidecar.
+
+use std::time::Duration;
+
+use informerd_proto::v1::{
+    Done, Join, Source, WorkRequest,
+    item::{Absence, Primary},
+    queue_client::QueueClient,
+    work_request::Message,
+};
+use rand::{RngExt, rngs::StdRng};
+use tokio::{
+    sync::mpsc::{self, UnboundedSender},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Status, transport::Endpoint};
+
+use super::{
+    site::{RETRY, is_explained},
+    writer::{RESOURCE, observed},
+};
+use crate::history::Act;
+
+pub(super) struct Worker {
+    pub(super) id: usize,
+    pub(super) endpoint: Endpoint,
+    pub(super) rng: StdRng,
+    pub(super) recording: UnboundedSender<Act>,
+}
+
+impl Worker {
+    pub(super) async fn run(mut self) {
+        loop {
+            if let Err(status) = self.work().await {
+                self.record(Act::Left { worker: self.id });
+                if !is_explained(&status) {
+                    self.record(Act::Refused(status.to_string()));
+                }
+                sleep(RETRY).await;
+            }
+        }
+    }
+
+    async fn work(&mut self) -> Result<(), Status> {
+        let (requests, outbox) = mpsc::unbounded_channel();
+        let send = |message| _ = requests.send(WorkRequest { message: Some(message) });
+        send(Message::Join(Join {
+            queue: "soak".into(),
+            primary: Some(Source { resource: RESOURCE.into(), ..Default::default() }),
+            concurrency: self.rng.random_range(1..=4),
+            ..Default::default()
+        }));
+        let mut client = QueueClient::new(self.endpoint.connect_lazy());
+        let mut responses = client.work(UnboundedReceiverStream::new(outbox)).await?.into_inner();
+        let leave = Instant::now() + Duration::from_millis(self.rng.random_range(0..20_000));
+        let mut held = JoinSet::new();
+        loop {
+            tokio::select! {
+                message = responses.message() => {
+                    let ended = || Status::failed_precondition("the Work stream ended");
+                    for item in message?.ok_or_else(ended)?.items {
+                        let key = format!("{}/{}", item.namespace, item.name);
+                        let object = match item.primary {
+                            Some(Primary::Object(object)) => Some(observed(&object)),
+                            Some(Primary::Absent(why)) if why == Absence::NotFound as i32 => None,
+                            other => return Err(Status::failed_precondition(format!("{other:?}"))),
+                        };
+                        self.record(Act::Took { worker: self.id, key: key.clone(), object });
+                        let hold = sleep(Duration::from_millis(self.rng.random_range(0..200)));
+                        held.spawn(async move {
+                            hold.await;
+                            (item.id, key)
+                        });
+                    }
+                }
+                Some(Ok((id, key))) = held.join_next() => {
+                    let succeeded = self.rng.random_bool(0.9);
+                    self.record(Act::Finished { key, succeeded });
+                    let error = (!succeeded).then(|| "failed on purpose".into());
+                    send(Message::Done(Done { id, error, ..Default::default() }));
+                }
+                () = sleep_until(leave) => {
+                    self.record(Act::Left { worker: self.id });
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn record(&self, act: Act) {
+        _ = self.recording.send(act);
+    }
+}
