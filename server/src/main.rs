@@ -1,1 +1,84 @@
-fn main(){}
+//! The command line.
+
+mod serve;
+
+use std::{
+    io::{IsTerminal, stderr},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand, ValueEnum};
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+/// More threads would cost memory, and a node's core count says nothing of a sidecar's load.
+const MAX_WORKERS: usize = 4;
+
+/// Runs Kubernetes reflectors and indexers once, and serves them over gRPC.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How to write the log, on standard error. RUST_LOG sets its level
+    #[arg(long, global = true, env = "INFORMERD_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Cache a cluster's resources and serve them
+    Serve(serve::Args),
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_log(cli.log_format);
+    match run(cli.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            match cli.log_format {
+                LogFormat::Text => eprintln!("informerd: {error}"),
+                LogFormat::Json => tracing::error!("{error}"),
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if std::env::var_os("TOKIO_WORKER_THREADS").is_none() {
+        runtime.worker_threads(std::thread::available_parallelism()?.get().min(MAX_WORKERS));
+    }
+    let runtime = runtime.enable_all().build()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Serve(args) => serve::run(args).await,
+        }
+    });
+    // An index build or an exec plugin must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+fn start_log(format: LogFormat) {
+    let filter =
+        EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let log =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
+    match format {
+        LogFormat::Text => log.with_ansi(stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+    std::panic::set_hook(Box::new(|panic| {
+        // Only the place: the message of a panic can quote an object.
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        tracing::error!("panic at {place}: this is a bug in informerd");
+    }));
+}

@@ -1,0 +1,26 @@
+//! How long to wait before asking the apiserver again. The figures are client-go's.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const FIRST: Duration = Duration::from_millis(800);
+const LONGEST: Duration = Duration::from_secs(30);
+/// So long without a failure, and the next one counts as the first.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Backoff {
+    /// When the last failure was, and its wait before jitter.
+    last: Option<(Instant, Duration)>,
+}
+
+impl Backoff {
+    /// The wait after a failure that ended now: doubling, give or take a fifth.
+    pub fn after_failure(&mut self) -> Duration {
+        let recent = self.last.filter(|(at, _)| at.elapsed() < FORGOTTEN_AFTER);
+        let wait = recent.map_or(FIRST, |(_, wait)| (wait * 2).min(LONGEST));
+        self.last = Some((Instant::now(), wait));
+        wait.mul_f64(rand::random_range(0.8..1.2))
+    }
+}

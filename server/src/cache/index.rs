@@ -1,0 +1,257 @@
+//! Secondary indexes: ordered pairs of a value and a key.
+//!
+//! The writers maintain an index from the moment it is added. Meanwhile a builder adds the
+//! objects that were already there, skipping any that a writer has since replaced.
+
+use std::{
+    cell::OnceCell,
+    collections::BTreeSet,
+    fmt,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use parking_lot::{Mutex, RwLockWriteGuard};
+use tokio::{sync::SetOnce, time::Instant};
+
+use super::{Cache, Change, Contents, Counter};
+use crate::{
+    object::{Key, Object},
+    path::Path,
+};
+
+/// Longer values are not indexed, and may not be looked up.
+pub const MAX_VALUE_BYTES: usize = 4096;
+
+static OWNER: LazyLock<Path> =
+    LazyLock::new(|| Path::parse(".metadata.ownerReferences[*].uid").expect("a valid path"));
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum IndexBy {
+    Label(String),
+    Path(Path),
+}
+
+impl IndexBy {
+    pub fn owner() -> Self {
+        Self::Path(OWNER.clone())
+    }
+}
+
+impl fmt::Display for IndexBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Label(key) => write!(f, "label:{key}"),
+            Self::Path(path) if *path == *OWNER => f.write_str("owner"),
+            Self::Path(path) => path.fmt(f),
+        }
+    }
+}
+
+/// A handle on an index, which is not retired while one is held.
+pub struct Index {
+    pub by: IndexBy,
+    built: SetOnce<()>,
+    last_used: Mutex<Instant>,
+    failures: Counter,
+}
+
+pub struct IndexStats {
+    pub by: IndexBy,
+    pub entries: usize,
+    pub failures: u64,
+}
+
+/// An object's values in one index, before a change and after it.
+type Edit = [Vec<Box<str>>; 2];
+
+pub(super) struct Table {
+    index: Arc<Index>,
+    pairs: BTreeSet<(Arc<str>, Key)>,
+}
+
+impl Index {
+    pub async fn built(&self) {
+        self.built.wait().await;
+    }
+
+    /// An object's values. A list of scalars gives each. A failure counts if it `is_new`.
+    fn values<'a>(
+        &self,
+        object: &Object,
+        json: impl FnOnce() -> &'a str,
+        is_new: bool,
+    ) -> Vec<Box<str>> {
+        let path = match &self.by {
+            IndexBy::Label(key) => return object.label(key).map(Box::from).into_iter().collect(),
+            IndexBy::Path(path) => path,
+        };
+        let mut failed = false;
+        let values = (path.select(json()).into_iter())
+            .flat_map(|value| value.items().chain((!value.is_array()).then_some(value)))
+            .filter(|value| !value.is_null())
+            .filter_map(|value| {
+                let text = value.scalar().filter(|text| text.len() <= MAX_VALUE_BYTES);
+                failed |= text.is_none();
+                text.map(Box::from)
+            })
+            .collect();
+        if failed && is_new {
+            self.failures.inc();
+        }
+        values
+    }
+}
+
+impl Table {
+    fn insert(&mut self, key: &Key, values: &[Box<str>]) {
+        for value in values {
+            let value = Arc::<str>::from(&**value);
+            // Pairs with the same value share its text.
+            let next = self.pairs.range((value.clone(), Key::new("", ""))..).next();
+            let known = next.map(|(known, _)| known).filter(|known| **known == value);
+            self.pairs.insert((known.unwrap_or(&value).clone(), key.clone()));
+        }
+    }
+
+    fn replace(&mut self, key: &Key, [before, after]: &Edit) {
+        // During the build the old values may not be in yet.
+        if before == after && self.index.built.initialized() {
+            return;
+        }
+        for value in before {
+            self.pairs.remove(&(Arc::from(&**value), key.clone()));
+        }
+        self.insert(key, after);
+    }
+}
+
+impl Cache {
+    /// The index, whose build starts now if it is new. `None` if `most` are there already.
+    pub fn index(self: &Arc<Self>, by: &IndexBy, most: usize) -> Option<Arc<Index>> {
+        if let Some(table) = self.read().table(by) {
+            return Some(table.index.clone());
+        }
+        let mut contents = self.contents.write();
+        if let Some(table) = contents.table(by) {
+            return Some(table.index.clone());
+        }
+        if contents.indexes.len() >= most {
+            return None;
+        }
+        let index = Arc::new(Index {
+            by: by.clone(),
+            built: SetOnce::new_with(contents.objects.is_empty().then_some(())),
+            last_used: Mutex::new(Instant::now()),
+            failures: Counter::default(),
+        });
+        contents.indexes.push(Table { index: index.clone(), pairs: BTreeSet::new() });
+        if !index.built.initialized() {
+            let (cache, index) = (self.clone(), index.clone());
+            tokio::task::spawn_blocking(move || cache.build(&index));
+        }
+        Some(index)
+    }
+
+    /// Takes the write lock, and applies `changes` to every index. Their values are worked
+    /// out before that, from the text that `text_of` has at hand or else from the bodies.
+    pub(super) fn write_indexed<'a>(
+        &self,
+        changes: &[Change],
+        text_of: impl Fn(&Arc<Object>) -> Option<&'a str>,
+    ) -> RwLockWriteGuard<'_, Contents> {
+        loop {
+            let indexes: Vec<_> = self.read().indexes.iter().map(|t| t.index.clone()).collect();
+            let mut edits = Vec::with_capacity(changes.len() * indexes.len());
+            for change in changes {
+                let sides = [(change.before(), false), (change.after(), true)];
+                let sides = sides.map(|(object, is_new)| (object, is_new, OnceCell::new()));
+                edits.extend(indexes.iter().map(|index| {
+                    sides.each_ref().map(|(object, is_new, json)| {
+                        let Some(object) = object else { return Vec::new() };
+                        let json = || {
+                            text_of(object).unwrap_or_else(|| json.get_or_init(|| object.json()))
+                        };
+                        index.values(object, json, *is_new)
+                    })
+                }));
+            }
+            let mut contents = self.contents.write();
+            // If an index was added meanwhile, start again.
+            let tables = &mut contents.indexes;
+            if tables.iter().map(|t| Arc::as_ptr(&t.index)).eq(indexes.iter().map(Arc::as_ptr)) {
+                for (change, edits) in changes.iter().zip(edits.chunks(tables.len().max(1))) {
+                    for (table, edit) in tables.iter_mut().zip(edits) {
+                        table.replace(change.object().key(), edit);
+                    }
+                }
+                return contents;
+            }
+        }
+    }
+
+    fn build(&self, index: &Index) {
+        let objects: Vec<_> = self.read().objects("").cloned().collect();
+        for chunk in objects.chunks(256) {
+            let values = |object: &Arc<Object>| {
+                let json = OnceCell::new();
+                index.values(object, || json.get_or_init(|| object.json()), true)
+            };
+            let values: Vec<_> = chunk.iter().map(values).collect();
+            let Contents { objects, indexes, .. } = &mut *self.contents.write();
+            for table in indexes.iter_mut().filter(|table| table.index.by == index.by) {
+                for (object, values) in chunk.iter().zip(&values) {
+                    if objects.get(object.key()).is_some_and(|now| Arc::ptr_eq(now, object)) {
+                        table.insert(object.key(), values);
+                    }
+                }
+            }
+        }
+        index.built.set(()).ok();
+    }
+
+    /// Drops the indexes that no one holds, or has used for `idle`.
+    pub fn retire_indexes(&self, idle: Duration) {
+        let unused = |table: &mut Table| {
+            Arc::strong_count(&table.index) == 1 && table.index.last_used.lock().elapsed() >= idle
+        };
+        // Bound to a name, so that they are freed after the lock is.
+        let _retired: Vec<_> = self.contents.write().indexes.extract_if(.., unused).collect();
+    }
+}
+
+impl Contents {
+    fn table(&self, by: &IndexBy) -> Option<&Table> {
+        self.indexes.iter().find(|table| table.index.by == *by)
+    }
+
+    /// The objects of a namespace with any of `values`, in no order and perhaps repeated.
+    /// `None` if there is no such index, or it is not built yet.
+    pub fn lookup(
+        &self,
+        by: &IndexBy,
+        values: &[impl AsRef<str>],
+        namespace: &str,
+    ) -> Option<Vec<Arc<Object>>> {
+        let table = self.table(by).filter(|table| table.index.built.initialized())?;
+        *table.index.last_used.lock() = Instant::now();
+        let mut found = Vec::new();
+        for value in values.iter().map(AsRef::as_ref) {
+            if value.len() > MAX_VALUE_BYTES {
+                return None;
+            }
+            let pairs = (table.pairs.range((value.into(), Key::new(namespace, ""))..))
+                .take_while(|(other, key)| **other == *value && key.is_in(namespace));
+            found.extend(pairs.filter_map(|(_, key)| self.get(key).cloned()));
+        }
+        Some(found)
+    }
+
+    pub fn indexes(&self) -> impl Iterator<Item = IndexStats> {
+        self.indexes.iter().map(|table| IndexStats {
+            by: table.index.by.clone(),
+            entries: table.pairs.len(),
+            failures: table.index.failures.get(),
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! What a cache stores of an object that arrives.
+
+use std::borrow::Cow;
+
+use serde_json::json;
+
+use crate::{
+    json::Value,
+    object::Head,
+    path::{self, Path},
+};
+
+#[derive(Default)]
+pub struct Shape {
+    pub api_version: String,
+    pub kind: String,
+    pub metadata_only: bool,
+    pub drop: Vec<Path>,
+    /// The apiserver applies selectors, so an object that goes may still exist.
+    pub selected: bool,
+}
+
+impl Shape {
+    /// The object with its true `kind` and `apiVersion`, and without what is dropped.
+    pub(super) fn text<'a>(&self, head: &Head<'a>) -> Cow<'a, str> {
+        let text = if self.metadata_only {
+            self.typed(&[
+                "\"metadata\":",
+                Value::new(head.text).get("metadata").map_or("{}", Value::text),
+                "}",
+            ])
+            .into()
+        } else if head.is_typed() {
+            Cow::Borrowed(head.text)
+        } else {
+            self.typed(&[&head.text[1..]]).into()
+        };
+        if self.drop.is_empty() { text } else { path::remove(&text, &self.drop).into() }
+    }
+
+    /// In the apiserver's own order, so that a listed object equals a watched one.
+    fn typed(&self, rest: &[&str]) -> String {
+        let (kind, version) = (json!(self.kind), json!(self.api_version));
+        let mut text = format!(r#"{{"kind":{kind},"apiVersion":{version},"#);
+        text.extend(rest.iter().copied());
+        text
+    }
+}

@@ -1,0 +1,229 @@
+//! The handle through which one upstream watch fills a cache.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::{Cache, Change, Contents, DeleteReason, Feed, Trouble};
+use crate::{
+    object::{Head, Object, sized_work},
+    version::{self, ResourceVersion},
+};
+
+/// The only writer of a namespace, or of all.
+pub struct Writer {
+    cache: Arc<Cache>,
+    namespace: String,
+}
+
+impl Cache {
+    /// Adds a namespace to the cache, as not yet synced.
+    pub fn writer(self: &Arc<Self>, namespace: &str) -> Writer {
+        self.write(|contents| contents.feeds.insert(namespace.to_owned(), Feed::starting()));
+        Writer { cache: self.clone(), namespace: namespace.to_owned() }
+    }
+}
+
+impl Writer {
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn version(&self) -> Option<ResourceVersion> {
+        self.cache.read().feeds.get(&self.namespace)?.version.clone()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.cache.read().feeds.get(&self.namespace).is_some_and(|feed| feed.trouble.is_none())
+    }
+
+    /// An object for [`Self::replace`]: the stored one itself if it has not changed.
+    pub fn stage(&self, head: &Head<'_>) -> Arc<Object> {
+        self.pack(head, &self.cache.shape.text(head)).1
+    }
+
+    /// The stored version, and the one that `head` describes.
+    fn pack(&self, head: &Head<'_>, text: &str) -> (Option<Arc<Object>>, Arc<Object>) {
+        let key = head.key();
+        let old = self.cache.read().get(&key).cloned();
+        let new = match &old {
+            // The text is compared too, since a restored etcd hands out old versions anew.
+            Some(old) if old.version() == head.metadata.resource_version && old.json() == text => {
+                old.clone()
+            }
+            Some(old) => self.cache.packer.pack(old.key().clone(), head, text),
+            None => self.cache.packer.pack(key, head, text),
+        };
+        (old, new)
+    }
+
+    /// Applies a watch event.
+    pub fn apply(&self, head: &Head<'_>, deleted: bool) {
+        let text = self.cache.shape.text(head);
+        let (old, new) = self.pack(head, &text);
+        let mut changes = Vec::new();
+        match old {
+            Some(old) if deleted && old.uid() == new.uid() => {
+                let reason = self.reason(DeleteReason::Observed);
+                changes.push(Change::Deleted { old, last: new.clone(), reason });
+            }
+            old => self.differences(old, (!deleted).then(|| new.clone()), &mut changes),
+        }
+        let version = ResourceVersion::new(new.version());
+        self.commit(changes, Some((&new, &text)), |contents| self.advance(contents, version));
+    }
+
+    /// Publishes a complete list, and marks the watch that follows it as live.
+    pub fn replace(&self, mut listed: Vec<Arc<Object>>, version: ResourceVersion) {
+        if self.version().is_some() {
+            self.cache.counters.relists.inc();
+        }
+        self.at_scale(listed.len(), || {
+            listed.sort_by(|a, b| a.key().cmp(b.key()));
+            listed.dedup_by(|a, b| a.key() == b.key());
+            let mut changes = Vec::new();
+            let mut stored = self.stored().into_iter().peekable();
+            for new in listed {
+                while let Some(old) = stored.next_if(|old| old.key() < new.key()) {
+                    self.differences(Some(old), None, &mut changes);
+                }
+                let old = stored.next_if(|old| old.key() == new.key());
+                self.differences(old, Some(new), &mut changes);
+            }
+            stored.for_each(|old| self.differences(Some(old), None, &mut changes));
+            // Deletions first, since their time is unknown; then the rest as they happened.
+            fn order(change: &Change) -> Option<(usize, &str)> {
+                change.after().map(|new| version::sort_key(new.version()))
+            }
+            changes.sort_by(|a, b| order(a).cmp(&order(b)));
+            self.commit(changes, None, |contents| {
+                self.advance(contents, version);
+                self.update(contents, |feed| (feed.trouble, feed.lost_at) = (None, None));
+            });
+        });
+    }
+
+    /// Removes every object, because the resource itself is gone.
+    pub fn clear(&self) {
+        self.remove_all(DeleteReason::Inferred, |_| {});
+    }
+
+    /// Takes the namespace out of the cache.
+    pub fn leave(self) {
+        self.remove_all(DeleteReason::LeftScope, |contents| {
+            contents.feeds.remove(&self.namespace);
+        });
+    }
+
+    pub fn bookmark(&self, version: ResourceVersion) {
+        self.cache.write(|contents| self.update(contents, |feed| feed.version = Some(version)));
+    }
+
+    /// Marks the watch as live, and says whether that ends the cache's last trouble.
+    pub fn set_live(&self) -> bool {
+        self.cache.write(|contents| {
+            self.update(contents, |feed| (feed.trouble, feed.lost_at) = (None, None));
+            contents.feeds.values().all(|feed| feed.trouble.is_none())
+        })
+    }
+
+    /// Marks the watch as down since `since`, unless it was already, and says whether no
+    /// watch of the cache had trouble of this cause.
+    pub fn set_trouble(&self, trouble: Trouble, since: Instant) -> bool {
+        self.cache.write(|contents| {
+            let mut known = contents.feeds.values().filter_map(|feed| feed.trouble.as_ref());
+            let news = known.all(|known| known.cause != trouble.cause);
+            self.update(contents, |feed| {
+                if feed.trouble.replace(trouble).is_none() {
+                    feed.lost_at = Some(since);
+                }
+            });
+            news
+        })
+    }
+
+    fn stored(&self) -> Vec<Arc<Object>> {
+        self.cache.read().objects(&self.namespace).cloned().collect()
+    }
+
+    /// Runs work that may touch every object, and `more` besides.
+    fn at_scale(&self, more: usize, work: impl FnOnce()) {
+        const TYPICAL_BYTES: usize = 4096;
+        let objects = self.cache.read().count() + more;
+        sized_work(objects * TYPICAL_BYTES, work);
+    }
+
+    fn remove_all(&self, reason: DeleteReason, then: impl FnOnce(&mut Contents)) {
+        let deleted = |old: Arc<Object>| Change::Deleted { last: old.clone(), old, reason };
+        self.at_scale(0, || {
+            self.commit(self.stored().into_iter().map(deleted).collect(), None, then);
+        });
+    }
+
+    fn reason(&self, reason: DeleteReason) -> DeleteReason {
+        if self.cache.shape.selected { DeleteReason::LeftScope } else { reason }
+    }
+
+    fn differences(
+        &self,
+        old: Option<Arc<Object>>,
+        new: Option<Arc<Object>>,
+        out: &mut Vec<Change>,
+    ) {
+        match (old, new) {
+            (Some(old), Some(new)) if Arc::ptr_eq(&old, &new) => {}
+            (Some(old), Some(new)) if old.uid() == new.uid() => {
+                out.push(Change::Modified { old, new })
+            }
+            (old, new) => {
+                let reason = self.reason(DeleteReason::Inferred);
+                out.extend(old.map(|old| Change::Deleted { last: old.clone(), old, reason }));
+                out.extend(new.map(Change::Added));
+            }
+        }
+    }
+
+    fn update(&self, contents: &mut Contents, change: impl FnOnce(&mut Feed)) {
+        contents.feeds.get_mut(&self.namespace).map(change);
+    }
+
+    fn advance(&self, contents: &mut Contents, version: ResourceVersion) {
+        self.update(contents, |feed| {
+            feed.content_version = Some(version.clone());
+            feed.version = Some(version);
+        });
+    }
+
+    /// Makes `changes`, and whatever `then` does, in one step. `fresh` is an object whose
+    /// text is at hand.
+    fn commit(
+        &self,
+        changes: Vec<Change>,
+        fresh: Option<(&Arc<Object>, &str)>,
+        then: impl FnOnce(&mut Contents),
+    ) {
+        let text_of = |object: &Arc<Object>| {
+            fresh.filter(|(fresh, _)| Arc::ptr_eq(fresh, object)).map(|(_, text)| text)
+        };
+        let mut contents = self.cache.write_indexed(&changes, text_of);
+        for change in changes {
+            contents.bytes += change.after().map_or(0, |new| new.size());
+            contents.bytes -= change.before().map_or(0, |old| old.size());
+            match change.after() {
+                Some(new) => contents.objects.insert(new.key().clone(), new.clone()),
+                None => contents.objects.remove(change.object().key()),
+            };
+            let text = text_of(change.object());
+            contents.log.push(change, text);
+        }
+        let bytes = contents.bytes;
+        contents.log.trim(bytes);
+        then(&mut contents);
+        drop(contents);
+        self.cache.changed.send_replace(());
+    }
+}

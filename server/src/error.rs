@@ -1,0 +1,90 @@
+//! Why a request fails, in terms of no protocol.
+
+use std::fmt::Display;
+
+use crate::{
+    cache::{Cause, State, Trouble},
+    path, selector,
+};
+
+/// Programs act on the reason; the message names the cause and the mend for people.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub reason: Reason,
+    pub message: String,
+    /// That of the cache, where the error is an answer from one.
+    pub state: Option<Box<State>>,
+}
+
+/// Each name is part of the API, as the `reason` of an `ErrorInfo`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    ObjectNotFound,
+
+    InvalidRequest,
+    InvalidSelector,
+    InvalidPath,
+    InvalidVersion,
+    InvalidToken,
+    UnknownIndex,
+    ClusterScoped,
+    TooLarge,
+
+    NotServed,
+    NotWatchable,
+    NotCached,
+    OutOfScope,
+
+    Forbidden,
+    SecretNotNamed,
+
+    NotSynced,
+    NotCaughtUp,
+    TooStale,
+    ReaderStalled,
+    ShuttingDown,
+
+    TooManyCaches,
+    TooManyIndexes,
+    TooManyStreams,
+}
+
+impl Reason {
+    pub fn because(self, message: impl Display) -> Error {
+        Error { reason: self, message: message.to_string(), state: None }
+    }
+}
+
+impl Error {
+    pub fn with_state(self, state: State) -> Self {
+        Self { state: Some(state.into()), ..self }
+    }
+
+    pub fn shutting_down() -> Self {
+        Reason::ShuttingDown.because("informerd is shutting down: call again")
+    }
+}
+
+/// The error of a request that the trouble keeps from being answered.
+impl From<&Trouble> for Error {
+    fn from(trouble: &Trouble) -> Self {
+        match trouble.cause {
+            Cause::Forbidden => Reason::Forbidden.because(&trouble.message),
+            Cause::NotServed => Reason::NotServed.because(&trouble.message),
+            _ => Reason::NotSynced.because(format!("not synced yet: {}", trouble.message)),
+        }
+    }
+}
+
+impl From<selector::Error> for Error {
+    fn from(error: selector::Error) -> Self {
+        Reason::InvalidSelector.because(error)
+    }
+}
+
+impl From<path::Error> for Error {
+    fn from(error: path::Error) -> Self {
+        Reason::InvalidPath.because(error)
+    }
+}

@@ -1,0 +1,172 @@
+//! Makes stored objects, sharing what they have in common: labels and a dictionary.
+//!
+//! The dictionary is a few of the resource's own objects, end to end. At growing intervals
+//! a new one is drawn from recent objects, and replaces the old if it compresses others
+//! clearly better. So a cache that starts empty, or drifts, needs no special case. Nothing
+//! is recompressed: an object keeps its dictionary alive.
+
+use std::{
+    collections::HashSet,
+    mem,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    Head, Key, Object,
+    body::{Decoder, Dictionary},
+};
+
+const DICTIONARY_BYTES: usize = 64 << 10;
+/// Bounds the memory of dictionaries that only a few old objects still use.
+const MAX_DICTIONARIES: usize = 16;
+const SAMPLES: usize = 32;
+/// Bytes of JSON before the first draw, and between draws at most.
+const FIRST_WINDOW: usize = 64 << 10;
+const LAST_WINDOW: usize = 16 << 20;
+
+#[derive(Default)]
+pub struct Packer(Mutex<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    dictionary: Arc<Dictionary>,
+    in_use: Vec<Weak<Decoder>>,
+    window: Window,
+    labels: HashSet<Arc<str>>,
+    labels_after_sweep: usize,
+}
+
+/// A uniform sample of the objects packed since the last draw.
+#[derive(Default)]
+struct Window {
+    samples: Vec<Arc<Object>>,
+    objects: usize,
+    bytes: usize,
+    previous_bytes: usize,
+}
+
+impl Packer {
+    /// Stores `text`, which is that of `head` or an edit of it.
+    pub fn pack(&self, key: Key, head: &Head<'_>, text: &str) -> Arc<Object> {
+        let metadata = &head.metadata;
+        let (dictionary, labels) = {
+            let mut shared = self.0.lock();
+            (shared.dictionary.clone(), shared.intern(metadata.labels.map_or("", |raw| raw.get())))
+        };
+        let object = Arc::new(Object {
+            key,
+            ids: [&*metadata.uid, &metadata.resource_version].concat().into(),
+            uid_len: metadata.uid.len() as u32,
+            terminating: metadata.deletion_timestamp.is_some(),
+            labels,
+            body: dictionary.compress(text),
+        });
+        let samples = self.0.lock().window.offer(&object);
+        if let Some(better) = samples.and_then(|samples| draw(&samples)) {
+            self.0.lock().adopt(better);
+        }
+        object
+    }
+}
+
+impl Shared {
+    fn intern(&mut self, labels: &str) -> Arc<str> {
+        if let Some(known) = self.labels.get(labels) {
+            return known.clone();
+        }
+        if self.labels.len() > 2 * self.labels_after_sweep + 64 {
+            self.labels.retain(|labels| Arc::strong_count(labels) > 1);
+            self.labels_after_sweep = self.labels.len();
+        }
+        let labels = Arc::<str>::from(labels);
+        self.labels.insert(labels.clone());
+        labels
+    }
+
+    fn adopt(&mut self, dictionary: Dictionary) {
+        self.in_use.retain(|decoder| decoder.strong_count() > 0);
+        if self.in_use.len() < MAX_DICTIONARIES {
+            self.in_use.extend(dictionary.decoder().map(Arc::downgrade));
+            self.dictionary = Arc::new(dictionary);
+        }
+    }
+}
+
+impl Window {
+    /// Returns the samples when it is time for a draw.
+    fn offer(&mut self, object: &Arc<Object>) -> Option<Vec<Arc<Object>>> {
+        // Larger objects gain little from a dictionary, and would crowd others out of it.
+        if object.json_len() > DICTIONARY_BYTES / 2 {
+            return None;
+        }
+        self.objects += 1;
+        self.bytes += object.json_len();
+        if self.samples.len() < SAMPLES {
+            self.samples.push(object.clone());
+        } else if let Some(slot) = self.samples.get_mut(rand::random_range(0..self.objects)) {
+            *slot = object.clone();
+        }
+        (self.bytes >= (self.previous_bytes * 4).clamp(FIRST_WINDOW, LAST_WINDOW)).then(|| {
+            mem::replace(self, Self { previous_bytes: self.bytes, ..Self::default() }).samples
+        })
+    }
+}
+
+/// A dictionary of some samples, if it shrinks the others by a tenth.
+fn draw(samples: &[Arc<Object>]) -> Option<Dictionary> {
+    let mut text = String::new();
+    let mut others = Vec::new();
+    for (at, sample) in samples.iter().enumerate() {
+        if at % 2 == 0 && text.len() + sample.json_len() <= DICTIONARY_BYTES {
+            text += &sample.json();
+        } else {
+            others.push(sample);
+        }
+    }
+    let dictionary = Dictionary::new(&text);
+    let before: usize = others.iter().map(|o| o.body.stored_len()).sum();
+    let after: usize = others.iter().map(|o| dictionary.compress(&o.json()).stored_len()).sum();
+    (after * 10 < before * 9).then_some(dictionary)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, distr::Alphanumeric, rngs::StdRng};
+
+    use super::*;
+
+    /// Packs objects that share 4 KB which does not compress by itself.
+    fn pack_family(packer: &Packer, seed: u64, count: usize) -> Vec<(String, Arc<Object>)> {
+        let letters = StdRng::seed_from_u64(seed).sample_iter(Alphanumeric);
+        let common: String = letters.take(4000).map(char::from).collect();
+        let pack = |n| {
+            let text = format!(r#"{{"metadata":{{"name":"o{n}"}},"data":"{common}"}}"#);
+            let head = Head::parse(&text).unwrap();
+            let object = packer.pack(head.key(), &head, &text);
+            (text, object)
+        };
+        (0..count).map(pack).collect()
+    }
+
+    #[test]
+    fn the_dictionary_follows_a_cache_that_starts_empty_and_drifts() {
+        let packer = Packer::default();
+        let families = [pack_family(&packer, 1, 50), pack_family(&packer, 2, 400)];
+        for family in &families {
+            assert!(family[0].1.body.stored_len() > 2000);
+            assert!(family[family.len() - 1].1.body.stored_len() < 100);
+            assert!(family.iter().all(|(text, object)| object.json() == *text));
+        }
+    }
+
+    #[test]
+    fn labels_of_objects_that_are_gone_are_forgotten() {
+        let mut shared = Shared::default();
+        let kept = shared.intern("kept");
+        (0..1000).for_each(|n| drop(shared.intern(&n.to_string())));
+        assert!(shared.labels.len() < 100);
+        assert!(Arc::ptr_eq(&kept, &shared.intern("kept")));
+    }
+}

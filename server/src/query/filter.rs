@@ -1,0 +1,73 @@
+//! Which objects a request is about.
+
+use std::sync::Arc;
+
+use super::Shown;
+use crate::{
+    cache::{Contents, IndexBy},
+    object::{Key, Object, sized_work},
+    path::Path,
+    selector::{FieldFilter, LabelSelector},
+};
+
+#[derive(Debug, Default)]
+pub struct Filter {
+    /// Empty means all.
+    pub namespace: String,
+    pub labels: LabelSelector,
+    pub fields: FieldFilter,
+}
+
+impl Filter {
+    /// Decompresses the object only if all else matches, and a field needs it.
+    pub fn matches(&self, object: &Shown) -> bool {
+        let key = object.key();
+        key.is_in(&self.namespace)
+            && self.labels.matches(|label| object.label(label))
+            && (self.fields.is_empty()
+                || sized_work(self.cost(object), || {
+                    self.fields.matches(key.namespace(), key.name(), || object.text())
+                }))
+    }
+
+    /// About how many bytes [`Self::matches`] reads.
+    pub(super) fn cost(&self, object: &Object) -> usize {
+        128 + self.fields.paths().count() * object.json_len()
+    }
+
+    /// At least the objects that match, through an index where one fits. If all match,
+    /// enough to see that `limit` cuts them short.
+    pub(super) fn candidates(&self, contents: &Contents, limit: Option<usize>) -> Vec<Arc<Object>> {
+        let namespace = match &*self.namespace {
+            "" => self.fields.namespace().unwrap_or(""),
+            namespace => namespace,
+        };
+        if let Some(name) = self.fields.name().filter(|_| !namespace.is_empty()) {
+            return contents.get(&Key::new(namespace, name)).into_iter().cloned().collect();
+        }
+        let by_field = |(path, value): (&Path, &str)| {
+            contents.lookup(&IndexBy::Path(path.clone()), &[value], namespace)
+        };
+        let by_label = |(key, values): (&str, &[String])| {
+            contents.lookup(&IndexBy::Label(key.to_owned()), values, namespace)
+        };
+        let indexed = (self.fields.equalities().find_map(by_field))
+            .or_else(|| self.labels.equalities().find_map(by_label));
+        indexed.unwrap_or_else(|| {
+            let limit = limit.filter(|_| self.labels.is_empty() && self.fields.is_empty());
+            let most = limit.map_or(usize::MAX, |limit| limit.saturating_add(1));
+            contents.objects(namespace).take(most).cloned().collect()
+        })
+    }
+}
+
+/// Whether two versions differ at any of `paths`. With none, any two do.
+pub fn differs(paths: &[Path], old: &Shown, new: &Shown) -> bool {
+    paths.is_empty()
+        || sized_work(new.json_len() * paths.len(), || {
+            paths.iter().any(|path| {
+                let (old, new) = (path.select(old.text()), path.select(new.text()));
+                !old.iter().map(|value| value.text()).eq(new.iter().map(|value| value.text()))
+            })
+        })
+}

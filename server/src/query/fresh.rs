@@ -1,0 +1,114 @@
+//! Reading one's own writes, and refusing stale answers.
+
+use std::time::Duration;
+
+use tokio::time::timeout_at;
+
+use super::View;
+use crate::{
+    cache::Cache,
+    error::{Error, Reason},
+    object::Key,
+    patience::Patience,
+    version::ResourceVersion,
+};
+
+const MAX_BYTES: usize = 128;
+
+/// A write that a cache may not have seen yet.
+#[derive(Clone, Debug)]
+pub struct Barrier {
+    version: Option<ResourceVersion>,
+    gone_uid: Option<String>,
+    /// Where the object with that UID is, once that is known.
+    key: Option<Key>,
+}
+
+impl Barrier {
+    /// `None` if both are empty.
+    pub fn parse(version: &str, gone_uid: &str) -> Result<Option<Self>, Error> {
+        if version.len().max(gone_uid.len()) > MAX_BYTES {
+            let message = format!("a resource version or a UID has at most {MAX_BYTES} bytes");
+            return Err(Reason::TooLarge.because(message));
+        }
+        let decimal = || {
+            ResourceVersion::decimal(version).ok_or_else(|| {
+                Reason::InvalidVersion.because(format!(
+                    "{version:?} is not a decimal resource version: send the \
+                     metadata.resourceVersion that the write returned"
+                ))
+            })
+        };
+        let version = (!version.is_empty()).then(decimal).transpose()?;
+        let gone_uid = (!gone_uid.is_empty()).then(|| gone_uid.to_owned());
+        Ok((version.is_some() || gone_uid.is_some()).then_some(Self {
+            version,
+            gone_uid,
+            key: None,
+        }))
+    }
+
+    /// Looks for the UID at this key alone.
+    pub fn at(self, key: Key) -> Self {
+        Self { key: Some(key), ..self }
+    }
+
+    /// Whether `cache` holds the write to `namespace`, or does not watch that namespace.
+    pub fn is_passed(&mut self, cache: &Cache, namespace: &str) -> bool {
+        let contents = cache.read();
+        if !contents.feeds(namespace).all(|(_, feed)| feed.version >= self.version) {
+            return false;
+        }
+        let Some(uid) = &self.gone_uid else { return true };
+        let object = match &self.key {
+            Some(key) => contents.get(key).filter(|object| object.uid() == uid),
+            None => contents.objects(namespace).find(|object| object.uid() == uid),
+        };
+        self.key = self.key.take().or_else(|| object.map(|object| object.key().clone()));
+        object.is_none_or(|object| object.is_terminating())
+    }
+}
+
+impl View {
+    pub async fn catch_up(&self, mut barrier: Barrier, patience: Patience) -> Result<(), Error> {
+        let (cache, namespace) = (&self.entry.cache, &*self.filter.namespace);
+        // Another namespace's watch may not get so far until its next bookmark.
+        if cache.read().feeds(namespace).nth(1).is_some() {
+            return Err(Reason::InvalidRequest.because(
+                "this cache watches each namespace apart: give the `namespace` of the write with \
+                 `min_resource_version` or `gone_uid`",
+            ));
+        }
+        let (mut changed, deadline) = (cache.subscribe(), patience.for_write());
+        while !barrier.is_passed(cache, namespace) {
+            if timeout_at(deadline, changed.changed()).await.is_err() {
+                let state = cache.read().state(namespace);
+                let at = state.version.as_ref().map_or("none", ResourceVersion::as_str);
+                let why = state.trouble.as_ref().map_or(
+                    "call again; a write outside its scope shows only with the next bookmark",
+                    |trouble| &trouble.message,
+                );
+                let message = format!(
+                    "the cache of {}, at version {at}, does not hold that write yet: {why}",
+                    self.entry.resource
+                );
+                return Err(Reason::NotCaughtUp.because(message).with_state(state));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_staleness(&self, most: Duration) -> Result<(), Error> {
+        let state = self.entry.cache.read().state(&self.filter.namespace);
+        match (state.lost_at.map(|at| at.elapsed()), &state.trouble) {
+            (Some(age), Some(trouble)) if age > most => {
+                let message = format!(
+                    "the cache has been out of touch for {age:.1?}, past `max_staleness`: {}",
+                    trouble.message
+                );
+                Err(Reason::TooStale.because(message).with_state(state))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Carries out one step: reads the apiserver's replies into the cache.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use tokio::time::{Instant, timeout};
+
+use super::{
+    Reflector,
+    plan::{Failure, Floor, Listing, Outcome, Step},
+    request::Opened,
+};
+use crate::{
+    cache::{Cause, Trouble},
+    object::{Head, Object, sized_work},
+    upstream::{
+        DEAD_LINK, Error,
+        frames::{Event, Events, Items, ListMeta, named},
+    },
+    version::ResourceVersion,
+};
+
+/// A streaming list that is silent for so long will not end.
+const STREAM_SILENCE: Duration = Duration::from_secs(10);
+/// A reconnection that takes longer than this is a loss of contact.
+const RECONNECT_GRACE: Duration = Duration::from_secs(1);
+/// A reopened watch that is silent for so long has no more to replay, and no 410 to give.
+const REPLAY_SILENCE: Duration = Duration::from_millis(250);
+const BRIEF_WATCH: Duration = Duration::from_secs(1);
+const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+/// Other tasks get the thread after this much has been read.
+const TURN_BYTES: usize = 128 << 10;
+
+/// A reply that is being read.
+struct Reply {
+    body: Body,
+    turn: usize,
+}
+
+impl Reply {
+    fn new(body: Body) -> Self {
+        Self { body, turn: 0 }
+    }
+
+    /// `None` at the end.
+    async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        if self.turn > TURN_BYTES {
+            self.turn = 0;
+            tokio::task::yield_now().await;
+        }
+        let frame = self.body.frame().await.transpose()?;
+        let chunk = frame.map(|frame| frame.into_data().unwrap_or_default());
+        self.turn += chunk.as_ref().map_or(0, Bytes::len);
+        Ok(chunk)
+    }
+}
+
+struct Watch {
+    reply: Reply,
+    events: Events,
+    longest_silence: Duration,
+    /// While it replays what was missed: the apiserver's version when it was opened.
+    replays_to: Option<Option<ResourceVersion>>,
+    /// It has carried a list or an event.
+    fruitful: bool,
+}
+
+impl From<Opened> for Watch {
+    fn from(Opened { body, longest_silence }: Opened) -> Self {
+        let (reply, events) = (Reply::new(body), Events::default());
+        Self { reply, events, longest_silence, replays_to: None, fruitful: false }
+    }
+}
+
+/// The objects of a list that is under way.
+struct Staged {
+    objects: Vec<Arc<Object>>,
+    started: Instant,
+    reported: Instant,
+}
+
+impl Reflector {
+    pub(super) async fn attempt(&mut self, step: Step) -> Outcome {
+        let cached = self.writer.version();
+        let opened = match (step, cached) {
+            (Step::Watch, Some(version)) => self.reopen(&version).await,
+            (Step::Watch, None) => self.list(Listing::Stream, None).await,
+            (Step::List { by, from }, cached) => {
+                self.list(by, cached.filter(|_| from == Floor::Cached)).await
+            }
+        };
+        let mut watch = match opened {
+            Ok(watch) => watch,
+            Err(failure) => {
+                return Outcome { watched: false, lasted: false, failure: Some(failure) };
+            }
+        };
+        let opened_at = Instant::now();
+        let failure = self.follow(&mut watch).await.err().map(Failure::from);
+        let lasted = opened_at.elapsed() >= BRIEF_WATCH;
+        let failure = failure.or((!lasted && !watch.fruitful).then_some(Failure::ClosedAtOnce));
+        Outcome { watched: true, lasted, failure }
+    }
+
+    /// Publishes a list once the watch after it is open, so that a cache never looks synced
+    /// to someone who may list but not watch.
+    async fn list(
+        &mut self,
+        by: Listing,
+        floor: Option<ResourceVersion>,
+    ) -> Result<Watch, Failure> {
+        let now = Instant::now();
+        let mut staged = Staged { objects: Vec::new(), started: now, reported: now };
+        let (version, watch) = match by {
+            Listing::Stream => self.stream(floor.as_ref(), &mut staged).await?,
+            Listing::Pages => {
+                let version = self.pages(floor.as_ref(), &mut staged).await?;
+                let watch = self.open_watch(&version).await?;
+                (version, watch.into())
+            }
+        };
+        let (objects, first) = (staged.objects.len(), self.writer.version().is_none());
+        self.writer.replace(staged.objects, version);
+        self.set_live();
+        let (verb, took) = (if first { "synced" } else { "relisted" }, staged.started.elapsed());
+        tracing::info!(objects, "{verb} {} in {took:.1?}", self.subject);
+        Ok(watch)
+    }
+
+    async fn stream(
+        &self,
+        floor: Option<&ResourceVersion>,
+        staged: &mut Staged,
+    ) -> Result<(ResourceVersion, Watch), Failure> {
+        let mut watch = Watch { fruitful: true, ..self.open_stream(floor).await?.into() };
+        loop {
+            while let Some(line) = watch.events.pop()? {
+                let end = sized_work(line.len(), || match Event::parse(line)? {
+                    Event::Added(head) => {
+                        self.stage(&head, staged);
+                        Ok(None)
+                    }
+                    Event::Bookmark { version, ends_initial_events: true } => Ok(Some(version)),
+                    // The server is past the list, and did not say where it ended.
+                    _ => Err(Failure::NoEnd),
+                })?;
+                if let Some(version) = end {
+                    return Ok((ResourceVersion::new(&version), watch));
+                }
+            }
+            let chunk = timeout(STREAM_SILENCE, watch.reply.chunk()).await;
+            watch.events.push(&chunk.unwrap_or(Ok(None))?.ok_or(Failure::NoEnd)?)?;
+        }
+    }
+
+    async fn pages(
+        &self,
+        floor: Option<&ResourceVersion>,
+        staged: &mut Staged,
+    ) -> Result<ResourceVersion, Error> {
+        let mut token = String::new();
+        loop {
+            let page = self.open_page(floor, &token).await?;
+            let meta = read_list(page, |head| self.stage(head, staged)).await?;
+            if meta.r#continue.is_empty() {
+                return Ok(ResourceVersion::new(&meta.resource_version));
+            }
+            token = meta.r#continue;
+        }
+    }
+
+    fn stage(&self, head: &Head<'_>, staged: &mut Staged) {
+        if staged.objects.is_empty() {
+            // Whatever kept the list from starting is over.
+            let listing = Trouble::new(Cause::Syncing, format!("listing {}", self.subject));
+            self.writer.set_trouble(listing, Instant::now());
+        }
+        staged.objects.push(self.writer.stage(head));
+        if staged.reported.elapsed() >= PROGRESS_EVERY {
+            staged.reported = Instant::now();
+            tracing::info!(objects = staged.objects.len(), "still listing {}", self.subject);
+        }
+    }
+
+    /// A watch from a version in the future is accepted and stays silent, which is what a
+    /// restored etcd would bring about. So the apiserver's own version is checked first.
+    async fn reopen(&self, version: &ResourceVersion) -> Result<Watch, Failure> {
+        let mut opening = pin!(async {
+            let present = match async { read_list(self.open_probe().await?, |_| {}).await }.await {
+                Ok(list) => Some(ResourceVersion::new(&list.resource_version)),
+                Err(error) if matches!(error.cause(), Cause::Upstream | Cause::Forbidden) => None,
+                Err(error) => return Err(error.into()),
+            };
+            if present.as_ref().is_some_and(|present| present < version) {
+                return Err(Failure::WentBack);
+            }
+            Ok(Watch { replays_to: Some(present), ..self.open_watch(version).await?.into() })
+        });
+        let started = Instant::now();
+        if let Ok(opened) = timeout(RECONNECT_GRACE, &mut opening).await {
+            return opened;
+        }
+        self.set_reopening(started);
+        opening.await
+    }
+
+    /// Applies events until the watch ends.
+    async fn follow(&mut self, watch: &mut Watch) -> Result<(), Error> {
+        loop {
+            self.heard = Instant::now();
+            while let Some(line) = watch.events.pop()? {
+                sized_work(line.len(), || Event::parse(line).map(|event| self.apply(event)))?;
+                watch.fruitful = true;
+            }
+            let behind = |present: &Option<_>| self.writer.version() < *present;
+            if watch.fruitful && watch.replays_to.take_if(|present| !behind(present)).is_some() {
+                self.set_live();
+            }
+            let replaying = watch.replays_to.is_some();
+            let patience = if replaying { REPLAY_SILENCE } else { watch.longest_silence };
+            match timeout(patience, watch.reply.chunk()).await {
+                Ok(chunk) => match chunk? {
+                    Some(chunk) => watch.events.push(&chunk)?,
+                    None => return Ok(()),
+                },
+                Err(_) if replaying => {
+                    watch.replays_to = None;
+                    self.set_live();
+                }
+                Err(_) => return Err(Error::Silent),
+            }
+        }
+    }
+
+    fn apply(&self, event: Event<'_>) {
+        match event {
+            Event::Added(head) | Event::Modified(head) => self.writer.apply(&head, false),
+            Event::Deleted(head) => self.writer.apply(&head, true),
+            Event::Bookmark { version, .. } => self.writer.bookmark(ResourceVersion::new(&version)),
+        }
+    }
+}
+
+async fn read_list(body: Body, mut each: impl FnMut(&Head<'_>)) -> Result<ListMeta, Error> {
+    let (mut reply, mut items) = (Reply::new(body), Items::default());
+    while let Some(chunk) = timeout(DEAD_LINK, reply.chunk()).await.map_err(|_| Error::Silent)?? {
+        items.push(&chunk)?;
+        while let Some(item) = items.pop()? {
+            sized_work(item.len(), || named(Head::parse(item)?).map(|head| each(&head)))?;
+        }
+    }
+    items.finish()
+}

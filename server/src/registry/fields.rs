@@ -1,0 +1,70 @@
+//! Asks the apiserver whether a custom resource can be selected by a field. Unlike reading
+//! its CRD, that takes no right beyond those that the cache has.
+
+use std::{collections::HashMap, time::Duration};
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Entry, Registry};
+use crate::{
+    cache::Cause,
+    error::{Error, Reason},
+    patience::Patience,
+    upstream::{self, JSON},
+};
+
+/// A refusal is asked about again after this, in case the CRD has changed. An acceptance
+/// stands, so that reads go on in an outage.
+const REFUSAL_LASTS: Duration = Duration::from_secs(2);
+const MAX_VERDICTS: usize = 1024;
+
+/// By resource and field: `None` if it was accepted.
+#[derive(Default)]
+pub(super) struct Verdicts(Mutex<HashMap<String, Option<(Instant, Error)>>>);
+
+impl Registry {
+    /// `namespace` is one that the cache may list.
+    pub async fn check_field(
+        &self,
+        entry: &Entry,
+        namespace: &str,
+        field: &str,
+        patience: Patience,
+    ) -> Result<(), Error> {
+        let key = format!("the field {field} of {}", entry.resource);
+        match self.fields.0.lock().get(&key) {
+            Some(None) => return Ok(()),
+            Some(Some((at, refusal))) if at.elapsed() < REFUSAL_LASTS => {
+                return Err(refusal.clone());
+            }
+            _ => {}
+        }
+        // By name, so that it reads one object at most.
+        let query = form_urlencoded::Serializer::new(String::new())
+            .append_pair("fieldSelector", &format!("metadata.name=-,{field}="))
+            .finish();
+        let url = format!("{}?limit=1&{query}", entry.resource.url(namespace));
+        let reply =
+            timeout_at(patience.for_sync(Cause::Syncing), self.upstream.get(&url, JSON)).await;
+        let refusal = match reply.unwrap_or(Err(upstream::Error::Silent)) {
+            Ok(_) => None,
+            Err(upstream::Error::Status { code: StatusCode::BAD_REQUEST, message, .. }) => {
+                Some(Reason::InvalidSelector.because(format!(
+                    "{}: {message}; with a leading dot, as .{field}, any path can be selected",
+                    entry.resource
+                )))
+            }
+            Err(error) => return Err((&error.trouble(&key, &self.upstream.address)).into()),
+        };
+        let mut verdicts = self.fields.0.lock();
+        if verdicts.len() >= MAX_VERDICTS {
+            verdicts.retain(|_, refusal| refusal.is_none());
+        }
+        if verdicts.len() < MAX_VERDICTS {
+            verdicts.insert(key, refusal.clone().map(|refusal| (Instant::now(), refusal)));
+        }
+        refusal.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,158 @@
+//! Sockets, and the HTTP/2 connections on them.
+
+use std::{
+    fmt,
+    fs::{self, Permissions},
+    io,
+    os::unix::fs::{FileTypeExt, PermissionsExt},
+    path::{Path, PathBuf},
+    pin::pin,
+    str::FromStr,
+    time::Duration,
+};
+
+use hyper::{server::conn::http2, service::service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, UnixListener, UnixStream},
+};
+use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
+use tower::ServiceExt;
+
+use super::Service;
+
+/// A silent peer is dropped after twice this, and its keys and snapshots with it.
+const PING: Duration = Duration::from_secs(10);
+/// What a stream may queue for a reader that is behind.
+const SEND_BUFFER_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    Tcp(String),
+    Unix(PathBuf),
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match (text.strip_prefix("unix://").or(text.strip_prefix("unix:")), text.rsplit_once(':')) {
+            (Some(path), _) if !path.is_empty() => Ok(Self::Unix(path.into())),
+            (None, Some((host, port))) if port.parse::<u16>().is_ok() && !host.contains('/') => {
+                Ok(Self::Tcp(if host.is_empty() { format!("0.0.0.0:{port}") } else { text.into() }))
+            }
+            _ => Err("expected host:port or unix:///path"),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => f.write_str(address),
+            Self::Unix(path) => write!(f, "unix://{}", path.display()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {address} ({cause}): {}", match cause.kind() {
+    io::ErrorKind::AddrInUse => "stop what is using it, or choose another address with --listen",
+    _ => "check the address given to --listen",
+})]
+pub struct BindError {
+    address: Address,
+    cause: io::Error,
+}
+
+pub struct Listener {
+    /// With the port that was chosen, if it was 0.
+    pub address: Address,
+    socket: Either<TcpListener, UnixListener>,
+}
+
+impl Listener {
+    pub async fn bind(address: &Address) -> Result<Self, BindError> {
+        let bind = async {
+            Ok(match address {
+                Address::Tcp(address) => {
+                    let socket = TcpListener::bind(address).await?;
+                    let address = Address::Tcp(socket.local_addr()?.to_string());
+                    Self { address, socket: Either::Left(socket) }
+                }
+                Address::Unix(path) => {
+                    Self { address: address.clone(), socket: Either::Right(bind_unix(path).await?) }
+                }
+            })
+        };
+        bind.await.map_err(|cause| BindError { address: address.clone(), cause })
+    }
+
+    /// Accepts until `stop`. Each connection then ends once its streams have.
+    pub async fn serve(self, service: Service, stop: CancellationToken, tasks: TaskTracker) {
+        while let Some(accepted) = stop.run_until_cancelled(self.accept()).await {
+            match accepted {
+                Ok(io) => drop(tasks.spawn(connection(io, service.clone(), stop.child_token()))),
+                Err(error) => {
+                    // Most likely out of file descriptors, which a moment may mend.
+                    tracing::warn!("cannot accept a connection on {}: {error}", self.address);
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+
+    async fn accept(&self) -> io::Result<impl AsyncRead + AsyncWrite + Unpin + Send + use<>> {
+        match &self.socket {
+            Either::Left(socket) => {
+                let (stream, _) = socket.accept().await?;
+                stream.set_nodelay(true).ok();
+                Ok(Either::Left(stream))
+            }
+            Either::Right(socket) => Ok(Either::Right(socket.accept().await?.0)),
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if let Address::Unix(path) = &self.address {
+            fs::remove_file(path).ok();
+        }
+    }
+}
+
+/// Replaces a socket that a killed process left, and nothing else.
+async fn bind_unix(path: &Path) -> io::Result<UnixListener> {
+    let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())
+        && UnixStream::connect(path).await.is_err_and(refused)
+    {
+        fs::remove_file(path)?;
+    }
+    let socket = UnixListener::bind(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o660))?;
+    Ok(socket)
+}
+
+async fn connection(
+    io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    service: Service,
+    stop: CancellationToken,
+) {
+    let service = service_fn(move |request| service.clone().oneshot(request));
+    let connection = http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PING)
+        .keep_alive_timeout(PING)
+        .max_send_buf_size(SEND_BUFFER_BYTES)
+        // A client would queue calls past this without a word. The limit layer refuses them.
+        .max_concurrent_streams(None)
+        .serve_connection(TokioIo::new(io), service);
+    let mut connection = pin!(connection);
+    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        connection.await.ok();
+    }
+}

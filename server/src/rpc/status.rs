@@ -1,0 +1,76 @@
+//! The caches, as `Status` shows them.
+
+use informerd_proto::v1::{self as pb, cache_status::Phase};
+
+use super::encode;
+use crate::{
+    cache::{Cause, IndexStats, State},
+    registry::{Entry, Pending, Registry},
+    scope::{Namespaces, Scope},
+};
+
+pub fn caches(registry: &Registry) -> Vec<pb::CacheStatus> {
+    let pending = registry.pending().into_iter().map(|Pending { config, trouble }| {
+        let state = State { trouble: Some(trouble), ..State::default() };
+        summary(config.resource, &config.scope, &state, false)
+    });
+    registry.entries().iter().map(|entry| running(entry)).chain(pending).collect()
+}
+
+fn running(entry: &Entry) -> pb::CacheStatus {
+    let named = entry.named_indexes();
+    let index = |IndexStats { by, entries, failures }| {
+        let name = named.iter().find(|(_, own)| *own == by).map(|(name, _)| name.clone());
+        pb::IndexStatus {
+            name: name.unwrap_or_else(|| by.to_string()),
+            entries: entries as u64,
+            failures,
+        }
+    };
+    let contents = entry.cache.read();
+    let resource = entry.resource.to_string();
+    let mut status = summary(resource, &entry.scope, &contents.state(""), contents.is_synced());
+    if let Some(scope) = &mut status.scope {
+        let names = contents.feeds("").map(|(name, _)| name.to_owned());
+        scope.namespaces = names.filter(|name| !name.is_empty()).collect();
+    }
+    pb::CacheStatus {
+        objects: contents.count() as u64,
+        bytes: contents.bytes() as u64,
+        indexes: contents.indexes().map(index).collect(),
+        watchers: contents.log.watchers() as u32,
+        on_demand: entry.on_demand,
+        relists: entry.cache.counters.relists.get(),
+        log_bytes: contents.log.bytes() as u64,
+        ..status
+    }
+}
+
+fn summary(resource: String, scope: &Scope, state: &State, synced: bool) -> pb::CacheStatus {
+    let phase = match state.trouble {
+        _ if !synced => Phase::Syncing,
+        None => Phase::Live,
+        Some(_) => Phase::Stale,
+    };
+    let (namespaces, namespace_selector) = match &scope.namespaces {
+        Namespaces::All => Default::default(),
+        Namespaces::Listed(names) => (names.iter().cloned().collect(), String::new()),
+        Namespaces::Selected(labels) => (Vec::new(), labels.to_string()),
+    };
+    let error = state.trouble.as_ref().filter(|trouble| trouble.cause != Cause::Syncing);
+    pb::CacheStatus {
+        resource,
+        scope: Some(pb::Scope {
+            namespaces,
+            namespace_selector,
+            label_selector: scope.labels.to_string(),
+            field_selector: scope.fields.to_string(),
+            metadata_only: scope.metadata_only,
+            drop: scope.drop.iter().map(ToString::to_string).collect(),
+        }),
+        phase: phase.into(),
+        last_error: error.map(|trouble| trouble.message.to_string()).unwrap_or_default(),
+        state: Some(encode::state(state)),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,107 @@
+//! `informerd serve`: puts the parts together, and runs them until a signal.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use informerd::{
+    config::{CacheConfig, Config},
+    registry::Registry,
+    rpc::{
+        self,
+        listen::{Address, Listener},
+    },
+    upstream::Upstream,
+};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// How long connections get to deliver their last statuses.
+const SHUTDOWN: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to serve gRPC: host:port or unix:///path [repeatable]
+    #[arg(long, value_name = "ADDR", env = "INFORMERD_LISTEN", value_delimiter = ',')]
+    #[arg(default_value = informerd_proto::DEFAULT_ADDRESS)]
+    listen: Vec<Address>,
+    #[command(flatten)]
+    cluster: Cluster,
+    #[command(flatten)]
+    caches: Caches,
+    /// Start a cache for any request that none covers [default with no --cache or --config]
+    #[arg(long, env = "INFORMERD_ON_DEMAND")]
+    on_demand: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Cluster {
+    /// The kubeconfig file [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE", env = "INFORMERD_KUBECONFIG")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", env = "INFORMERD_CONTEXT")]
+    context: Option<String>,
+}
+
+impl Cluster {
+    pub async fn connect(self) -> anyhow::Result<Arc<Upstream>> {
+        Ok(Arc::new(Upstream::connect(self.kubeconfig.as_deref(), self.context).await?))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Caches {
+    /// Cache a resource in all namespaces, named as for kubectl [repeatable]
+    #[arg(long, value_name = "RESOURCE", env = "INFORMERD_CACHE", value_delimiter = ',')]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    cache: Vec<String>,
+    /// A YAML or JSON file of caches and limits
+    #[arg(long, value_name = "FILE", env = "INFORMERD_CONFIG")]
+    config: Option<PathBuf>,
+}
+
+impl Caches {
+    /// Those of the file, then those of the flags.
+    pub fn load(self) -> anyhow::Result<Config> {
+        let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        config.caches.extend(self.cache.into_iter().map(|resource| CacheConfig {
+            resource,
+            scope: Default::default(),
+            indexes: Default::default(),
+        }));
+        Ok(config)
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let on_demand = args.on_demand || args.caches.cache.is_empty() && args.caches.config.is_none();
+    let config = args.caches.load()?;
+    anyhow::ensure!(
+        on_demand || !config.caches.is_empty(),
+        "the config file names no cache: add some under `caches`, or pass --on-demand"
+    );
+    let upstream = args.cluster.connect().await?;
+    let mut listeners = Vec::new();
+    for address in &args.listen {
+        listeners.push(Listener::bind(address).await?);
+    }
+
+    let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
+    let registry = Registry::start(upstream, config, on_demand, stop.clone());
+    let service = rpc::service(registry, stop.clone()).await?;
+    for listener in listeners {
+        tracing::info!("listening on {}", listener.address);
+        tasks.spawn(listener.serve(service.clone(), stop.clone(), tasks.clone()));
+    }
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("shutting down");
+    stop.cancel();
+    tasks.close();
+    tokio::time::timeout(SHUTDOWN, tasks.wait()).await.ok();
+    Ok(())
+}

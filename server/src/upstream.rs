@@ -1,0 +1,114 @@
+//! The way to the apiserver: credentials, connections, discovery, and the reading of replies.
+
+mod connect;
+mod discovery;
+mod error;
+pub mod frames;
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use bytes::Bytes;
+pub use connect::{DEAD_LINK, SetupError};
+pub use discovery::{Found, Resource};
+pub use error::Error;
+use http::{Request, StatusCode, Version, header};
+use http_body_util::{BodyExt, Limited};
+use kube::{Client, Config, client::Body};
+use parking_lot::RwLock;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+/// The apiserver itself gives up on a request after a minute.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(70);
+/// The most that is read of a reply that is not a stream of objects.
+const MAX_DOCUMENT_BYTES: usize = 64 << 20;
+pub const JSON: &str = "application/json";
+
+pub struct Upstream {
+    /// Where the apiserver is, for messages.
+    pub address: String,
+    client: RwLock<Client>,
+    /// To make a new client from. Locked meanwhile, so that many refusals make only one.
+    config: tokio::sync::Mutex<Option<Config>>,
+    pinged: AtomicBool,
+}
+
+impl Upstream {
+    /// Through a client that is never rebuilt.
+    pub fn new(client: Client, address: String) -> Self {
+        Self { address, client: client.into(), config: None.into(), pinged: true.into() }
+    }
+
+    /// With the newest credentials, so fetch it for each use.
+    pub fn client(&self) -> Client {
+        self.client.read().clone()
+    }
+
+    /// Whether the last reply came over HTTP/2, where pings find a dead link.
+    pub fn is_pinged(&self) -> bool {
+        self.pinged.load(Ordering::Relaxed)
+    }
+
+    /// Reads a whole JSON document.
+    pub async fn fetch<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, Error> {
+        let body = read(self.get(path, accept).await?).await?;
+        Ok(serde_json::from_slice(&body).map_err(crate::object::Unreadable::from)?)
+    }
+
+    /// The body of a successful GET.
+    pub async fn get(&self, path: &str, accept: &str) -> Result<Body, Error> {
+        let result = self.send(path, accept).await;
+        match result.as_ref().err().and_then(Error::code) {
+            Some(StatusCode::UNAUTHORIZED) => self.renew_credentials().await,
+            // An apiserver that is starting refuses what it has not loaded the roles or the
+            // CRDs for. Only a refusal that follows its being ready counts.
+            Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) => self.ready().await?,
+            _ => return result,
+        }
+        self.send(path, accept).await
+    }
+
+    /// Fails while the apiserver says that it is not ready. One that won't say counts as ready.
+    pub async fn ready(&self) -> Result<(), Error> {
+        match self.send("/readyz", "*/*").await {
+            Err(Error::Status { code, .. }) if code.is_server_error() => Err(Error::NotReady),
+            Ok(_) | Err(Error::Status { .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn send(&self, path: &str, accept: &str) -> Result<Body, Error> {
+        let request = Request::get(path)
+            .header(header::ACCEPT, accept)
+            .header(header::ACCEPT_ENCODING, "identity")
+            .body(Body::empty())
+            .map_err(|error| Error::unreachable(&error))?;
+        let response = timeout(REPLY_TIMEOUT, self.client().send(request)).await;
+        let (head, body) = response.map_err(|_| Error::Silent)??.into_parts();
+        self.pinged.store(head.version == Version::HTTP_2, Ordering::Relaxed);
+        if head.status == StatusCode::OK {
+            return Ok(body);
+        }
+        let wait =
+            head.headers.get(header::RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
+        Err(Error::status(head.status, wait, &read(body).await.unwrap_or_default()))
+    }
+
+    /// kube would use a token file's old content, or an exec plugin's certificate, for longer.
+    async fn renew_credentials(&self) {
+        let Ok(config) = self.config.try_lock() else { return drop(self.config.lock().await) };
+        let Some(copy) = config.clone() else { return };
+        match connect::client(copy).await {
+            Ok(client) => *self.client.write() = client,
+            Err(error) => tracing::debug!("{error}"),
+        }
+    }
+}
+
+async fn read(body: Body) -> Result<Bytes, Error> {
+    let body = timeout(REPLY_TIMEOUT, Limited::new(body, MAX_DOCUMENT_BYTES).collect()).await;
+    Ok(body.map_err(|_| Error::Silent)?.map_err(|error| Error::unreachable(&*error))?.to_bytes())
+}

@@ -1,0 +1,139 @@
+//! How a request to the apiserver fails. No message quotes an object or a credential.
+
+use std::{error::Error as StdError, iter, time::Duration};
+
+use http::StatusCode;
+use serde::Deserialize;
+
+use crate::{
+    cache::{Cause, Trouble},
+    object::Unreadable,
+};
+
+const MAX_MESSAGE_BYTES: usize = 512;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("the connection went silent")]
+    Silent,
+    #[error("it is not ready")]
+    NotReady,
+    #[error("getting credentials failed")]
+    Credentials,
+    #[error("{}: {message}", code.as_u16())]
+    Status { code: StatusCode, message: String, retry_after: Option<Duration> },
+    #[error("its reply is unreadable: {0}")]
+    Unreadable(String),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    code: u16,
+    message: String,
+    details: Option<Details>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Details {
+    retry_after_seconds: Option<u64>,
+}
+
+impl Error {
+    /// From a `Status` object. Its own code counts where `code` is 200, as in a watch.
+    pub fn status(code: StatusCode, retry_after: Option<u64>, body: &[u8]) -> Self {
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let code = match code {
+            StatusCode::OK => status.code.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+            code => code,
+        };
+        let mut message = status.message.replace('\n', " ");
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        if message.is_empty() {
+            message = code.canonical_reason().unwrap_or("no reason given").to_owned();
+        }
+        let seconds = retry_after.or(status.details.and_then(|d| d.retry_after_seconds));
+        let retry_after = seconds.map(|s| Duration::from_secs(s).min(MAX_RETRY_AFTER));
+        Self::Status { code, message, retry_after }
+    }
+
+    pub fn unreachable(error: &(dyn StdError + 'static)) -> Self {
+        let chain = || iter::successors(Some(error), |&error| error.source());
+        if chain().any(|error| error.downcast_ref().is_some_and(hyper::Error::is_timeout)) {
+            return Self::Silent;
+        }
+        Self::Unreachable(chain().last().unwrap_or(error).to_string())
+    }
+
+    pub fn code(&self) -> Option<StatusCode> {
+        match self {
+            Self::Status { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Status { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Unreachable(_) | Self::Silent | Self::NotReady => Cause::Unreachable,
+            Self::Credentials => Cause::Unauthorized,
+            Self::Unreadable(_) => Cause::Upstream,
+            Self::Status { code, .. } => match code.as_u16() {
+                401 => Cause::Unauthorized,
+                403 => Cause::Forbidden,
+                404 | 405 => Cause::NotServed,
+                429 => Cause::Throttled,
+                _ => Cause::Upstream,
+            },
+        }
+    }
+
+    /// The cause and the mend, for a request about `subject` to the apiserver at `address`.
+    pub fn trouble(&self, subject: &str, address: &str) -> Trouble {
+        let message = match self.cause() {
+            Cause::Unreachable => format!(
+                "cannot reach the apiserver at {address} for {subject} ({self}); retrying: check \
+                 that the cluster is up, and --kubeconfig and --context"
+            ),
+            Cause::Unauthorized => format!(
+                "the apiserver does not accept informerd's credentials ({self}); retrying: renew \
+                 them, and see that `kubectl version` works with the same kubeconfig"
+            ),
+            Cause::Forbidden => {
+                format!("informerd may not read {subject} ({self}): grant it list and watch")
+            }
+            Cause::NotServed => {
+                format!("the cluster does not serve, or cannot watch, {subject} ({self})")
+            }
+            Cause::Throttled => format!("the apiserver is throttling {subject} ({self}); waiting"),
+            _ => format!("the apiserver failed on {subject} ({self}); retrying"),
+        };
+        Trouble::new(self.cause(), message)
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            // Its text can hold an exec plugin's output.
+            kube::Error::Auth(_) => Self::Credentials,
+            error => Self::unreachable(&error),
+        }
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
