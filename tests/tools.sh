@@ -3,7 +3,8 @@
 #
 #   tests/tools.sh NAME...
 #
-# NAME is a conda-forge package pinned below, or etcd-current, which Go builds from tests/etcd.
+# NAME is a conda-forge package pinned below; etcd-current, which Go builds from tests/etcd; or
+# promtool, which conda-forge lacks: that is the one on PATH, else the distribution's.
 # KUBEBUILDER_ASSETS, if set, supplies kube-apiserver, etcd and kubectl.
 set -euo pipefail
 
@@ -27,7 +28,6 @@ pin() {
     kubernetes-server) echo 1.34.3 kube-apiserver ;;
     kustomize) echo 5.8.1 kustomize ;;
     libprotobuf) echo 4.25.3 protoc ;;
-    prometheus) echo 2.34.0 promtool ;;
     shellcheck) echo 0.11.0 shellcheck ;;
     uv) echo 0.12.21 uv ;;
     *) die "no pin for '$1'; add one to tests/tools.sh" ;;
@@ -81,8 +81,31 @@ build_etcd() {
   link "../$built" etcd-current
 }
 
+# Unpacks the package with private package lists, so it needs no root and changes no system.
+unpack_promtool() {
+  local work=$tools/apt found
+  [[ -x $tools/bin/promtool ]] && return
+  found=$(type -P promtool) && link "$found" promtool && return
+  type -P apt-get >/dev/null || die "put promtool, which comes with Prometheus, on PATH"
+  echo "tools.sh: unpacking promtool" >&2
+  local apt=(apt-get -qq -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work"
+    -o "APT::Sandbox::User=$(id -un)")
+  rm -rf "$work"
+  mkdir -p "$work/lists/partial"
+  "${apt[@]}" update
+  # Newer releases have split it from the server's package.
+  (cd "$work" && { "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus; })
+  dpkg-deb --extract "$work"/*.deb "$work/root"
+  mv "$work/root/usr/bin/promtool" "$tools/bin/"
+  rm -rf "$work"
+}
+
 (($#)) || die "usage: tests/tools.sh NAME..."
 mkdir -p "$tools/bin"
 for name in "$@"; do
-  if [[ $name == etcd-current ]]; then build_etcd; else install_package "$name"; fi
+  case $name in
+    etcd-current) build_etcd ;;
+    promtool) unpack_promtool ;;
+    *) install_package "$name" ;;
+  esac
 done
