@@ -85,7 +85,7 @@ pub enum Command {
         #[command(flatten)]
         read: Read,
         #[command(flatten)]
-        options: Watch,
+        options: WatchFlags,
     },
     /// Print what is cached and queued, and what is wrong
     Status {
@@ -163,7 +163,7 @@ pub struct Selectors {
 }
 
 #[derive(clap::Args)]
-pub struct Watch {
+pub struct WatchFlags {
     /// Print changes alone, not the objects that exist at the start
     #[arg(long, visible_alias = "watch-only")]
     skip_initial: bool,
@@ -178,8 +178,8 @@ pub struct Watch {
     resync_period: Option<Duration>,
 }
 
-impl From<Watch> for WatchOptions {
-    fn from(watch: Watch) -> Self {
+impl From<WatchFlags> for WatchOptions {
+    fn from(watch: WatchFlags) -> Self {
         Self::new()
             .skip_initial(watch.skip_initial)
             .with_old(watch.with_old)
@@ -203,4 +203,14 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     signed
         .and_then(|signed| signed.try_into().ok())
         .ok_or_else(|| format!("{text:?} is not a duration such as 500ms, 30s or 1h30m"))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_flags_clash() {
+        super::Args::command().debug_assert();
+    }
 }

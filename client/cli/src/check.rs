@@ -8,8 +8,8 @@ mod compare;
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::Result;
-use informerd_client::{Client, Query};
+use anyhow::{Result, ensure};
+use informerd_client::{Client, Phase, Query, Scope};
 use tokio::time::{Instant, sleep};
 
 use self::{
@@ -55,14 +55,25 @@ struct Part {
 
 impl Check {
     pub async fn execute(&self, client: &Client) -> Result<()> {
-        let mut caches = client.status().await?.caches;
+        let caches = client.status().await?.caches;
         let kube = cluster::connect(self.kubeconfig.as_deref(), self.context.clone()).await?;
-        let resource = Resource::find(kube, &self.resource).await?;
-        caches.retain(|cache| cache.resource == resource.to_string());
+        let resource = Resource::find(kube.clone(), &self.resource).await?;
+        let mut scopes = Vec::new();
+        for mut cache in caches {
+            // Until it has synced, a cache may still go by the spelling of its config.
+            if cache.phase() == Phase::Syncing
+                && let Ok(resolved) = Resource::find(kube.clone(), &cache.resource).await
+            {
+                cache.resource = resolved.to_string();
+            }
+            scopes.extend(cache.scope.filter(|_| cache.resource == resource.to_string()));
+        }
 
-        let scopes = caches.into_iter().filter_map(|cache| cache.scope).collect();
+        // A cache that follows a namespace selector may not know its namespaces yet.
+        let parts = self.parts(scopes, resource.namespaced);
+        ensure!(!parts.is_empty(), "nothing to check: no namespace of {resource} is cached");
         let (mut objects, mut differences) = (0, Vec::new());
-        for part in self.parts(scopes, resource.namespaced) {
+        for part in parts {
             objects += self.compare(client, &resource, &part, &mut differences).await?;
         }
         if differences.is_empty() {
@@ -76,7 +87,7 @@ impl Check {
     }
 
     /// What the flags name; without flags, what the running caches hold.
-    fn parts(&self, scopes: Vec<informerd_client::Scope>, namespaced: bool) -> Vec<Part> {
+    fn parts(&self, scopes: Vec<Scope>, namespaced: bool) -> Vec<Part> {
         let Selectors { labels, field_selector } = &self.selectors;
         let flagged = self.namespace.is_some() || self.all_namespaces;
         if flagged || !labels.is_empty() || !field_selector.is_empty() || scopes.is_empty() {
