@@ -37,7 +37,8 @@ export function errorOf(thrown: unknown): InformerdError {
   if (thrown instanceof InformerdError) return thrown;
   if (!(thrown instanceof Error && "details" in thrown && "metadata" in thrown)) throw thrown;
   const { code, details, metadata } = thrown as ServiceError;
-  const error = new InformerdError((status[code] ?? "UNKNOWN") as ErrorCode, details);
+  const name = (status[code] ?? "UNKNOWN") as ErrorCode;
+  const error = new InformerdError(name, details || name);
   const [rich] = metadata.get("grpc-status-details-bin");
   try {
     for (const detail of rich instanceof Uint8Array ? field(rich, 3) : []) {
