@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	pb "informerd/client/go/informerdv1"
@@ -62,16 +61,5 @@ func TestAFailedWriteNotesNothing(t *testing.T) {
 	want := &pb.Done{Wrote: []*pb.Write{{Resource: "pods", Namespace: "shop", ResourceVersion: "7"}}}
 	if !proto.Equal(done, want) {
 		t.Errorf("got %v, want %v", done, want)
-	}
-}
-
-func TestAStreamWhoseTokenExpiredIsOpenedAgainOnce(t *testing.T) {
-	sessions := 0
-	err := absentSidecar(t).reconnect(t.Context(), slog.New(slog.DiscardHandler), func() (bool, error) {
-		sessions++
-		return sessions == 1, &Error{Code: codes.Unauthenticated}
-	})
-	if sessions != 2 || !errors.Is(err, ErrUnauthenticated) {
-		t.Errorf("got %v after %d sessions", err, sessions)
 	}
 }

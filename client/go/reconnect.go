@@ -32,7 +32,7 @@ func (c *Client) reconnect(ctx context.Context, log *slog.Logger, session func()
 		if ctx.Err() != nil {
 			break
 		}
-		if !transient(err, accepted) || c.conn.GetState() == connectivity.Shutdown {
+		if !transient(err) || c.conn.GetState() == connectivity.Shutdown {
 			return err
 		}
 		if accepted {
@@ -51,7 +51,7 @@ func (c *Client) reconnect(ctx context.Context, log *slog.Logger, session func()
 	return nil
 }
 
-func transient(err error, accepted bool) bool {
+func transient(err error) bool {
 	var e *Error
 	if !errors.As(err, &e) {
 		return false
@@ -59,9 +59,6 @@ func transient(err error, accepted bool) bool {
 	switch e.Code {
 	case codes.Unavailable, codes.Aborted:
 		return true
-	case codes.Unauthenticated:
-		// A long stream outlives its token, and the file has a newer one.
-		return accepted
 	case codes.Internal, codes.Unknown, codes.Canceled, codes.DeadlineExceeded:
 		// With no reason, these come from a reset stream or a proxy.
 		return e.Reason == ""
