@@ -1,5 +1,5 @@
 BENCH := $(TOOLS)/bench
-BENCH_CARGO := --locked -p informerd-bench --features bench
+BENCH_NODE := tests/bench/peers/node
 BENCH_DRIVER = PYTHONPATH=tests/bench $(PYTHON) -u -m driver
 
 LINTS += lint-bench
@@ -21,15 +21,24 @@ bench-again: bench-build ## As bench, on the control plane that bench-cluster ke
 	@. $(BENCH)/cluster.env && test -f "$$KUBECONFIG" || { echo 'start `make bench-cluster` first'; exit 1; }
 	. $(BENCH)/cluster.env && $(BENCH_DRIVER) $(ARGS)
 
-bench-build: build-python tests/bench/peers/node/node_modules/.package-lock.json
-	cargo build --release -p informerd $(BENCH_CARGO)
+bench-build: client/python/.venv/.compiled $(BENCH_NODE)/informer.js
+	cargo build --release --locked -p informerd -p informerd-bench --features bench
 	go -C tests build -o $(BENCH)/bin/ ./bench/cluster ./bench/peers/client-go
 
-tests/bench/peers/node/node_modules/.package-lock.json: tests/bench/peers/node/package-lock.json
-	npm ci --prefix $(<D) --no-audit --no-fund
+# As pip would. A module that is imported from source leaves a larger process.
+client/python/.venv/.compiled: $(CURDIR)/client/python/.venv/.complete
+	$(PYTHON) -m compileall -qq -j0 -x '/mypy/|/kubernetes/aio/' $(@D)/lib client/python/src
+	@touch $@
+
+# The Kubernetes client and the compiler are those that the TypeScript library pins.
+$(BENCH_NODE)/informer.js: $(BENCH_NODE)/informer.ts client/typescript/node_modules/.package-lock.json
+	ln -sfn ../../../../client/typescript/node_modules $(@D)/node_modules
+	$(NODE_BIN)/tsc -p $(@D) --noEmitOnError
 
 # `lint-rust` covers the Rust, and `lint-go` vets the Go.
-lint-bench: build-python
+lint-bench: build-python $(BENCH_NODE)/informer.js
 	! gofmt -l tests/bench/cluster tests/bench/peers/client-go | grep .
 	cd tests/bench && $(PYTHON) -m ruff format --check && $(PYTHON) -m ruff check
 	cd tests/bench && $(PYTHON) -m mypy --cache-dir $(PYTHON_ENV)/mypy
+	cd $(BENCH_NODE) && $(NODE_BIN)/prettier --check informer.ts \
+		&& $(NODE_BIN)/eslint --config $(CURDIR)/client/typescript/eslint.config.js informer.ts

@@ -21,9 +21,8 @@ informer.on("error", (error) => {
 await informer.start();
 console.log("{}");
 
-for await (const _ of createInterface({ input: process.stdin })) {
+createInterface({ input: process.stdin }).on("line", () => {
   const pods = informer.list();
   const versions = pods.reduce((sum, pod) => sum + Number(pod.metadata?.resourceVersion), 0);
   console.log(JSON.stringify({ objects: pods.length, versions }));
-}
-process.exit(0);
+});
