@@ -35,6 +35,10 @@ pub enum Reason {
     NotWatchable,
     NotCached,
     OutOfScope,
+    UnknownQueue,
+    QueueConflict,
+    LeaseRequired,
+    LeaseRefused,
 
     Forbidden,
     SecretNotNamed,
@@ -43,11 +47,17 @@ pub enum Reason {
     NotCaughtUp,
     TooStale,
     ReaderStalled,
+    NotLeader,
+    QueueStopped,
     ShuttingDown,
+
+    LeaseLost,
 
     TooManyCaches,
     TooManyIndexes,
     TooManyStreams,
+    TooManyQueues,
+    TooManyKeys,
 }
 
 impl Reason {
@@ -59,6 +69,11 @@ impl Reason {
 impl Error {
     pub fn with_state(self, state: State) -> Self {
         Self { state: Some(state.into()), ..self }
+    }
+
+    /// Says which part of a request it is about.
+    pub fn within(self, place: &str) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
     }
 
     pub fn shutting_down() -> Self {

@@ -10,6 +10,7 @@ pub mod object;
 pub mod path;
 pub mod patience;
 pub mod query;
+pub mod queue;
 pub mod reflector;
 pub mod registry;
 pub mod rpc;

@@ -200,11 +200,22 @@ impl View {
         values.sort_unstable();
         values.dedup();
         let namespace = &*self.filter.namespace;
-        let (objects, state) = self.read(|contents| match index {
-            Some(index) => contents.lookup(&index.by, &values, namespace).unwrap_or_default(),
-            None => in_namespaces(contents, &values, namespace),
-        })?;
+        let (objects, state) =
+            self.read(|contents| indexed(contents, index, &values, namespace))?;
         Ok(Listing::new(objects, self.filter.clone(), limit, state))
+    }
+}
+
+/// The objects of `namespace` with any of `values`, unfiltered. No index means `namespace`.
+pub fn indexed(
+    contents: &Contents,
+    index: Option<&Index>,
+    values: &[&str],
+    namespace: &str,
+) -> Vec<Arc<Object>> {
+    match index {
+        Some(index) => contents.lookup(&index.by, values, namespace).unwrap_or_default(),
+        None => in_namespaces(contents, values, namespace),
     }
 }
 

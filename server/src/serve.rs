@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use informerd::{
     config::{CacheConfig, Config},
+    queue::Queues,
     registry::Registry,
     rpc::{
         self,
@@ -30,6 +31,9 @@ pub struct Args {
     /// Start a cache for any request that none covers [default with no --cache or --config]
     #[arg(long, env = "INFORMERD_ON_DEMAND")]
     on_demand: bool,
+    /// Other replicas serve the same clients: refuse a queue that has no `lease`
+    #[arg(long, env = "INFORMERD_REPLICATED")]
+    replicated: bool,
 }
 
 #[derive(clap::Args)]
@@ -89,7 +93,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let registry = Registry::start(upstream, config, on_demand, stop.clone());
-    let service = rpc::service(registry, stop.clone()).await?;
+    let queues = Queues::new(registry.clone(), args.replicated);
+    let service = rpc::service(registry, queues.clone(), stop.clone()).await?;
     for listener in listeners {
         tracing::info!("listening on {}", listener.address);
         tasks.spawn(listener.serve(service.clone(), stop.clone(), tasks.clone()));
@@ -100,6 +105,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         _ = interrupt.recv() => {}
     }
     tracing::info!("shutting down");
+    queues.drain().await;
     stop.cancel();
     tasks.close();
     tokio::time::timeout(SHUTDOWN, tasks.wait()).await.ok();

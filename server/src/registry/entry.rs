@@ -51,7 +51,7 @@ impl Entry {
             kind: resource.kind.clone(),
             metadata_only: scope.metadata_only,
             drop: scope.drop.clone(),
-            selected: !scope.labels.is_empty() || !scope.fields.is_empty(),
+            selected: scope.has_selectors(),
         };
         let cache = Cache::new(shape, registry.limits.log_bytes);
         let stop = registry.stop.child_token();

@@ -64,6 +64,11 @@ impl Registry {
         }
     }
 
+    /// The same from the latest discovery, without waiting for another.
+    pub fn known(&self, spelling: &str) -> Option<Named> {
+        self.discovery.borrow().catalog.find(spelling)
+    }
+
     pub(super) async fn keep_discovering(&self) {
         let mut backoff = Backoff::default();
         loop {

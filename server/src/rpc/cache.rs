@@ -17,6 +17,7 @@ use crate::{
     error::{Error, Reason},
     object::Key,
     query::{self, Listing, Options, Token, Watch},
+    queue::Queues,
     registry::Registry,
 };
 
@@ -26,6 +27,7 @@ type Answer<T> = Result<Response<T>, Status>;
 
 pub struct Service {
     pub registry: Arc<Registry>,
+    pub queues: Arc<Queues>,
     pub stop: CancellationToken,
 }
 
@@ -118,7 +120,7 @@ impl Cache for Service {
     async fn status(&self, _: Request<pb::StatusRequest>) -> Answer<pb::StatusResponse> {
         Ok(Response::new(pb::StatusResponse {
             caches: status::caches(&self.registry),
-            queues: Vec::new(),
+            queues: super::queue::status(&self.queues, ""),
         }))
     }
 }

@@ -19,10 +19,15 @@ fn code(reason: Reason) -> Code {
         ObjectNotFound => Code::NotFound,
         InvalidRequest | InvalidSelector | InvalidPath | InvalidVersion | InvalidToken
         | UnknownIndex | ClusterScoped | TooLarge => Code::InvalidArgument,
-        NotServed | NotWatchable | NotCached | OutOfScope => Code::FailedPrecondition,
+        NotServed | NotWatchable | NotCached | OutOfScope | UnknownQueue | QueueConflict
+        | LeaseRequired | LeaseRefused => Code::FailedPrecondition,
         Forbidden | SecretNotNamed => Code::PermissionDenied,
-        NotSynced | NotCaughtUp | TooStale | ReaderStalled | ShuttingDown => Code::Unavailable,
-        TooManyCaches | TooManyIndexes | TooManyStreams => Code::ResourceExhausted,
+        NotSynced | NotCaughtUp | TooStale | ReaderStalled | NotLeader | QueueStopped
+        | ShuttingDown => Code::Unavailable,
+        LeaseLost => Code::Aborted,
+        TooManyCaches | TooManyIndexes | TooManyStreams | TooManyQueues | TooManyKeys => {
+            Code::ResourceExhausted
+        }
     }
 }
 

@@ -1,0 +1,165 @@
+//! What a queue is made of, and which combinations can never work.
+
+use std::{collections::BTreeSet, iter, time::Duration};
+
+use crate::{
+    cache::IndexBy,
+    error::{Error, Reason},
+    object::Key,
+    path::Path,
+    registry::Need,
+    upstream::Resource,
+};
+
+const MAX_KEY_BYTES: usize = 1024;
+const CLUSTER_SCOPED: &str = "is cluster-scoped: leave `namespace` empty";
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub primary: Source,
+    pub owns: Vec<Source>,
+    pub watches: Vec<Source>,
+    pub resync_period: Option<Duration>,
+    pub lease: Option<Key>,
+}
+
+/// Objects whose changes become keys.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub need: Need,
+    pub changed: Vec<Path>,
+    pub mapping: Mapping,
+}
+
+/// How an object names primaries.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Mapping {
+    Itself,
+    Owner,
+    Path {
+        name: Path,
+        namespace: Option<Path>,
+    },
+    /// No index means `namespace`.
+    Index {
+        index: Option<IndexBy>,
+        value: Path,
+        all_namespaces: bool,
+    },
+    Fixed(Key),
+}
+
+/// A key from a client or from the fields of an object, if an object could have it.
+pub fn key(namespace: &str, name: &str) -> Result<Key, Error> {
+    let slash = name.contains('/') || namespace.contains('/');
+    if name.is_empty() || slash || namespace.len() + name.len() > MAX_KEY_BYTES {
+        return Err(Reason::InvalidRequest.because(format!(
+            "a key needs a `name`; that and `namespace` may have no slash, and at most \
+             {MAX_KEY_BYTES} bytes together"
+        )));
+    }
+    Ok(Key::new(namespace, name))
+}
+
+impl Definition {
+    /// Every source, the primary first, each with its place in the join.
+    pub fn sources(&self) -> impl Iterator<Item = (String, &Source)> {
+        let owns = self.owns.iter().enumerate().map(|(n, s)| (format!("owns[{n}]"), s));
+        let watches = self.watches.iter().enumerate().map(|(n, s)| (format!("watches[{n}]"), s));
+        iter::once(("primary".to_owned(), &self.primary)).chain(owns).chain(watches)
+    }
+
+    /// The first field in which `other` means something else, whatever its spelling and order.
+    pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
+        let within = |a: &[Source], b: &[Source]| a.iter().all(|a| b.iter().any(|b| a.is_like(b)));
+        let alike = |a, b| within(a, b) && within(b, a);
+        let fields = [
+            ("primary", self.primary.is_like(&other.primary)),
+            ("owns", alike(&self.owns, &other.owns)),
+            ("watches", alike(&self.watches, &other.watches)),
+            ("resync_period", self.resync_period == other.resync_period),
+            ("lease", self.lease == other.lease),
+        ];
+        fields.into_iter().find(|(_, same)| !same).map(|(field, _)| field)
+    }
+
+    /// Refuses a mapping whose keys could not be the primary's.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let primary = self.primary.resource();
+        for (place, source) in self.sources() {
+            let homeless = primary.namespaced && !source.resource().namespaced;
+            let flaw = match &source.mapping {
+                Mapping::Owner if homeless => {
+                    "is namespaced, so it cannot own a cluster-scoped object: use `watches`"
+                }
+                Mapping::Path { namespace: None, .. } if homeless => {
+                    "is namespaced, and this source is not: give `by_path` a `namespace`"
+                }
+                Mapping::Path { namespace: Some(_), .. } if !primary.namespaced => CLUSTER_SCOPED,
+                Mapping::Fixed(key) if !primary.namespaced && !key.namespace().is_empty() => {
+                    CLUSTER_SCOPED
+                }
+                _ => continue,
+            };
+            return Err(Reason::InvalidRequest.because(format!("{primary} {flaw}")).within(&place));
+        }
+        Ok(())
+    }
+
+    /// Refuses a key that is neither a fixed one nor one that a primary could have.
+    pub(super) fn check_key(&self, key: &Key) -> Result<(), Error> {
+        let primary = self.primary.resource();
+        match (primary.namespaced, key.namespace()) {
+            _ if self.fixed_keys().any(|fixed| fixed == key) => Ok(()),
+            (true, "") => Err(Reason::InvalidRequest
+                .because(format!("{primary} is namespaced: give `namespace`"))),
+            (true, _) | (false, "") => Ok(()),
+            (false, _) => Err(Reason::ClusterScoped.because(format!("{primary} {CLUSTER_SCOPED}"))),
+        }
+    }
+
+    pub(super) fn fixed_keys(&self) -> impl Iterator<Item = &Key> {
+        self.watches.iter().filter_map(|source| match &source.mapping {
+            Mapping::Fixed(key) => Some(key),
+            _ => None,
+        })
+    }
+
+    /// What the cache of `source` must keep: all that this queue reads of its objects.
+    pub(super) fn need(&self, source: &Source) -> Need {
+        let mut need = source.need.clone();
+        need.paths.extend(source.changed.iter().cloned());
+        match &source.mapping {
+            Mapping::Itself => {
+                need.bodies = true;
+                need.paths.extend(self.watches.iter().filter_map(|source| match &source.mapping {
+                    Mapping::Index { index: Some(IndexBy::Path(path)), .. } => Some(path.clone()),
+                    _ => None,
+                }));
+            }
+            Mapping::Owner => need.paths.push(Path::of(&["metadata", "ownerReferences"])),
+            Mapping::Path { name, namespace } => {
+                need.paths.extend(iter::once(name).chain(namespace).cloned());
+            }
+            Mapping::Index { value, .. } => need.paths.push(value.clone()),
+            Mapping::Fixed(_) => {}
+        }
+        need
+    }
+}
+
+impl Source {
+    pub fn resource(&self) -> &Resource {
+        &self.need.resource.resource
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        fn meaning(source: &Source) -> impl PartialEq {
+            let Need { namespace, labels, fields, cached_scope, .. } = &source.need;
+            let changed: BTreeSet<_> = source.changed.iter().collect();
+            let resource = source.resource().to_string();
+            (resource, namespace, labels, fields, cached_scope, changed, &source.mapping)
+        }
+        meaning(self) == meaning(other)
+    }
+}

@@ -1,0 +1,221 @@
+//! One source's changes as keys.
+//!
+//! A reader that falls off the log is not told what was deleted. The queue then enqueues every
+//! primary, but that leaves out keys with no primary behind them. So a feed counts how many of its
+//! objects name each key: memory that follows keys, not objects.
+
+use std::{
+    collections::{BTreeSet, HashMap, hash_map},
+    mem::take,
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use tokio::task::coop::consume_budget;
+
+use super::{Mapping, Source, key, running::Queue, schedule::Priority, writes};
+use crate::{
+    cache::Index,
+    json::Value,
+    object::{Key, sized_work},
+    path::Path,
+    query::{Event, Options, Shown, View, Watch, differs, indexed},
+    registry::Registry,
+    upstream::Resource,
+};
+
+const MAX_KEYS_OF_ONE_OBJECT: usize = 10_000;
+
+pub struct Feed {
+    source: Source,
+    view: View,
+    /// The primary's index that the mapping looks in.
+    index: Option<Arc<Index>>,
+    named: Mutex<HashMap<Key, usize>>,
+}
+
+impl Feed {
+    pub fn new(source: Source, view: View, index: Option<Arc<Index>>) -> Self {
+        Self { source, view, index, named: Mutex::default() }
+    }
+
+    /// The keys that this source's objects name now.
+    pub fn named_keys(&self) -> Vec<Key> {
+        self.named.lock().keys().cloned().collect()
+    }
+
+    pub async fn run(&self, queue: &Queue, registry: &Registry) {
+        // `changed` is applied here: an update that it hides can still change what is named.
+        let counts = matches!(self.source.mapping, Mapping::Owner | Mapping::Path { .. });
+        let options = Options { skip_initial: !counts, ..Options::default() };
+        let mut watch = Watch::new(self.view.clone(), options);
+        let (mut first, mut in_snapshot, mut named_before) = (true, true, Vec::new());
+        loop {
+            let events = watch.next().await.events;
+            writes::let_other_caches_catch_up(registry, &self.view.entry, &events).await;
+            let mut keys = Vec::new();
+            for event in &events {
+                match event {
+                    Event::Reset => {
+                        in_snapshot = true;
+                        named_before.extend(take(&mut *self.named.lock()).into_keys());
+                    }
+                    Event::Synced => {
+                        in_snapshot = false;
+                        if take(&mut first) {
+                            queue.source_synced(take(&mut named_before)).await;
+                        } else {
+                            queue.sweep(take(&mut named_before)).await;
+                        }
+                    }
+                    Event::Added(new) | Event::Resync(new) => {
+                        self.map(&queue.primary, None, Some(new), !in_snapshot, &mut keys).await;
+                    }
+                    Event::Modified { old, new } => {
+                        let wakes = differs(&self.source.changed, old, new);
+                        self.map(&queue.primary, Some(old), Some(new), wakes, &mut keys).await;
+                    }
+                    Event::Deleted { old, last, .. } => {
+                        // The final state can name a key that no stored version did.
+                        self.map(&queue.primary, Some(old), Some(last), true, &mut keys).await;
+                        self.map(&queue.primary, Some(last), None, false, &mut keys).await;
+                    }
+                }
+            }
+            queue.add(keys, Priority::Live).await;
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Notes that `new` has replaced `old` and, if that `wakes` anything, adds the keys of both.
+    async fn map(
+        &self,
+        primary: &View,
+        old: Option<&Shown>,
+        new: Option<&Shown>,
+        wakes: bool,
+        keys: &mut Vec<Key>,
+    ) {
+        let resource = &primary.entry.resource;
+        let mut count = |names: &dyn Fn(&Shown) -> Vec<Key>| {
+            let names = |object: &Shown| sized_work(object.json_len(), || names(object));
+            let (old, new) =
+                (old.map(names).unwrap_or_default(), new.map(names).unwrap_or_default());
+            self.recount(&old, &new);
+            if wakes {
+                keys.extend(old.into_iter().chain(new));
+            }
+        };
+        match &self.source.mapping {
+            Mapping::Owner => count(&|object| owner(object, resource).into_iter().collect()),
+            Mapping::Path { name, namespace } => {
+                count(&|object| at_paths(object, name, namespace.as_ref(), resource));
+            }
+            _ if !wakes => {}
+            Mapping::Itself => keys.extend(new.or(old).map(|object| object.key().clone())),
+            Mapping::Fixed(key) => keys.push(key.clone()),
+            Mapping::Index { value, all_namespaces, .. } => {
+                let values = old.into_iter().chain(new).flat_map(|object| scalars(value, object));
+                let own = new.or(old).map_or("", |object| object.key().namespace());
+                let anywhere = *all_namespaces || own.is_empty() || !resource.namespaced;
+                let namespace = if anywhere { &primary.filter.namespace } else { own };
+                self.look_up(primary, namespace, values.collect(), keys).await;
+            }
+        }
+    }
+
+    fn recount(&self, old: &[Key], new: &[Key]) {
+        let mut named = self.named.lock();
+        for key in new {
+            *named.entry(key.clone()).or_default() += 1;
+        }
+        for key in old {
+            if let hash_map::Entry::Occupied(mut count) = named.entry(key.clone()) {
+                *count.get_mut() -= 1;
+                if *count.get() == 0 {
+                    count.remove();
+                }
+            }
+        }
+    }
+
+    async fn look_up(
+        &self,
+        primary: &View,
+        namespace: &str,
+        values: BTreeSet<String>,
+        keys: &mut Vec<Key>,
+    ) {
+        let values: Vec<_> = values.iter().map(String::as_str).collect();
+        let found = indexed(&primary.entry.cache.read(), self.index.as_deref(), &values, namespace);
+        for object in found.into_iter().map(Shown::new) {
+            keys.extend(primary.filter.matches(&object).then(|| object.key().clone()));
+            consume_budget().await;
+        }
+    }
+}
+
+fn scalars(path: &Path, object: &Shown) -> Vec<String> {
+    path.select(object.text()).into_iter().filter_map(Value::scalar).map(String::from).collect()
+}
+
+/// Where a primary is if the object does not say.
+fn home<'a>(object: &'a Shown, primary: &Resource) -> &'a str {
+    if primary.namespaced { object.key().namespace() } else { "" }
+}
+
+/// The controlling owner, if it has the primary's group and kind, in any version.
+fn owner(object: &Shown, primary: &Resource) -> Option<Key> {
+    let references = Value::new(object.text()).get("metadata")?.get("ownerReferences")?;
+    let controls =
+        |reference: &Value| reference.get("controller").is_some_and(|c| c.text() == "true");
+    let controller = references.items().find(controls)?;
+    let field = |name| controller.get(name)?.scalar();
+    let api_version = field("apiVersion")?;
+    let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+    if group != primary.group || field("kind")? != primary.kind {
+        return None;
+    }
+    key(home(object, primary), &field("name")?).ok()
+}
+
+fn at_paths(object: &Shown, name: &Path, namespace: Option<&Path>, primary: &Resource) -> Vec<Key> {
+    let namespaces = namespace.map(|path| scalars(path, object)).unwrap_or_default();
+    let mut keys = pair(&scalars(name, object), &namespaces, home(object, primary));
+    keys.retain(|key| key.namespace().is_empty() != primary.namespaced);
+    keys
+}
+
+/// Where the counts differ, some references leave their namespace out, and it is not known which.
+fn pair(names: &[String], namespaces: &[String], home: &str) -> Vec<Key> {
+    let namespaces = namespaces.iter().map(|name| if name.is_empty() { home } else { name });
+    let pairs: Vec<_> = if names.len() == namespaces.len() {
+        namespaces.zip(names).take(MAX_KEYS_OF_ONE_OBJECT).collect()
+    } else {
+        let all: BTreeSet<_> = namespaces.chain([home]).collect();
+        let each = all.into_iter().flat_map(|space| names.iter().map(move |name| (space, name)));
+        each.take(MAX_KEYS_OF_ONE_OBJECT).collect()
+    };
+    pairs.into_iter().filter_map(|(namespace, name)| key(namespace, name).ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_pair_with_namespaces_and_no_possible_key_is_left_out() {
+        let words = |text: &str| text.split_terminator(',').map(String::from).collect::<Vec<_>>();
+        for (names, namespaces, expected) in [
+            ("a,b", "", "own/a,own/b"),
+            ("a,b", "x,y", "x/a,y/b"),
+            ("a,b", ",y", "own/a,y/b"),
+            ("a,b", "x", "own/a,own/b,x/a,x/b"),
+            ("a/b,,c", "", "own/c"),
+            ("", "x", ""),
+        ] {
+            let keys = pair(&words(names), &words(namespaces), "own");
+            assert_eq!(keys.iter().map(Key::to_string).collect::<Vec<_>>(), words(expected));
+        }
+    }
+}

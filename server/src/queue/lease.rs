@@ -1,0 +1,166 @@
+//! Leader election on coordination.k8s.io Leases, compatible with client-go's.
+//!
+//! There is one campaign for each Lease, for as long as it has candidates. A term carries its
+//! own end, 10 s after the last successful renewal was *sent*, and candidates check
+//! that against the clock: a hung request or a frozen process cannot make a term outlast the Lease.
+
+mod campaign;
+mod election;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+use tokio_util::task::TaskTracker;
+
+use self::campaign::Campaign;
+use crate::{
+    error::{Error, Reason},
+    object::Key,
+    upstream::Upstream,
+};
+
+/// An unbroken stretch of holding a Lease.
+#[derive(Clone, Copy, Debug)]
+pub struct Term {
+    /// Tells terms apart.
+    began: Instant,
+    /// The Lease's `leaseTransitions`.
+    pub transitions: i32,
+    until: Instant,
+}
+
+#[derive(Default)]
+struct Standing {
+    candidates: usize,
+    term: Option<Term>,
+    /// How the latest attempt went, once there has been one.
+    verdict: Option<Result<(), Error>>,
+    /// When a candidate last left with work that may still be running.
+    abandoned: Option<Instant>,
+}
+
+impl Standing {
+    fn term(&self) -> Option<Term> {
+        self.term.filter(|term| Instant::now() < term.until)
+    }
+}
+
+/// The campaigns of this process, which has one identity in all of them.
+pub struct Leases {
+    upstream: Arc<Upstream>,
+    identity: String,
+    standings: Mutex<HashMap<Key, watch::Sender<Standing>>>,
+    campaigns: TaskTracker,
+}
+
+impl Leases {
+    pub fn new(upstream: Arc<Upstream>) -> Arc<Self> {
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "informerd".into());
+        let identity = format!("{host}_{:016x}", rand::random::<u64>());
+        Arc::new(Self {
+            upstream,
+            identity,
+            standings: Mutex::default(),
+            campaigns: TaskTracker::new(),
+        })
+    }
+
+    /// Campaigns for `lease` until the candidate, and every other one for it, is dropped.
+    pub fn enter(self: &Arc<Self>, lease: &Key) -> Candidate {
+        let mut standings = self.standings.lock();
+        if let Some(standing) = standings.get(lease) {
+            standing.send_modify(|standing| standing.candidates += 1);
+            return Candidate { lease: lease.clone(), standing: standing.clone() };
+        }
+        let standing = watch::Sender::new(Standing { candidates: 1, ..Standing::default() });
+        let campaign = Campaign::new(self, lease.clone(), standing.clone());
+        self.campaigns.spawn(campaign.run(self.clone()));
+        standings.insert(lease.clone(), standing.clone());
+        Candidate { lease: lease.clone(), standing }
+    }
+
+    pub fn holds(&self, lease: &Key) -> bool {
+        self.standings.lock().get(lease).is_some_and(|standing| standing.borrow().term().is_some())
+    }
+
+    /// Waits until every campaign has lost its candidates and dealt with its Lease.
+    pub async fn ended(&self) {
+        self.campaigns.close();
+        self.campaigns.wait().await;
+    }
+}
+
+/// One reason to campaign. When the last is dropped, the Lease is given up.
+pub struct Candidate {
+    lease: Key,
+    standing: watch::Sender<Standing>,
+}
+
+impl Candidate {
+    /// Waits for the first attempt. To lose it, or to find the apiserver down, is no refusal.
+    pub async fn admitted(&self) -> Result<(), Error> {
+        self.wait_for(|standing| standing.verdict.clone()).await
+    }
+
+    /// Whether `term` holds at this instant.
+    pub fn is_in(&self, term: Term) -> bool {
+        self.end_of(term).is_some()
+    }
+
+    pub async fn elected(&self) -> Term {
+        self.wait_for(Standing::term).await
+    }
+
+    /// Waits for the end of `term`.
+    pub async fn deposed(&self, term: Term) -> Error {
+        let mut changes = self.standing.subscribe();
+        while let Some(end) = self.end_of(term) {
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = sleep_until(end) => {}
+            }
+        }
+        let lease = &self.lease;
+        Reason::LeaseLost
+            .because(format!("lost the Lease {lease}: cancel the handlers, and join again"))
+    }
+
+    /// Notes that work may outlive this candidate, so the Lease must expire, not be given up.
+    pub fn abandon(&self) {
+        self.standing.send_modify(|standing| standing.abandoned = Some(Instant::now()));
+    }
+
+    fn end_of(&self, term: Term) -> Option<Instant> {
+        let current = self.standing.borrow().term()?;
+        (current.began == term.began).then_some(current.until)
+    }
+
+    async fn wait_for<T>(&self, find: impl Fn(&Standing) -> Option<T>) -> T {
+        let mut changes = self.standing.subscribe();
+        loop {
+            if let Some(found) = find(&changes.borrow_and_update()) {
+                return found;
+            }
+            // It cannot fail while `self` holds a sender.
+            let _ = changes.changed().await;
+        }
+    }
+}
+
+impl Drop for Candidate {
+    fn drop(&mut self) {
+        self.standing.send_modify(|standing| {
+            standing.candidates -= 1;
+            // In the same step, so that no newcomer works in a term that is being given up.
+            if standing.candidates == 0 {
+                (standing.term, standing.verdict) = (None, None);
+            }
+        });
+    }
+}

@@ -1,0 +1,243 @@
+//! One queue: its state under a lock, the feeds that fill it, and its sweeps.
+//!
+//! A sweep enqueues every key that is known. It is the start, the resync, the takeover from
+//! another leader, and the recovery from changes that were missed.
+
+use std::{collections::HashSet, future::pending, sync::Arc, time::Duration};
+
+use futures::{
+    TryFutureExt,
+    future::{join_all, try_join_all},
+};
+use parking_lot::Mutex;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use tokio::{
+    sync::Notify,
+    task::yield_now,
+    time::{Instant, sleep},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Definition, Mapping, QueueId,
+    feed::Feed,
+    lease::Term,
+    schedule::Priority,
+    state::{State, Summary},
+};
+use crate::{
+    error::Error,
+    object::{Key, sized_work},
+    patience::Patience,
+    query::{Projection, View},
+    registry::Registry,
+};
+
+/// Keys added each time the lock is taken.
+const CHUNK: usize = 512;
+/// How long a standby keeps a key. By then the leader has dealt with it, or has been replaced.
+const STANDBY_MEMORY: Duration = Duration::from_secs(300);
+
+pub struct Queue {
+    pub id: QueueId,
+    pub definition: Definition,
+    pub primary: View,
+    pub shared: Mutex<Shared>,
+    /// Notified whenever a worker may have something new to do.
+    pub changed: Notify,
+    pub stop: CancellationToken,
+    pub queue_duration: Histogram,
+    pub work_duration: Histogram,
+    feeds: Vec<Feed>,
+    sweep_wanted: Notify,
+}
+
+pub struct Shared {
+    pub state: State,
+    /// Every source has synced, and the first sweep is in.
+    pub synced: bool,
+    /// Keys whose last item had an object: those whose deletion a worker must hear of.
+    pub present: HashSet<Key>,
+    pub last_left: Instant,
+    syncing_sources: usize,
+    /// The `leaseTransitions` of the last term in which this queue worked.
+    transitions: Option<i32>,
+    forgot_keys: bool,
+}
+
+/// A queue as `Status` and the metrics show it.
+pub struct Report {
+    pub id: QueueId,
+    pub summary: Summary,
+    pub synced: bool,
+    pub standby: bool,
+    /// Seconds from a key's being due to its item.
+    pub queue_duration: Histogram,
+    /// Seconds from an item to its `done`.
+    pub work_duration: Histogram,
+}
+
+impl Queue {
+    /// Waits for the caches and indexes that the definition needs.
+    pub async fn open(
+        registry: &Registry,
+        id: &QueueId,
+        definition: &Definition,
+        patience: Patience,
+    ) -> Result<Arc<Self>, Error> {
+        let needs: Vec<_> = definition.sources().map(|(at, s)| (at, definition.need(s))).collect();
+        // One source that can have no cache must not start those of the others.
+        for (place, need) in &needs {
+            registry.route(need).map_err(|error| error.within(place))?;
+        }
+        let views = try_join_all(needs.iter().map(|(place, need)| {
+            View::open(registry, need, patience).map_err(|error| error.within(place))
+        }));
+        let views = views.await?;
+        let primary = views[0].clone();
+        let mut feeds = Vec::new();
+        for ((place, source), view) in definition.sources().zip(views) {
+            let mut index = None;
+            if let Mapping::Index { index: Some(by), .. } = &source.mapping {
+                let built = primary.index(by, registry.limits.max_indexes, patience).await;
+                index = Some(built.map_err(|error| error.within(&place))?);
+            }
+            feeds.push(Feed::new(source.clone(), view, index));
+        }
+        // From 1 ms to 17 minutes.
+        let histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 11));
+        Ok(Arc::new(Self {
+            id: id.clone(),
+            definition: definition.clone(),
+            primary,
+            shared: Mutex::new(Shared {
+                state: State::default(),
+                synced: false,
+                present: HashSet::new(),
+                last_left: Instant::now(),
+                syncing_sources: feeds.len(),
+                transitions: None,
+                forgot_keys: false,
+            }),
+            changed: Notify::new(),
+            stop: CancellationToken::new(),
+            queue_duration: histogram(),
+            work_duration: histogram(),
+            feeds,
+            sweep_wanted: Notify::new(),
+        }))
+    }
+
+    /// Never returns.
+    pub async fn run(&self, registry: &Registry) {
+        let feeds = join_all(self.feeds.iter().map(|feed| feed.run(self, registry)));
+        tokio::join!(feeds, self.keep_sweeping());
+    }
+
+    pub async fn add(&self, keys: Vec<Key>, priority: Priority) {
+        for chunk in keys.chunks(CHUNK) {
+            self.change(|shared, now| {
+                chunk.iter().for_each(|key| shared.state.add(key.clone(), priority, now));
+            });
+            yield_now().await;
+        }
+    }
+
+    pub fn add_from_outside(&self, key: Key) -> bool {
+        self.change(|shared, now| shared.state.add_from_outside(key, now))
+    }
+
+    /// Changes the state, and wakes the workers.
+    pub fn change<T>(&self, change: impl FnOnce(&mut Shared, Instant) -> T) -> T {
+        let result = change(&mut self.shared.lock(), Instant::now());
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Lets items flow once each source has called this.
+    pub async fn source_synced(&self, keys: Vec<Key>) {
+        self.add(keys, Priority::Background).await;
+        let last = self.change(|shared, _| {
+            shared.syncing_sources -= 1;
+            shared.syncing_sources == 0
+        });
+        if last {
+            self.sweep(Vec::new()).await;
+            self.change(|shared, _| shared.synced = true);
+        }
+    }
+
+    /// Enqueues every known key, and `keys`.
+    pub async fn sweep(&self, mut keys: Vec<Key>) {
+        // It fails only while the primary's namespace is outside the cache, and so is empty.
+        if let Ok(mut primaries) = self.primary.list(None) {
+            loop {
+                let page = primaries.next(&Projection::Keys).await;
+                keys.extend(page.objects.iter().map(|object| object.key().clone()));
+                if page.last {
+                    break;
+                }
+                yield_now().await;
+            }
+        }
+        keys.extend(self.shared.lock().present.iter().cloned());
+        keys.extend(self.feeds.iter().flat_map(Feed::named_keys));
+        keys.extend(self.definition.fixed_keys().cloned());
+        sized_work(keys.len() * 128, || keys.sort());
+        keys.dedup();
+        self.add(keys, Priority::Background).await;
+    }
+
+    /// Sweeps if another process may have led since the last term: its timers died with it.
+    pub fn work_in(&self, term: Term) {
+        let mut shared = self.shared.lock();
+        // Taking back a Lease that this process gave up is one transition.
+        let follows = |last: i32| matches!(term.transitions.checked_sub(last), Some(0 | 1));
+        let unbroken = shared.transitions.replace(term.transitions).is_none_or(follows);
+        if std::mem::take(&mut shared.forgot_keys) || !unbroken {
+            self.sweep_wanted.notify_one();
+        }
+    }
+
+    /// Keeps a standby from piling up the names of all objects that ever were.
+    pub fn forget_old_keys(&self) {
+        if let Some(cutoff) = Instant::now().checked_sub(STANDBY_MEMORY) {
+            let shared = &mut *self.shared.lock();
+            shared.forgot_keys |= shared.state.expire(cutoff);
+        }
+    }
+
+    /// `None` while it has workers.
+    pub fn idle_for(&self) -> Option<Duration> {
+        let shared = self.shared.lock();
+        (shared.state.workers() == 0).then(|| shared.last_left.elapsed())
+    }
+
+    pub fn report(&self, standby: bool) -> Report {
+        let mut shared = self.shared.lock();
+        Report {
+            id: self.id.clone(),
+            summary: shared.state.summary(Instant::now()),
+            synced: shared.synced,
+            standby,
+            queue_duration: self.queue_duration.clone(),
+            work_duration: self.work_duration.clone(),
+        }
+    }
+
+    async fn keep_sweeping(&self) {
+        loop {
+            let resync = async {
+                match self.definition.resync_period {
+                    Some(period) => sleep(period.mul_f64(rand::random_range(1.0..1.1))).await,
+                    None => pending().await,
+                }
+            };
+            tokio::select! {
+                () = resync => {}
+                () = self.sweep_wanted.notified() => {}
+            }
+            self.sweep(Vec::new()).await;
+        }
+    }
+}

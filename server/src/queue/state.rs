@@ -1,0 +1,300 @@
+//! A queue's decisions, with no I/O and no clock: the time is passed in.
+//!
+//! - A key is *wanted* at most once, however often it is added.
+//! - A key is *busy* while a worker has it or its writes are awaited. A wanted key is in the
+//!   schedule exactly when it is not busy, so it is with one worker at a time.
+//! - A key that is neither has no entry: memory follows keys, not events.
+//! - An operation on one key takes logarithmic time.
+
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{
+    failures::{Failure, Failures},
+    retry::Limiter,
+    schedule::{Priority, Schedule, Ticket},
+};
+use crate::object::Key;
+
+/// The most keys that a queue holds only because they were added from outside.
+pub const MAX_OUTSIDE_KEYS: usize = 100_000;
+const LAST_ERRORS: usize = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct WorkerId(u64);
+
+/// How an item ended.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Success,
+    RequeueAfter(Duration),
+    Retry(String),
+    Terminal(String),
+}
+
+/// A key handed to a worker.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Delivery {
+    pub id: u64,
+    pub key: Key,
+    pub attempt: u32,
+    /// For how long the key had been due.
+    pub waited: Duration,
+}
+
+/// What has happened since the queue began.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    /// Times that a key became wanted; an add that finds it due already is not one.
+    pub adds: u64,
+    pub retries: u64,
+    pub successes: u64,
+    pub requeues: u64,
+    /// Failed items, terminal ones too.
+    pub errors: u64,
+    pub terminal_errors: u64,
+}
+
+/// A queue at one moment.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub workers: usize,
+    /// The sum of the workers' concurrency.
+    pub capacity: usize,
+    pub depth: usize,
+    pub in_flight: usize,
+    pub delayed: usize,
+    pub awaiting_writes: usize,
+    /// The summed ages of the items in flight.
+    pub unfinished_work: Duration,
+    pub longest_running: Duration,
+    pub last_errors: Vec<Failure>,
+    pub totals: Totals,
+}
+
+#[derive(Default)]
+pub struct State {
+    entries: HashMap<Key, Entry>,
+    schedule: Schedule,
+    workers: HashMap<WorkerId, Worker>,
+    failures: Failures,
+    limiter: Limiter,
+    /// The source of worker ids, item ids and tickets.
+    serial: u64,
+    withheld: usize,
+    outside: usize,
+    totals: Totals,
+}
+
+struct Entry {
+    wanted: Option<Ticket>,
+    busy: bool,
+    outside: bool,
+    last_added: Instant,
+}
+
+struct Worker {
+    concurrency: usize,
+    items: HashMap<u64, InFlight>,
+}
+
+struct InFlight {
+    key: Key,
+    ticket: Ticket,
+    since: Instant,
+}
+
+impl State {
+    /// Wants `key` now. This cuts a wait short, and never lowers a due key's priority.
+    pub fn add(&mut self, key: Key, priority: Priority, now: Instant) {
+        self.want(key, priority, now, now);
+    }
+
+    /// Adds a key that no source asked for, unless there are too many of those.
+    pub fn add_from_outside(&mut self, key: Key, now: Instant) -> bool {
+        let new = !self.entries.contains_key(&key);
+        if new && self.outside >= MAX_OUTSIDE_KEYS {
+            return false;
+        }
+        self.outside += usize::from(new);
+        self.want(key, Priority::Live, now, now).outside |= new;
+        true
+    }
+
+    pub fn join(&mut self, concurrency: usize) -> WorkerId {
+        self.serial += 1;
+        let id = WorkerId(self.serial);
+        self.workers.insert(id, Worker { concurrency, items: HashMap::new() });
+        id
+    }
+
+    /// Puts a worker's unfinished keys back where they were in line, and says how many.
+    pub fn leave(&mut self, worker: WorkerId, now: Instant) -> usize {
+        let items = self.workers.remove(&worker).map(|worker| worker.items).unwrap_or_default();
+        let unfinished = items.len();
+        for InFlight { key, ticket, .. } in items.into_values() {
+            if let Some(entry) = self.entries.get_mut(&key) {
+                let priority = entry.wanted.unwrap_or(ticket).priority.max(ticket.priority);
+                entry.wanted = Some(Ticket { priority, ..ticket });
+            }
+            self.free(key, now);
+        }
+        unfinished
+    }
+
+    /// Hands out the next key that is due, if the worker has room for it.
+    pub fn take(&mut self, worker: WorkerId, now: Instant) -> Option<Delivery> {
+        let worker = self.workers.get_mut(&worker).filter(|w| w.items.len() < w.concurrency)?;
+        let (ticket, key) = self.schedule.pop(now)?;
+        let entry = self.entries.get_mut(&key)?;
+        (entry.wanted, entry.busy) = (None, true);
+        self.serial += 1;
+        worker.items.insert(self.serial, InFlight { key: key.clone(), ticket, since: now });
+        let attempt = self.failures.in_a_row(&key).saturating_add(1);
+        Some(Delivery { id: self.serial, key, attempt, waited: now - ticket.due })
+    }
+
+    /// Ends an item, and returns its key and how long it took; `None` if the worker does not
+    /// hold it. With `withhold` the key stays busy until `release`.
+    pub fn finish(
+        &mut self,
+        worker: WorkerId,
+        id: u64,
+        outcome: &Outcome,
+        withhold: bool,
+        now: Instant,
+    ) -> Option<(Key, Duration)> {
+        let InFlight { key, ticket, since } = self.workers.get_mut(&worker)?.items.remove(&id)?;
+        let changed = self.entries.get(&key).is_some_and(|entry| entry.wanted.is_some());
+        let wait = match outcome {
+            Outcome::Success => {
+                self.totals.successes += 1;
+                self.failures.forget(&key);
+                None
+            }
+            Outcome::RequeueAfter(wait) => {
+                self.totals.requeues += 1;
+                self.failures.forget(&key);
+                Some(*wait)
+            }
+            Outcome::Retry(error) => {
+                self.totals.errors += 1;
+                self.totals.retries += 1;
+                let in_a_row = self.failures.record(&key, error, false);
+                // A key that comes again anyway takes no token from those that must wait.
+                (!changed).then(|| self.limiter.wait(in_a_row, now))
+            }
+            Outcome::Terminal(error) => {
+                self.totals.errors += 1;
+                self.totals.terminal_errors += 1;
+                self.failures.record(&key, error, true);
+                None
+            }
+        };
+        if let Some(wait) = wait.filter(|_| !changed) {
+            self.want(key.clone(), ticket.priority, now + wait, now);
+        }
+        if withhold {
+            self.withheld += 1;
+        } else {
+            self.free(key.clone(), now);
+        }
+        Some((key, now - since))
+    }
+
+    /// Lets a withheld key come again. Call it once for each `finish` that withheld one.
+    pub fn release(&mut self, key: Key, now: Instant) {
+        self.withheld -= 1;
+        self.free(key, now);
+    }
+
+    /// Drops the keys that have been due, and not added again, since before `cutoff`.
+    /// Says whether there were any. It takes linear time.
+    pub fn expire(&mut self, cutoff: Instant) -> bool {
+        let before = self.entries.len();
+        self.entries.retain(|key, entry| {
+            let Some(ticket) = entry.wanted.filter(|ticket| ticket.due < cutoff) else {
+                return true;
+            };
+            if entry.busy || entry.last_added >= cutoff {
+                return true;
+            }
+            self.schedule.remove(ticket);
+            self.failures.forget(key);
+            self.outside -= usize::from(entry.outside);
+            false
+        });
+        self.entries.len() < before
+    }
+
+    /// When `take` may next succeed for this worker if nothing else happens.
+    pub fn next_timer(&self, worker: WorkerId) -> Option<Instant> {
+        self.workers.get(&worker).filter(|w| w.items.len() < w.concurrency)?;
+        self.schedule.next_timer()
+    }
+
+    pub fn in_flight(&self, worker: WorkerId) -> usize {
+        self.workers.get(&worker).map_or(0, |worker| worker.items.len())
+    }
+
+    pub fn workers(&self) -> usize {
+        self.workers.len()
+    }
+
+    pub fn summary(&mut self, now: Instant) -> Summary {
+        let (depth, delayed) = self.schedule.count(now);
+        let ages = || self.workers.values().flat_map(|w| w.items.values()).map(|i| now - i.since);
+        Summary {
+            workers: self.workers.len(),
+            capacity: self.workers.values().map(|worker| worker.concurrency).sum(),
+            depth,
+            in_flight: ages().count(),
+            delayed,
+            awaiting_writes: self.withheld,
+            unfinished_work: ages().sum(),
+            longest_running: ages().max().unwrap_or_default(),
+            last_errors: self.failures.newest_first().take(LAST_ERRORS).cloned().collect(),
+            totals: self.totals,
+        }
+    }
+
+    fn want(&mut self, key: Key, priority: Priority, due: Instant, now: Instant) -> &mut Entry {
+        let fresh = Entry { wanted: None, busy: false, outside: false, last_added: now };
+        let entry = self.entries.entry(key.clone()).or_insert(fresh);
+        entry.last_added = now;
+        let already_due = entry.wanted.filter(|ticket| ticket.due <= now);
+        if already_due.is_some_and(|ticket| ticket.priority >= priority) {
+            return entry;
+        }
+        self.totals.adds += u64::from(already_due.is_none());
+        self.serial += 1;
+        let priority = entry.wanted.map_or(priority, |timer| timer.priority.max(priority));
+        let ticket = Ticket { due, serial: self.serial, priority };
+        let replaced = entry.wanted.replace(ticket);
+        if !entry.busy {
+            if let Some(replaced) = replaced {
+                self.schedule.remove(replaced);
+            }
+            self.schedule.insert(ticket, key, now);
+        }
+        entry
+    }
+
+    fn free(&mut self, key: Key, now: Instant) {
+        let Some(entry) = self.entries.get_mut(&key) else { return };
+        entry.busy = false;
+        if let Some(ticket) = entry.wanted {
+            return self.schedule.insert(ticket, key, now);
+        }
+        self.outside -= usize::from(entry.outside);
+        self.entries.remove(&key);
+        // The first snapshot is a peak that the table would otherwise keep for ever.
+        if self.entries.capacity() > 8 * self.entries.len().max(64) {
+            self.entries.shrink_to(2 * self.entries.len());
+        }
+    }
+}

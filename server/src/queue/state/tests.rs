@@ -1,0 +1,271 @@
+//! The state machine beside a model that keeps one plain record for each key and scans them.
+
+use Priority::{Background, Live};
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::{super::schedule::LIVE_STREAK, *};
+
+const KEYS: usize = 6;
+/// Worker `n` has concurrency `n + 1`.
+const WORKERS: usize = 3;
+
+fn key(n: usize) -> Key {
+    Key::new("ns", &n.to_string())
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Add(usize, Priority),
+    Take(usize),
+    /// By any worker, for any item ever handed out, counted from the latest.
+    Finish {
+        worker: usize,
+        item: usize,
+        outcome: Outcome,
+        withhold: bool,
+    },
+    Release(usize),
+    Reconnect(usize),
+    Sleep(Duration),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let millis = || (0..40u64).prop_map(Duration::from_millis);
+    let outcome = prop_oneof![
+        Just(Outcome::Success),
+        millis().prop_map(Outcome::RequeueAfter),
+        Just(Outcome::Retry("again".into())),
+        Just(Outcome::Terminal("never".into())),
+    ];
+    prop_oneof![
+        5 => (0..KEYS, prop_oneof![Just(Live), Just(Background)]).prop_map(|(k, p)| Step::Add(k, p)),
+        6 => (0..WORKERS).prop_map(Step::Take),
+        12 => (0..WORKERS, 0..4usize, outcome, prop::bool::weighted(0.25)).prop_map(
+            |(worker, item, outcome, withhold)| Step::Finish { worker, item, outcome, withhold }
+        ),
+        3 => (0..KEYS).prop_map(Step::Release),
+        1 => (0..WORKERS).prop_map(Step::Reconnect),
+        2 => millis().prop_map(Step::Sleep),
+    ]
+}
+
+#[derive(Clone, Copy)]
+struct Want {
+    due: Instant,
+    step: usize,
+    priority: Priority,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Record {
+    want: Option<Want>,
+    /// The worker, the item's id, and the want that it answers.
+    held: Option<(usize, u64, Want)>,
+    withheld: bool,
+    failures: u32,
+}
+
+impl Record {
+    fn waiting(&self) -> Option<Want> {
+        self.want.filter(|_| self.held.is_none() && !self.withheld)
+    }
+}
+
+struct Pair {
+    state: State,
+    workers: Vec<WorkerId>,
+    model: [Record; KEYS],
+    streak: u32,
+    ids: Vec<u64>,
+    now: Instant,
+}
+
+impl Pair {
+    fn new() -> Self {
+        let mut state = State::default();
+        let workers = (1..=WORKERS).map(|concurrency| state.join(concurrency)).collect();
+        let model = Default::default();
+        Self { state, workers, model, streak: 0, ids: vec![], now: Instant::now() }
+    }
+
+    fn apply(&mut self, step: usize, action: Step) {
+        let now = self.now;
+        match action {
+            Step::Add(k, priority) => {
+                self.state.add(key(k), priority, now);
+                let want = &mut self.model[k].want;
+                if !want.is_some_and(|want| want.due <= now && want.priority >= priority) {
+                    let priority = want.map_or(priority, |want| want.priority.max(priority));
+                    *want = Some(Want { due: now, step, priority });
+                }
+            }
+            Step::Take(worker) => self.take(worker),
+            Step::Finish { worker, item, outcome, withhold } => {
+                let id = self.ids.iter().rev().nth(item).copied().unwrap_or_default();
+                self.finish(step, worker, id, &outcome, withhold);
+            }
+            Step::Release(k) => {
+                if std::mem::take(&mut self.model[k].withheld) {
+                    self.state.release(key(k), now);
+                }
+            }
+            Step::Reconnect(worker) => {
+                self.state.leave(self.workers[worker], now);
+                self.workers[worker] = self.state.join(worker + 1);
+                for record in &mut self.model {
+                    if let Some((_, _, want)) = record.held.take_if(|held| held.0 == worker) {
+                        let priority = record.want.unwrap_or(want).priority.max(want.priority);
+                        record.want = Some(Want { priority, ..want });
+                    }
+                }
+            }
+            Step::Sleep(time) => self.now += time,
+        }
+    }
+
+    fn take(&mut self, worker: usize) {
+        let first = |priority| {
+            let waiting = (0..KEYS).filter_map(|k| Some((k, self.model[k].waiting()?)));
+            let due = waiting.filter(|(_, w)| w.due <= self.now && w.priority == priority);
+            due.min_by_key(|(_, want)| (want.due, want.step))
+        };
+        let (live, background) = (first(Live), first(Background));
+        let next =
+            if self.streak < LIVE_STREAK { live.or(background) } else { background.or(live) };
+        let held = self.model.iter().filter(|r| r.held.is_some_and(|h| h.0 == worker)).count();
+        let next = next.filter(|_| held <= worker);
+
+        let taken = self.state.take(self.workers[worker], self.now);
+        assert_eq!(
+            taken.as_ref().map(|item| (item.key.clone(), item.attempt, item.waited)),
+            next.map(|(k, want)| (key(k), self.model[k].failures + 1, self.now - want.due)),
+        );
+        if let Some((item, (k, want))) = taken.zip(next) {
+            assert!(!self.ids.contains(&item.id));
+            self.ids.push(item.id);
+            (self.model[k].want, self.model[k].held) = (None, Some((worker, item.id, want)));
+            let overtook = want.priority == Live && background.is_some();
+            self.streak = if overtook { self.streak + 1 } else { 0 };
+        }
+    }
+
+    fn finish(&mut self, step: usize, worker: usize, id: u64, outcome: &Outcome, withhold: bool) {
+        let k = self.model.iter().position(|r| r.held.is_some_and(|h| (h.0, h.1) == (worker, id)));
+        let finished = self.state.finish(self.workers[worker], id, outcome, withhold, self.now);
+        assert_eq!(finished.map(|(key, _)| key), k.map(key));
+        let Some(record) = k.map(|k| &mut self.model[k]) else { return };
+        let priority = record.held.take().unwrap().2.priority;
+        // No run has enough retries to empty the bucket.
+        let (failures, wait) = match outcome {
+            Outcome::Success => (0, None),
+            Outcome::RequeueAfter(wait) => (0, Some(*wait)),
+            Outcome::Retry(_) => {
+                (record.failures + 1, Some(Duration::from_millis(5 << record.failures)))
+            }
+            Outcome::Terminal(_) => (record.failures + 1, None),
+        };
+        (record.failures, record.withheld) = (failures, withhold);
+        record.want = record.want.or(wait.map(|w| Want { due: self.now + w, step, priority }));
+    }
+
+    fn compare(&mut self) {
+        let (now, summary) = (self.now, self.state.summary(self.now));
+        let count = |test: &dyn Fn(&Record) -> bool| self.model.iter().filter(|r| test(r)).count();
+        assert_eq!(summary.depth, count(&|r| r.waiting().is_some_and(|want| want.due <= now)));
+        assert_eq!(summary.delayed, count(&|r| r.waiting().is_some_and(|want| want.due > now)));
+        assert_eq!(summary.in_flight, count(&|r| r.held.is_some()));
+        assert_eq!(summary.awaiting_writes, count(&|r| r.withheld));
+        assert_eq!(summary.last_errors.len(), count(&|r| r.failures > 0));
+        let pending = count(&|r| r.want.is_some() || r.held.is_some() || r.withheld);
+        assert_eq!(self.state.entries.len(), pending);
+        let timers = self.model.iter().filter_map(|r| r.waiting()).filter(|want| want.due > now);
+        assert_eq!(self.state.schedule.next_timer(), timers.map(|want| want.due).min());
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_history_matches_the_model_and_drains_to_nothing(
+        steps in prop::collection::vec(step(), 0..200),
+    ) {
+        let mut pair = Pair::new();
+        let drain = (0..WORKERS).map(Step::Reconnect).chain((0..KEYS).map(Step::Release));
+        let drain = drain.chain([Step::Sleep(Duration::from_secs(1000))]);
+        let succeed = Step::Finish { worker: 0, item: 0, outcome: Outcome::Success, withhold: false };
+        let drain = drain.chain((0..KEYS).flat_map(|_| [Step::Take(0), succeed.clone()]));
+        for (n, step) in steps.into_iter().chain(drain).enumerate() {
+            pair.apply(n, step);
+            pair.compare();
+        }
+        prop_assert!(pair.state.entries.is_empty());
+    }
+}
+
+#[test]
+fn every_tenth_key_is_a_background_one_under_endless_live_changes() {
+    let (mut state, now) = (State::default(), Instant::now());
+    let worker = state.join(1);
+    (1..=3).for_each(|n| state.add(key(n), Background, now));
+    let mut turns = vec![];
+    for turn in 1..=35 {
+        state.add(key(0), Live, now);
+        let item = state.take(worker, now).unwrap();
+        state.finish(worker, item.id, &Outcome::Success, false, now);
+        turns.extend((item.key != key(0)).then_some(turn));
+    }
+    assert_eq!(turns, [10, 20, 30]);
+}
+
+#[test]
+fn keys_that_fail_together_share_one_bucket() {
+    let (mut state, now) = (State::default(), Instant::now());
+    let worker = state.join(1);
+    for n in 0..120 {
+        state.add(key(n), Live, now);
+        let item = state.take(worker, now).unwrap();
+        state.finish(worker, item.id, &Outcome::Retry(n.to_string()), false, now);
+    }
+    let summary = state.summary(now + Duration::from_secs(1));
+    assert_eq!((summary.depth, summary.delayed, summary.totals.retries), (110, 10, 120));
+    let errors: Vec<usize> = summary.last_errors.iter().map(|f| f.error.parse().unwrap()).collect();
+    assert_eq!((110..120).rev().collect::<Vec<usize>>(), errors);
+}
+
+#[test]
+fn keys_from_outside_are_bounded_and_their_memory_comes_back() {
+    let (mut state, now) = (State::default(), Instant::now());
+    assert!((0..MAX_OUTSIDE_KEYS).all(|n| state.add_from_outside(key(n), now)));
+    assert!(!state.add_from_outside(key(MAX_OUTSIDE_KEYS), now));
+    assert!(state.add_from_outside(key(0), now), "a key that is held already costs nothing");
+
+    let worker = state.join(1);
+    while let Some(item) = state.take(worker, now) {
+        state.finish(worker, item.id, &Outcome::Success, false, now);
+    }
+    assert!(state.entries.capacity() < 1000);
+    assert!(state.add_from_outside(key(MAX_OUTSIDE_KEYS), now));
+}
+
+#[test]
+fn expiry_spares_keys_that_were_added_again_or_are_with_a_worker() {
+    let (mut state, start) = (State::default(), Instant::now());
+    let later = start + Duration::from_secs(1);
+    let worker = state.join(3);
+    (0..3).for_each(|n| state.add(key(n), Live, start));
+    state.take(worker, start).unwrap();
+    state.add(key(0), Live, start);
+    state.add(key(2), Live, later);
+
+    assert!(state.expire(later));
+    assert!(!state.expire(later));
+    state.leave(worker, later);
+    let worker = state.join(3);
+    let left: Vec<_> = std::iter::from_fn(|| state.take(worker, later)).map(|i| i.key).collect();
+    assert_eq!(left, [key(0), key(2)]);
+}
