@@ -11,6 +11,7 @@ mod grpcurl;
 mod harness;
 mod limits;
 mod outages;
+mod query;
 mod readers;
 mod reads;
 mod refusals;
