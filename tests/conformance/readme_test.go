@@ -34,7 +34,7 @@ func TestReadmeControllerInGo(t *testing.T) {
 		rig.Check(t, err)
 		var typed corev1.ConfigMap
 		rig.Check(t, object.Decode(&typed))
-		return typed.Data["greeting"] == "hello world"
+		return typed.Data["say"] == "hi"
 	})
 	greeter.Stop(t)
 }
