@@ -115,11 +115,11 @@ impl Reflector {
         let mut staged = Staged { objects: Vec::new(), started: now, reported: now };
         let (version, watch) = match by {
             Listing::Stream => self.stream(floor.as_ref(), &mut staged).await?,
-            Listing::Pages => {
-                let version = self.pages(floor.as_ref(), &mut staged).await?;
-                let watch = self.open_watch(&version).await?;
-                (version, watch.into())
-            }
+            Listing::Pages => (self.pages(floor.as_ref(), &mut staged).await?, None),
+        };
+        let watch = match watch {
+            Some(watch) => watch,
+            None => self.open_watch(&version).await?.into(),
         };
         let (objects, first) = (staged.objects.len(), self.writer.version().is_none());
         self.writer.replace(staged.objects, version);
@@ -133,7 +133,7 @@ impl Reflector {
         &self,
         floor: Option<&ResourceVersion>,
         staged: &mut Staged,
-    ) -> Result<(ResourceVersion, Watch), Failure> {
+    ) -> Result<(ResourceVersion, Option<Watch>), Failure> {
         let mut watch = Watch { fruitful: true, ..self.open_stream(floor).await?.into() };
         loop {
             while let Some(line) = watch.events.pop()? {
@@ -147,6 +147,8 @@ impl Reflector {
                     _ => Err(Failure::NoEnd),
                 })?;
                 if let Some(version) = end {
+                    // Its long timeout suits a list, but would hide a dead link with no pings.
+                    let watch = self.upstream.is_pinged().then_some(watch);
                     return Ok((ResourceVersion::new(&version), watch));
                 }
             }

@@ -42,10 +42,8 @@ impl Reflector {
         &self,
         floor: Option<&ResourceVersion>,
     ) -> Result<Opened, Error> {
-        // A large list needs the long timeout, even where there are no pings.
-        let seconds = long_timeout();
         let initial = [("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")];
-        self.open(floor, seconds, &initial).await
+        self.open(floor, long_timeout(), &initial).await
     }
 
     pub(super) async fn open_watch(&self, from: &ResourceVersion) -> Result<Opened, Error> {
@@ -68,7 +66,6 @@ impl Reflector {
         ];
         let accept = if self.target.metadata_only { METADATA } else { JSON };
         let body = self.get(&[&watch, more].concat(), accept).await?;
-        let seconds = if self.upstream.is_pinged() { seconds } else { UNPINGED_SECONDS };
         Ok(Opened { body, longest_silence: Duration::from_secs(seconds) + GRACE })
     }
 
