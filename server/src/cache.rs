@@ -10,6 +10,8 @@ mod index;
 mod log;
 mod shape;
 mod state;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::{collections::BTreeMap, sync::Arc};

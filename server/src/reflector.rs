@@ -10,6 +10,8 @@
 mod attempt;
 mod plan;
 mod request;
+#[cfg(test)]
+mod tests;
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 

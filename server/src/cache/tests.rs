@@ -1,0 +1,108 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+use super::*;
+use crate::{object::Head, path::Path, version::ResourceVersion};
+
+fn text(name: u32, uid: u32, version: u32, node: u32) -> String {
+    format!(
+        r#"{{"kind":"K","metadata":{{"name":"o{name}","uid":"u{uid}","resourceVersion":"{version}"}},"node":{node}}}"#
+    )
+}
+
+fn put(writer: &Writer, text: &str) {
+    writer.apply(&Head::parse(text).unwrap(), false);
+}
+
+fn relist<'a>(writer: &Writer, texts: impl IntoIterator<Item = &'a String>) {
+    let staged = texts.into_iter().map(|text| writer.stage(&Head::parse(text).unwrap())).collect();
+    writer.replace(staged, ResourceVersion::new("1"));
+}
+
+fn by_node() -> IndexBy {
+    IndexBy::Path(Path::of(&["node"]))
+}
+
+/// The index is added part-way, so that its build races with the writer.
+#[tokio::test]
+async fn store_index_and_log_agree_with_a_model() {
+    for seed in 0..20 {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let cache = Cache::new(Shape::default(), usize::MAX);
+        let (writer, cursor) = (cache.writer(""), cache.cursor());
+        let (mut model, mut index) = (BTreeMap::new(), None);
+        for version in 1..400 {
+            let name = rng.random_range(0..40);
+            let new = text(name, rng.random_range(0..2), version, rng.random_range(0..3));
+            let (deleted, in_a_gap) = (rng.random_bool(0.3), rng.random_bool(0.1));
+            drop(if deleted { model.remove(&name) } else { model.insert(name, new.clone()) });
+            if in_a_gap {
+                relist(&writer, model.values());
+            } else {
+                writer.apply(&Head::parse(&new).unwrap(), deleted);
+            }
+            if version == 200 {
+                index = cache.index(&by_node(), 1);
+            }
+        }
+        index.unwrap().built().await;
+
+        let contents = cache.read();
+        let expected: BTreeSet<_> = model.into_values().collect();
+        assert_eq!(contents.objects("").map(|o| o.json()).collect::<BTreeSet<_>>(), expected);
+        assert_eq!(contents.bytes(), contents.objects("").map(|o| o.size()).sum::<usize>());
+        for node in ["0", "1", "2"] {
+            let found = contents.lookup(&by_node(), &[node], "").unwrap();
+            let on_node = expected.iter().filter(|text| text.ends_with(&format!(":{node}}}")));
+            assert!(found.iter().map(|o| o.json()).collect::<BTreeSet<_>>().iter().eq(on_node));
+        }
+        assert_eq!(contents.indexes().map(|index| index.entries).sum::<usize>(), expected.len());
+        let mut replayed = BTreeMap::new();
+        for Entry { change, .. } in contents.log.since(cursor.position()).unwrap() {
+            let key = change.object().key();
+            assert_eq!(replayed.remove(key), change.before().map(|old| old.json()));
+            replayed.extend(change.after().map(|new| (key.clone(), new.json())));
+        }
+        assert_eq!(replayed.into_values().collect::<BTreeSet<_>>(), expected);
+    }
+}
+
+#[test]
+fn a_relist_reuses_what_has_not_changed_and_sees_a_reused_version() {
+    let cache = Cache::new(Shape::default(), usize::MAX);
+    let writer = cache.writer("");
+    relist(&writer, &[text(1, 1, 1, 0), text(2, 2, 2, 0)]);
+    let cursor = cache.cursor();
+    let before = cache.read().objects("").next().cloned().unwrap();
+    relist(&writer, &[text(1, 1, 1, 0), text(2, 2, 2, 9)]);
+
+    let contents = cache.read();
+    assert!(Arc::ptr_eq(&before, contents.objects("").next().unwrap()));
+    let changes = contents.log.since(cursor.position()).unwrap();
+    assert_eq!(changes.map(|e| e.change.object().json()).collect::<Vec<_>>(), [text(2, 2, 2, 9)]);
+}
+
+#[test]
+fn the_log_passes_its_budget_only_for_a_holder_and_only_so_far() {
+    const BUDGET: usize = 2000;
+    let cache = Cache::new(Shape::default(), BUDGET);
+    let writer = cache.writer("");
+    let churn = |round| (0..100).for_each(|name| put(&writer, &text(name, 0, round, 0)));
+    churn(1);
+    assert_eq!(cache.read().log.bytes(), 0, "no one could read it");
+
+    let cursor = cache.cursor();
+    let has_its_place = || cache.read().log.since(cursor.position()).is_some();
+    cursor.hold(true);
+    churn(2);
+    assert!(has_its_place() && cache.read().log.bytes() > BUDGET);
+    cursor.hold(false);
+    cache.trim_log();
+    assert!(!has_its_place() && cache.read().log.bytes() <= BUDGET);
+
+    cursor.move_to(cache.read().log.end());
+    cursor.hold(true);
+    (3..7).for_each(churn);
+    assert!(!has_its_place() && cache.read().log.bytes() <= BUDGET);
+}
