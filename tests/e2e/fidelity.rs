@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use informerd_proto::v1::{GetRequest, ListRequest, WatchRequest};
-use informerd_tests::{Api, ControlPlane, Relay, Sidecar, Watcher, names, parse};
+use informerd_tests::{Api, ControlPlane, Relay, Sidecar, Watcher, config_map, names, parse};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -151,16 +151,16 @@ async fn the_largest_config_maps_reach_a_client_with_default_limits() {
     let plane = old_plane().await;
     let space = Space::new(plane).await;
     // The apiserver writes each `<` as six bytes.
-    let listed = space.put("listed", &"<".repeat(LARGEST)).await;
+    let listed = space.api.create(&config_map(&space.name, "a", &"<".repeat(LARGEST))).await;
     let sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
     let request = WatchRequest { with_old: true, ..space.watch() };
     let mut watcher = sidecar.watch(request).await.unwrap();
     assert!(bodies(&watcher.until_synced().await[0].object) == [listed.clone()]);
 
-    let changed = space.put("listed", &"&".repeat(LARGEST)).await;
+    let changed = space.api.patch(&listed, &json!({"data": {"value": "&".repeat(LARGEST)}})).await;
     let event = watcher.next().await;
     assert!(bodies(event.old_object.iter().chain(&event.object)) == [listed, changed]);
-    assert!(sidecar.get(space.get("listed")).await.unwrap().object == event.object);
+    assert!(sidecar.get(space.get("a")).await.unwrap().object == event.object);
     assert!(sidecar.list(space.list()).await.unwrap().first() == event.object.as_ref());
 }
 
@@ -169,8 +169,11 @@ async fn an_object_that_is_still_too_large_travels_alone() {
     let plane = old_plane().await;
     let space = Space::new(plane).await;
     space.put("a", "small").await;
-    // JSON has no shorter way to write a control character than six bytes.
-    let huge = space.put("b", &"\u{1}".repeat(800_000)).await;
+    // JSON has no shorter way to write a control character than six bytes. In one request
+    // they would be past the apiserver's own limit.
+    let half = "\u{1}".repeat(360_000);
+    let first = space.api.create(&config_map(&space.name, "b", &half)).await;
+    let huge = space.api.patch(&first, &json!({"data": {"more": half}})).await;
     space.put("c", "small").await;
     let sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
     assert_eq!(sidecar.get(space.get("b")).await.unwrap_err().code(), Code::OutOfRange);

@@ -34,11 +34,16 @@ impl Space {
         (plane, Self::new(plane).await)
     }
 
-    /// Creates or updates a ConfigMap, labelled `name` with its name.
-    pub async fn put(&self, name: &str, value: &str) -> Value {
+    /// A ConfigMap, labelled `name` with its name.
+    fn object(&self, name: &str, value: &str) -> Value {
         let mut object = config_map(&self.name, name, value);
         object["metadata"]["labels"] = json!({"name": name});
-        self.api.apply(&object).await
+        object
+    }
+
+    /// Creates or updates a ConfigMap.
+    pub async fn put(&self, name: &str, value: &str) -> Value {
+        self.api.apply(&self.object(name, value)).await
     }
 
     pub async fn delete(&self, name: &str) {
@@ -115,8 +120,10 @@ pub async fn crowded_space() -> Space {
     let plane = old_plane().await;
     let fill = async || {
         let space = Space::new(plane).await;
-        let put = async |i| drop(space.put(&format!("map-{i:03}"), &"x".repeat(9000)).await);
-        stream::iter(0..CROWD).for_each_concurrent(8, put).await;
+        let maps = (0..CROWD).map(|i| space.object(&format!("map-{i:03}"), &"x".repeat(8200)));
+        stream::iter(maps)
+            .for_each_concurrent(8, async |map| drop(space.api.create(&map).await))
+            .await;
         space.name
     };
     Space { api: plane.api(), name: NAME.get_or_init(fill).await.clone() }

@@ -5,6 +5,10 @@ use std::process::Output;
 use informerd_tests::{ControlPlane, Scratch, Sidecar, free_address, names, tool, within};
 use serde_json::{Value, json};
 use tokio::process::Command;
+use tonic_reflection::pb::v1alpha::{
+    ServerReflectionRequest, server_reflection_client::ServerReflectionClient,
+    server_reflection_request::MessageRequest, server_reflection_response::MessageResponse,
+};
 
 use crate::fixture::{Space, assert_mentions};
 
@@ -49,13 +53,18 @@ async fn one_sidecar_serves_tcp_and_a_unix_socket() {
 async fn both_versions_of_reflection_describe_the_services() {
     let sidecar = Sidecar::start(&ControlPlane::shared().await.kubeconfig(), &[]).await;
     let address = sidecar.address();
-    for version in ["v1", "v1alpha"] {
-        let method = format!("grpc.reflection.{version}.ServerReflection/ServerReflectionInfo");
-        let services = call(address, &method, json!({"list_services": ""})).await.to_string();
-        assert_mentions(services, &["informerd.v1.Cache", "grpc.health.v1.Health"]);
-    }
+    let services = stdout(&[address, "list"]).await;
+    assert_mentions(services, &["informerd.v1.Cache", "grpc.reflection.v1.ServerReflection"]);
     let described = stdout(&[address, "describe", "informerd.v1.Cache"]).await;
     assert_mentions(described, &["rpc GetByIndex", "// One object by name."]);
+
+    // grpcurl asks for v1alpha only where v1 is missing.
+    let symbol = MessageRequest::FileContainingSymbol("informerd.v1.Cache".into());
+    let request = ServerReflectionRequest { message_request: Some(symbol), ..Default::default() };
+    let mut client = ServerReflectionClient::new(sidecar.channel());
+    let replies = client.server_reflection_info(tokio_stream::once(request)).await.unwrap();
+    let reply = replies.into_inner().message().await.unwrap().unwrap().message_response;
+    assert!(matches!(reply, Some(MessageResponse::FileDescriptorResponse(_))), "{reply:?}");
 }
 
 #[tokio::test]

@@ -23,8 +23,8 @@ async fn an_overlong_selector_path_or_request_is_refused() {
         let status = assert_refused(sidecar.list(request).await, Code::InvalidArgument, &[limit]);
         assert!(status.message().len() < 1000, "the refusal does not echo it all");
     }
-    let huge = by_index("cm", &space.name, "owner", &[&"a".repeat(3 << 20)]);
-    assert_refused(sidecar.get_by_index(huge).await, Code::InvalidArgument, &["limit"]);
+    let huge = by_index("cm", &space.name, "owner", &[&"a".repeat(1 << 20)]);
+    assert_refused(sidecar.get_by_index(huge).await, Code::InvalidArgument, &["1048576 bytes"]);
     sidecar.list(within_limit).await.unwrap();
 }
 

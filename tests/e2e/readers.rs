@@ -1,12 +1,16 @@
 //! Readers that come in crowds, come in the middle of churn, read slowly, or stop reading.
 
-use futures::future::{join, join_all};
+use futures::{
+    TryStreamExt,
+    future::{join, join_all},
+};
 use informerd_proto::v1::{cache_client::CacheClient, event::Type};
 use informerd_tests::{Seen, Sidecar, Watcher, eventually, parse};
 use tokio::sync::watch;
+use tonic::Code;
 
 use crate::fixture::{
-    CROWD, Space, crowded_space, limited, narrow_channel, noise, old_plane, proxied,
+    CROWD, Space, assert_refused, crowded_space, limited, narrow_channel, noise, old_plane, proxied,
 };
 
 const LOG_BYTES: u64 = 32 << 10;
@@ -85,6 +89,9 @@ async fn a_reader_that_stops_in_a_snapshot_is_made_to_let_go() {
     let space = heavy_space().await;
     let limits = format!("logBytes: {LOG_BYTES}, stallTimeout: 1s");
     let sidecar = limited(old_plane().await, &limits).await;
+    let mut lister = CacheClient::new(narrow_channel(&sidecar));
+    let mut listing = lister.list(space.list()).await.unwrap().into_inner();
+    listing.message().await.unwrap();
     let mut stalled = narrow_watcher(&space, &sidecar).await;
     stalled.message().await.unwrap();
     for _ in 0..5 {
@@ -101,6 +108,8 @@ async fn a_reader_that_stops_in_a_snapshot_is_made_to_let_go() {
     let mut watchers = [stalled];
     space.assert_converged(&sidecar, &mut watchers).await;
     assert!(watchers[0].resets > 0);
+    let rest: Result<Vec<_>, _> = listing.try_collect().await;
+    assert_refused(rest, Code::Unavailable, &["stallTimeout"]);
 }
 
 #[tokio::test]

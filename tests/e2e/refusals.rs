@@ -1,7 +1,7 @@
 //! The error codes of the contract: absent, malformed, not cached and forbidden all differ.
 
 use informerd_proto::v1::{GetRequest, ListRequest, State, WatchRequest};
-use informerd_tests::{ControlPlane, Sidecar};
+use informerd_tests::{Action, ControlPlane, Sidecar};
 use prost::Message;
 use tonic::Code;
 
@@ -99,12 +99,14 @@ async fn a_cache_that_has_not_synced_is_unavailable_and_never_empty() {
     let (plane, space) = Space::shared().await;
     space.put("a", "1").await;
     let (proxy, sidecar) = proxied(plane).await;
-    sidecar.list(list("services", &space.name)).await.unwrap();
-    proxy.hold("configmaps");
-    let mut request = tonic::Request::new(space.get("a"));
-    request.set_timeout(std::time::Duration::from_secs(5));
-    assert_refused(sidecar.cache().get(request).await, Code::Unavailable, &["configmaps"]);
+    proxy.intercept(|it| if it.is_for("configmaps") { Action::Fail(401) } else { Action::Forward });
+    assert_refused(
+        sidecar.get(space.get("a")).await,
+        Code::Unavailable,
+        &["not synced", "credentials"],
+    );
+    assert_refused(sidecar.list(space.list()).await, Code::Unavailable, &["not synced"]);
 
-    proxy.release("configmaps");
-    assert_eq!(sidecar.get(space.get("a")).await.unwrap().object.unwrap().name, "a");
+    proxy.heal();
+    space.assert_converged(&sidecar, &mut []).await;
 }

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use informerd_tests::{ControlPlane, Process, Scratch, Sidecar, eventually, free_address, within};
-use tonic::{Code, Request};
+use tonic::Code;
 
 use crate::fixture::{assert_mentions, assert_refused, get};
 
@@ -51,9 +51,7 @@ async fn an_unreachable_cluster_is_named_once_in_the_log_and_to_each_caller() {
     for flags in [&[][..], &["--cache", "nodes", "--cache", "pods"]] {
         let sidecar = Sidecar::start(&kubeconfig, flags).await;
         eventually("a warning", async || sidecar.log().contains(&nowhere).then_some(())).await;
-        let mut request = Request::new(get("nodes", "", "a"));
-        request.set_timeout(std::time::Duration::from_secs(4));
-        assert_refused(sidecar.cache().get(request).await, Code::Unavailable, &[&nowhere]);
+        assert_refused(sidecar.get(get("nodes", "", "a")).await, Code::Unavailable, &[&nowhere]);
 
         let log = sidecar.log();
         let warnings: Vec<_> = log.lines().filter(|line| line.contains("WARN")).collect();

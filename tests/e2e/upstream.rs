@@ -64,13 +64,13 @@ async fn a_watch_that_closes_cleanly_resumes_from_its_last_version() {
 #[tokio::test]
 async fn throttling_is_waited_out_as_told_and_reported_once() {
     let (space, proxy, sidecar, mut watcher) = watching().await;
-    let before = proxy.seen().len();
+    let before = proxy.requests(MAPS).len();
     proxy.intercept(|_| Action::Throttle(3));
     proxy.end_watches(MAPS);
     watcher.until("THROTTLED", |seen| seen.state.reason() == Reason::Throttled).await;
     space.put("a", "2").await;
     let refused = eventually("three tries", async || {
-        Some(proxy.seen().split_off(before)).filter(|tries| tries.len() >= 3)
+        Some(proxy.requests(MAPS).split_off(before)).filter(|tries| tries.len() >= 3)
     })
     .await;
     for pair in refused.windows(2) {
@@ -82,7 +82,7 @@ async fn throttling_is_waited_out_as_told_and_reported_once() {
     assert_eq!(space.events(&mut watcher).await, ["MODIFIED a"]);
     watcher.until("a fresh state", |seen| !seen.state.stale).await;
     assert_eq!(lists(&proxy).len(), 1);
-    assert_eq!(sidecar.log().matches("429").count(), 1);
+    assert_eq!(sidecar.log().matches("throttling v1/configmaps").count(), 1);
 }
 
 #[tokio::test]
