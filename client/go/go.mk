@@ -23,7 +23,7 @@ lint-go:
 	rm -rf $(TOOLS)/generated-go
 	$(GO_GENERATE) $(TOOLS)/generated-go
 	diff -r client/go/informerdv1 $(TOOLS)/generated-go/informerdv1 || { echo 'run: make generate-go'; exit 1; }
-	! gofmt -l client/go tests/rig tests/conformance tests/deploy | grep .
+	! gofmt -l client/go tests/rig tests/conformance tests/deploy tests/elector | grep .
 	go -C client/go vet ./...
 	go -C tests vet ./...
 

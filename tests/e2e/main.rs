@@ -12,6 +12,7 @@ mod harness;
 mod limits;
 mod outages;
 mod query;
+mod queue;
 mod readers;
 mod reads;
 mod refusals;

@@ -1,0 +1,98 @@
+//! A reconcile never runs on a cache that is older than its own last write.
+
+use informerd_proto::v1::{GetRequest, Write};
+
+use super::*;
+
+fn wrote(object: &Value) -> Write {
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    Write {
+        resource: format!("{}/{}", text(&object["apiVersion"]), text(&object["kind"])),
+        namespace: text(&object["metadata"]["namespace"]),
+        resource_version: text(&object["metadata"]["resourceVersion"]),
+        gone_uid: String::new(),
+    }
+}
+
+impl World {
+    async fn sees_child(&self) -> bool {
+        let (resource, namespace, name) = ("sa".into(), self.ns.clone(), "child".into());
+        match self.sidecar.get(GetRequest { resource, namespace, name, ..Default::default() }).await
+        {
+            Ok(_) => true,
+            Err(status) if status.code() == Code::NotFound => false,
+            Err(status) => panic!("{status}"),
+        }
+    }
+
+    /// Changes the primary `a`, and shows that its key is withheld while other keys flow.
+    async fn assert_withheld(&self, worker: &mut Worker, version: &str) {
+        self.put("a", version).await;
+        self.put("other", version).await;
+        worker.reconcile(&["other"]).await;
+        assert_eq!(self.status_is(|_| true).await.awaiting_writes, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_child_is_neither_created_nor_deleted_twice_while_its_watch_is_delayed() {
+    let world = World::new().await;
+    let owns = vec![world.source("serviceaccounts")];
+    let mut worker = world.join(Join { owns, ..world.definition() }).await;
+    let a = world.put("a", "1").await;
+    let item = worker.expect("a").await;
+
+    world.proxy.hold("serviceaccounts");
+    let child = world.put_child("child", controlled_by(&a)).await;
+    worker.finish(&item, Done { wrote: vec![wrote(&child)], ..Done::default() });
+    world.assert_withheld(&mut worker, "2").await;
+    assert!(!world.sees_child().await);
+    world.proxy.release("serviceaccounts");
+    let item = worker.expect("a").await;
+    assert!(world.sees_child().await);
+
+    world.proxy.hold("serviceaccounts");
+    world.api.delete(&child).await;
+    let gone_uid = child["metadata"]["uid"].as_str().unwrap().into();
+    worker.finish(
+        &item,
+        Done { wrote: vec![Write { gone_uid, ..wrote(&child) }], ..Done::default() },
+    );
+    world.assert_withheld(&mut worker, "3").await;
+    world.proxy.release("serviceaccounts");
+    worker.expect("a").await;
+    assert!(!world.sees_child().await);
+}
+
+#[tokio::test]
+async fn a_retry_waits_for_a_cache_that_is_no_source_of_the_queue_and_a_relist_ends_the_wait() {
+    let world = World::new().await;
+    assert!(!world.sees_child().await);
+    let mut worker = world.join(world.definition()).await;
+    world.put("a", "1").await;
+    let item = worker.expect("a").await;
+    let write_and_fail = async {
+        let child = world.put_child("child", json!({})).await;
+        worker.finish(&item, Done { wrote: vec![wrote(&child)], ..failure("halfway") });
+        world.assert_withheld(&mut worker, "2").await;
+    };
+    world.during_a_gap("serviceaccounts", write_and_fail).await;
+    assert_eq!(worker.expect("a").await.attempt, 2);
+    assert!(world.sees_child().await);
+}
+
+#[tokio::test]
+async fn a_write_that_no_cache_covers_holds_nothing_back_and_starts_no_cache() {
+    let world = World::new().await;
+    let mut worker = world.join(world.definition()).await;
+    world.put("a", "1").await;
+    let item = worker.expect("a").await;
+    let elsewhere = world.api.namespace("elsewhere").await;
+    let far = wrote(&world.api.create(&config_map(&elsewhere, "far", "1")).await);
+    let child = wrote(&world.put_child("child", json!({})).await);
+    let unserved = Write { resource: "autoscaling/v1/Scale".into(), ..child.clone() };
+    worker
+        .finish(&item, Done { wrote: vec![far, child, unserved], ..requeue_after(Duration::ZERO) });
+    worker.expect("a").await;
+    assert_eq!(world.sidecar.status().await.caches.len(), 1);
+}
