@@ -78,7 +78,9 @@ fn report(error: &anyhow::Error) -> ExitCode {
     }
     let kind = error.downcast_ref().map(informerd_client::Error::kind);
     let hint = match kind {
-        Some(ErrorKind::Unreachable) => ". Start `informerd serve`, or set --address",
+        Some(ErrorKind::Unreachable) => {
+            "\nIs `informerd serve` running? See --address and --ca-file."
+        }
         _ => "",
     };
     output::note(&format!("error: {error:#}{hint}"));

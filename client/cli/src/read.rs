@@ -69,7 +69,12 @@ pub async fn watch(client: &Client, read: &Read, options: WatchOptions) -> Resul
 
     let open = async |query| {
         let mut informer = client.informer(query, options.clone());
-        Ok((Some(informer.next().await?), informer))
+        loop {
+            match informer.next().await? {
+                Change::Disconnected(_) => {}
+                first => return Ok((Some(first), informer)),
+            }
+        }
     };
     let ((mut first, mut informer), _) = read.in_scope(open).await?;
     let mut table = Table::default();

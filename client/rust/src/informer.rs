@@ -41,6 +41,8 @@ pub enum Change {
     Synced,
     /// informerd lost or regained touch with the apiserver, or with a namespace.
     State(State),
+    /// The informer has no stream, and keeps trying. It comes once; `Synced` ends the outage.
+    Disconnected(Error),
 }
 
 /// Reports every change to the objects of a query, across restarts of informerd. It keeps
@@ -81,13 +83,14 @@ impl Informer {
                 return Ok(change);
             }
             if let Err(error) = self.receive().await {
-                if error.is_transient() && self.backoff.is_fresh() {
-                    tracing::warn!("{error}; the watch keeps trying");
-                }
+                let is_news = self.backoff.is_fresh();
                 self.watch = None;
                 self.retry_at = Instant::now() + self.backoff.next_delay();
                 if !error.is_transient() {
                     return Err(error);
+                } else if is_news {
+                    tracing::warn!("{error}; the watch keeps trying");
+                    return Ok(Change::Disconnected(error));
                 }
             }
         }
