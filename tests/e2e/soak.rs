@@ -1,0 +1,17 @@
+//! A short run of the history checker.
+
+use std::time::Duration;
+
+use informerd_tests::{
+    Etcd,
+    soak::{self, Fault::*, Plan},
+};
+
+#[tokio::test]
+async fn histories_hold_through_cuts_kills_and_a_forced_relist() {
+    // A muted link takes too long to notice, and `Expire` includes a restart of the apiserver.
+    let faults = vec![CutUpstream, SlowUpstream, Expire, CutClients, SlowClients, KillSidecar];
+    let plan = Plan { seed: 1, duration: Duration::ZERO, faults, etcd: Etcd::Current };
+    let report = soak::run(&plan).await.unwrap();
+    assert!(report.events > 0 && report.items > 0 && report.relists > 0, "{report}");
+}
