@@ -42,6 +42,9 @@ pub enum Reason {
 
     Forbidden,
     SecretNotNamed,
+    CallerForbidden,
+
+    Unauthenticated,
 
     NotSynced,
     NotCaughtUp,
@@ -50,6 +53,8 @@ pub enum Reason {
     NotLeader,
     QueueStopped,
     ShuttingDown,
+    ReviewFailed,
+    TokenLapsed,
 
     LeaseLost,
 

@@ -1,6 +1,8 @@
 //! The informerd server. This library exists for the binary and its tests: it is not an API.
 #![doc(hidden)]
 
+pub mod admin;
+pub mod auth;
 pub mod backoff;
 pub mod cache;
 pub mod config;

@@ -1,9 +1,11 @@
 //! The command line.
 
+mod check_config;
+mod rbac;
 mod serve;
 
 use std::{
-    io::{IsTerminal, stderr},
+    io::{IsTerminal, Write, stderr, stdout},
     process::ExitCode,
 };
 
@@ -28,6 +30,10 @@ struct Cli {
 enum Command {
     /// Cache a cluster's resources and serve them
     Serve(serve::Args),
+    /// Check a config file without a cluster, and print what it means
+    CheckConfig(check_config::Args),
+    /// Print the least Roles and ClusterRole that a config needs
+    Rbac(rbac::Args),
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -60,11 +66,18 @@ fn run(command: Command) -> anyhow::Result<()> {
     let result = runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(args).await,
+            Command::CheckConfig(args) => print(&check_config::run(&args)?),
+            Command::Rbac(args) => print(&rbac::run(args).await?),
         }
     });
     // An index build or an exec plugin must not hold up the exit.
     runtime.shutdown_background();
     result
+}
+
+/// `print!` would panic on a closed pipe.
+fn print(text: &str) -> anyhow::Result<()> {
+    Ok(stdout().write_all(text.as_bytes())?)
 }
 
 fn start_log(format: LogFormat) {

@@ -30,6 +30,7 @@ pub use writes::Write;
 
 use self::{lease::Leases, running::Queue, state::MAX_OUTSIDE_KEYS};
 use crate::{
+    auth::Right,
     error::{Error, Reason},
     patience::Patience,
     registry::Registry,
@@ -124,6 +125,11 @@ impl Queues {
         })
     }
 
+    /// Those of a queue's definition; none if there is no such queue.
+    pub fn rights(&self, id: &QueueId) -> Vec<Right> {
+        self.running.lock().get(id).map(|queue| queue.definition.rights.clone()).unwrap_or_default()
+    }
+
     /// Every queue of every identity, by name.
     pub fn reports(&self) -> Vec<Report> {
         let queues: Vec<_> = self.running.lock().values().cloned().collect();
@@ -154,6 +160,16 @@ impl Queues {
             return Err(Error::shutting_down());
         }
         running.retain(|_, queue| !queue.stop.is_cancelled());
+        // The process campaigns as one, so two identities would both lead.
+        let rival = |queue: &Arc<Queue>| {
+            queue.id.identity != id.identity
+                && queue.definition.lease == definition.lease
+                && queue.idle_for().is_none()
+        };
+        if let Some(lease) = definition.lease.as_ref().filter(|_| running.values().any(rival)) {
+            let message = format!("another identity's workers use the Lease {lease}: join again");
+            return Err(Reason::NotLeader.because(message));
+        }
         let most = self.registry.limits.max_queues;
         match running.get(id).map(|queue| (queue, queue.definition.difference(definition))) {
             Some((queue, None)) => Ok(Some(queue.clone())),

@@ -3,24 +3,51 @@
 mod cache;
 mod encode;
 mod errors;
+mod gate;
 mod limit;
 pub mod listen;
+pub mod meter;
 mod queue;
 mod request;
 mod status;
 mod stream;
+pub mod tls;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc, time::Instant};
 
+use http::{Request, Response};
+use hyper::body::Incoming;
 use informerd_proto::v1::{cache_server::CacheServer, queue_server::QueueServer};
+use meter::Meter;
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
-use tower::Layer;
+use tonic::{body::Body, service::Routes};
+use tower::{Layer, ServiceExt};
 
-use crate::{queue::Queues, registry::Registry};
+use crate::{auth::Reviewer, queue::Queues, registry::Registry};
 
-/// Every service, behind the limits.
-pub type Service = limit::Limited<Routes>;
+/// Every service. A call passes the meter, the gate and the limits, in that order, so that
+/// strangers use up no limit.
+#[derive(Clone)]
+pub struct Service {
+    pub meter: Option<Meter>,
+    pub reviewer: Option<Arc<Reviewer>>,
+    routes: limit::Limited<Routes>,
+}
+
+impl Service {
+    async fn call(self, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+        let metered = self.meter.map(|meter| (meter, meter::method(request.uri()), Instant::now()));
+        let response = match self.reviewer {
+            // Boxed, or every call's task would have room for it.
+            Some(reviewer) => Box::pin(gate::pass(reviewer, request, self.routes)).await,
+            None => self.routes.oneshot(request).await?,
+        };
+        if let Some((meter, method, started)) = metered {
+            meter.record(method, response.headers(), started.elapsed());
+        }
+        Ok(response)
+    }
+}
 
 /// When `stop` is cancelled, calls and streams end with UNAVAILABLE.
 pub async fn service(
@@ -50,5 +77,5 @@ pub async fn service(
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    Ok(limits.layer(routes.prepare()))
+    Ok(Service { meter: None, reviewer: None, routes: limits.layer(routes.prepare()) })
 }

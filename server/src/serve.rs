@@ -1,17 +1,22 @@
 //! `informerd serve`: puts the parts together, and runs them until a signal.
 
+mod security;
+
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use informerd::{
+    admin::Admin,
     config::{CacheConfig, Config},
     queue::Queues,
     registry::Registry,
     rpc::{
         self,
-        listen::{Address, Listener},
+        listen::{self, Address, Listener},
+        meter::Meter,
     },
     upstream::Upstream,
 };
+use security::Security;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -24,6 +29,9 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", env = "INFORMERD_LISTEN", value_delimiter = ',')]
     #[arg(default_value = informerd_proto::DEFAULT_ADDRESS)]
     listen: Vec<Address>,
+    /// Where to serve /livez, /readyz and /metrics, over plain HTTP [default: nowhere]
+    #[arg(long, value_name = "ADDR", env = "INFORMERD_ADMIN_LISTEN")]
+    admin_listen: Option<Address>,
     #[command(flatten)]
     cluster: Cluster,
     #[command(flatten)]
@@ -34,6 +42,8 @@ pub struct Args {
     /// Other replicas serve the same clients: refuse a queue that has no `lease`
     #[arg(long, env = "INFORMERD_REPLICATED")]
     replicated: bool,
+    #[command(flatten)]
+    security: Security,
 }
 
 #[derive(clap::Args)]
@@ -85,19 +95,38 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         on_demand || !config.caches.is_empty(),
         "the config file names no cache: add some under `caches`, or pass --on-demand"
     );
+    for address in &args.listen {
+        args.security.check(address).await?;
+    }
+    let tls = args.security.tls().await?;
     let upstream = args.cluster.connect().await?;
+    let admin_listener = match &args.admin_listen {
+        Some(address) => Some(Listener::bind("--admin-listen", address).await?),
+        None => None,
+    };
     let mut listeners = Vec::new();
     for address in &args.listen {
-        listeners.push(Listener::bind(address).await?);
+        listeners.push(Listener::bind("--listen", address).await?);
     }
 
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let registry = Registry::start(upstream, config, on_demand, stop.clone());
     let queues = Queues::new(registry.clone(), args.replicated);
-    let service = rpc::service(registry, queues.clone(), stop.clone()).await?;
+    let mut service = rpc::service(registry.clone(), queues.clone(), stop.clone()).await?;
+    service.reviewer = args.security.reviewer(&registry.upstream);
+    service.meter = admin_listener.is_some().then(Meter::default);
     for listener in listeners {
         tracing::info!("listening on {}", listener.address);
-        tasks.spawn(listener.serve(service.clone(), stop.clone(), tasks.clone()));
+        let (tls, service, end) = (tls.clone(), service.clone(), stop.clone());
+        let connection =
+            move |io| listen::grpc(io, tls.clone(), service.clone(), end.child_token());
+        tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
+    }
+    if let Some((listener, meter)) = admin_listener.zip(service.meter) {
+        tracing::info!("probes and metrics: listening on {}", listener.address);
+        let (admin, end) = (Admin::new(registry, queues.clone(), meter), stop.clone());
+        let connection = move |io| admin.clone().serve(io, end.clone());
+        tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
     }
 
     tokio::select! {

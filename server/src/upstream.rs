@@ -14,7 +14,7 @@ use bytes::Bytes;
 pub use connect::{DEAD_LINK, SetupError};
 pub use discovery::{Found, Resource};
 pub use error::Error;
-use http::{Request, StatusCode, Version, header};
+use http::{Request, StatusCode, Version, header, request::Builder};
 use http_body_util::{BodyExt, Limited};
 use kube::{Client, Config, client::Body};
 use parking_lot::RwLock;
@@ -80,16 +80,32 @@ impl Upstream {
         }
     }
 
+    /// The reply to a POST of JSON.
+    pub async fn post(&self, path: &str, json: &serde_json::Value) -> Result<Bytes, Error> {
+        let send = || {
+            let request = Request::post(path).header(header::CONTENT_TYPE, JSON);
+            self.exchange(request, json.to_string().into_bytes().into())
+        };
+        match send().await {
+            Err(error) if error.code() == Some(StatusCode::UNAUTHORIZED) => {
+                self.renew_credentials().await;
+                read(send().await?).await
+            }
+            reply => read(reply?).await,
+        }
+    }
+
     async fn send(&self, path: &str, accept: &str) -> Result<Body, Error> {
-        let request = Request::get(path)
-            .header(header::ACCEPT, accept)
-            .header(header::ACCEPT_ENCODING, "identity")
-            .body(Body::empty())
-            .map_err(|error| Error::unreachable(&error))?;
+        self.exchange(Request::get(path).header(header::ACCEPT, accept), Body::empty()).await
+    }
+
+    async fn exchange(&self, request: Builder, body: Body) -> Result<Body, Error> {
+        let request = request.header(header::ACCEPT_ENCODING, "identity").body(body);
+        let request = request.map_err(|error| Error::unreachable(&error))?;
         let response = timeout(REPLY_TIMEOUT, self.client().send(request)).await;
         let (head, body) = response.map_err(|_| Error::Silent)??.into_parts();
         self.pinged.store(head.version == Version::HTTP_2, Ordering::Relaxed);
-        if head.status == StatusCode::OK {
+        if matches!(head.status, StatusCode::OK | StatusCode::CREATED) {
             return Ok(body);
         }
         let wait =

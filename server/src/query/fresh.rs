@@ -48,6 +48,16 @@ impl Barrier {
         }))
     }
 
+    /// Whether the wait tells if an object exists.
+    pub fn awaits_uid(&self) -> bool {
+        self.gone_uid.is_some()
+    }
+
+    /// The wait for the version alone, if there is one.
+    pub fn without_uid(self) -> Option<Self> {
+        self.version.is_some().then_some(Self { gone_uid: None, ..self })
+    }
+
     /// Looks for the UID at this key alone.
     pub fn at(self, key: Key) -> Self {
         Self { key: Some(key), ..self }

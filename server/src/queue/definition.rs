@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, iter, time::Duration};
 
 use crate::{
+    auth::Right,
     cache::IndexBy,
     error::{Error, Reason},
     object::Key,
@@ -21,6 +22,8 @@ pub struct Definition {
     pub watches: Vec<Source>,
     pub resync_period: Option<Duration>,
     pub lease: Option<Key>,
+    /// What it takes to join, or to see or feed the queue. Empty without authentication.
+    pub rights: Vec<Right>,
 }
 
 /// Objects whose changes become keys.
@@ -155,10 +158,19 @@ impl Source {
 
     fn is_like(&self, other: &Self) -> bool {
         fn meaning(source: &Source) -> impl PartialEq {
-            let Need { namespace, labels, fields, cached_scope, .. } = &source.need;
+            let Need { namespace, labels, fields, cached_scope, namespaces, .. } = &source.need;
             let changed: BTreeSet<_> = source.changed.iter().collect();
             let resource = source.resource().to_string();
-            (resource, namespace, labels, fields, cached_scope, changed, &source.mapping)
+            (
+                resource,
+                namespace,
+                namespaces,
+                labels,
+                fields,
+                cached_scope,
+                changed,
+                &source.mapping,
+            )
         }
         meaning(self) == meaning(other)
     }

@@ -26,6 +26,7 @@ use super::{
     state::{State, Summary},
 };
 use crate::{
+    auth::Right,
     error::Error,
     object::{Key, sized_work},
     patience::Patience,
@@ -68,6 +69,7 @@ pub struct Shared {
 /// A queue as `Status` and the metrics show it.
 pub struct Report {
     pub id: QueueId,
+    pub rights: Vec<Right>,
     pub summary: Summary,
     pub synced: bool,
     pub standby: bool,
@@ -217,6 +219,7 @@ impl Queue {
         let mut shared = self.shared.lock();
         Report {
             id: self.id.clone(),
+            rights: self.definition.rights.clone(),
             summary: shared.state.summary(Instant::now()),
             synced: shared.synced,
             standby,

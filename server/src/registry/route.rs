@@ -25,6 +25,8 @@ pub struct Need {
     pub paths: Vec<Path>,
     /// A cache that holds only a part will do.
     pub cached_scope: bool,
+    /// Only a cache of exactly these namespaces will do, since the caller may read no others.
+    pub namespaces: Option<Namespaces>,
 }
 
 pub enum Route {
@@ -77,7 +79,8 @@ impl Need {
         .or((self.bodies && entry.scope.metadata_only).then_some(Gap::Bodies)))
     }
 
-    fn check(&self) -> Result<(), Error> {
+    /// Refuses what no cache could serve.
+    pub fn check(&self) -> Result<(), Error> {
         let (resource, namespace) = (&self.resource.resource, &self.namespace);
         let legal = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-';
         if namespace.len() > 63 || !namespace.bytes().all(legal) {
@@ -104,6 +107,8 @@ impl Registry {
         let mut entries = self.entries_of(resource);
         let other_version = |entry: &Arc<Entry>| entry.resource.version != resource.version;
         entries.retain(|entry| !other_version(entry) || !(*versioned || entry.on_demand));
+        entries
+            .retain(|entry| need.namespaces.as_ref().is_none_or(|n| *n == entry.scope.namespaces));
         entries.sort_by_key(other_version);
 
         let mut nearest: Option<(Gap, &Arc<Entry>)> = None;

@@ -8,7 +8,7 @@ use tonic::{Request, Response, Status};
 
 use super::{
     encode::{self, Format},
-    request::{self, Read},
+    request::{self, Action, Read},
     status,
     stream::{Reply, Source},
 };
@@ -48,7 +48,7 @@ impl Cache for Service {
     type WatchStream = Reply<pb::WatchResponse>;
 
     async fn get(&self, request: Request<pb::GetRequest>) -> Answer<pb::GetResponse> {
-        let (headers, _, mut request) = request.into_parts();
+        let (headers, call, mut request) = request.into_parts();
         let mut read = Read::parse(&self.registry, &headers, (&mut request).into()).await?;
         let (resource, namespace) = (&read.need.resource.resource, &read.need.namespace);
         if request.name.is_empty() || request.name.contains('/') {
@@ -60,16 +60,17 @@ impl Cache for Service {
             return Err(Reason::InvalidRequest.because(message).into());
         }
         read.barrier = read.barrier.map(|barrier| barrier.at(Key::new(namespace, &request.name)));
-        let (view, format) = read.open(&self.registry).await?;
+        let (view, format) =
+            read.open(&self.registry, call.get(), Action::Get(&request.name)).await?;
         let (object, state) = view.get(&request.name)?;
         let (object, state) = (Some(format.object(&object)), Some(encode::state(&state)));
         Ok(Response::new(pb::GetResponse { object, state }))
     }
 
     async fn list(&self, request: Request<pb::ListRequest>) -> Answer<Self::ListStream> {
-        let (headers, _, mut request) = request.into_parts();
+        let (headers, call, mut request) = request.into_parts();
         let read = Read::parse(&self.registry, &headers, (&mut request).into()).await?;
-        let (view, format) = read.open(&self.registry).await?;
+        let (view, format) = read.open(&self.registry, call.get(), Action::List).await?;
         self.reply(Pages::new(view.list(limit(request.limit))?, format, |reply| reply))
     }
 
@@ -77,7 +78,7 @@ impl Cache for Service {
         &self,
         request: Request<pb::GetByIndexRequest>,
     ) -> Answer<Self::GetByIndexStream> {
-        let (headers, _, mut request) = request.into_parts();
+        let (headers, call, mut request) = request.into_parts();
         let mut read = Read::parse(&self.registry, &headers, (&mut request).into()).await?;
         if !(1..=MAX_VALUES).contains(&request.values.len()) {
             let message = format!("`values` must have 1 to {MAX_VALUES} values to look up");
@@ -88,7 +89,7 @@ impl Cache for Service {
             read.need.paths.push(path.clone());
         }
         let patience = read.patience;
-        let (view, format) = read.open(&self.registry).await?;
+        let (view, format) = read.open(&self.registry, call.get(), Action::Lookup).await?;
         let index = match by {
             Some(by) => Some(view.index(&by, self.registry.limits.max_indexes, patience).await?),
             None => None,
@@ -100,7 +101,7 @@ impl Cache for Service {
     }
 
     async fn watch(&self, request: Request<pb::WatchRequest>) -> Answer<Self::WatchStream> {
-        let (headers, _, mut request) = request.into_parts();
+        let (headers, call, mut request) = request.into_parts();
         let token = Some(&*request.resume_token).filter(|token| !token.is_empty());
         let options = Options {
             token: token.map(Token::parse).transpose()?,
@@ -112,15 +113,15 @@ impl Cache for Service {
         };
         let mut read = Read::parse(&self.registry, &headers, (&mut request).into()).await?;
         read.need.paths.clone_from(&options.changed);
-        let (view, format) = read.open(&self.registry).await?;
+        let (view, format) = read.open(&self.registry, call.get(), Action::Watch).await?;
         let watch = Watch::new(view, Options { projection: format.projection.clone(), ..options });
         self.reply(Events { watch, format })
     }
 
-    async fn status(&self, _: Request<pb::StatusRequest>) -> Answer<pb::StatusResponse> {
+    async fn status(&self, request: Request<pb::StatusRequest>) -> Answer<pb::StatusResponse> {
         Ok(Response::new(pb::StatusResponse {
-            caches: status::caches(&self.registry),
-            queues: super::queue::status(&self.queues, ""),
+            caches: status::caches(&self.registry, request.extensions().get()).await?,
+            queues: super::queue::status(&self.queues, request.extensions().get()).await?,
         }))
     }
 }

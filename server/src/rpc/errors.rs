@@ -21,9 +21,10 @@ fn code(reason: Reason) -> Code {
         | UnknownIndex | ClusterScoped | TooLarge => Code::InvalidArgument,
         NotServed | NotWatchable | NotCached | OutOfScope | UnknownQueue | QueueConflict
         | LeaseRequired | LeaseRefused => Code::FailedPrecondition,
-        Forbidden | SecretNotNamed => Code::PermissionDenied,
+        Forbidden | SecretNotNamed | CallerForbidden => Code::PermissionDenied,
+        Unauthenticated => Code::Unauthenticated,
         NotSynced | NotCaughtUp | TooStale | ReaderStalled | NotLeader | QueueStopped
-        | ShuttingDown => Code::Unavailable,
+        | ShuttingDown | ReviewFailed | TokenLapsed => Code::Unavailable,
         LeaseLost => Code::Aborted,
         TooManyCaches | TooManyIndexes | TooManyStreams | TooManyQueues | TooManyKeys => {
             Code::ResourceExhausted

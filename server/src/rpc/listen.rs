@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
     pin::pin,
     str::FromStr,
+    sync::Arc,
     time::Duration,
 };
 
@@ -15,12 +16,11 @@ use hyper::{server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, UnixListener, UnixStream},
+    net::{TcpListener, TcpStream, UnixListener, UnixStream, lookup_host},
 };
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
-use tower::ServiceExt;
 
-use super::Service;
+use super::{Service, tls::Tls};
 
 /// A silent peer is dropped after twice this, and its keys and snapshots with it.
 const PING: Duration = Duration::from_secs(10);
@@ -31,6 +31,14 @@ const SEND_BUFFER_BYTES: usize = 64 << 10;
 pub enum Address {
     Tcp(String),
     Unix(PathBuf),
+}
+
+impl Address {
+    /// Whether only this machine, or this pod, can reach it.
+    pub async fn is_local(&self) -> io::Result<bool> {
+        let Self::Tcp(address) = self else { return Ok(true) };
+        Ok(lookup_host(address).await?.all(|address| address.ip().to_canonical().is_loopback()))
+    }
 }
 
 impl FromStr for Address {
@@ -58,13 +66,16 @@ impl fmt::Display for Address {
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address} ({cause}): {}", match cause.kind() {
-    io::ErrorKind::AddrInUse => "stop what is using it, or choose another address with --listen",
-    _ => "check the address given to --listen",
+    io::ErrorKind::AddrInUse => format!("stop what is using it, or choose another address with {flag}"),
+    _ => format!("check the address given to {flag}"),
 })]
 pub struct BindError {
+    flag: &'static str,
     address: Address,
     cause: io::Error,
 }
+
+pub type Stream = Either<TcpStream, UnixStream>;
 
 pub struct Listener {
     /// With the port that was chosen, if it was 0.
@@ -73,7 +84,8 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub async fn bind(address: &Address) -> Result<Self, BindError> {
+    /// `flag` is the one that gave the address, for the error.
+    pub async fn bind(flag: &'static str, address: &Address) -> Result<Self, BindError> {
         let bind = async {
             Ok(match address {
                 Address::Tcp(address) => {
@@ -86,14 +98,21 @@ impl Listener {
                 }
             })
         };
-        bind.await.map_err(|cause| BindError { address: address.clone(), cause })
+        bind.await.map_err(|cause| BindError { flag, address: address.clone(), cause })
     }
 
-    /// Accepts until `stop`. Each connection then ends once its streams have.
-    pub async fn serve(self, service: Service, stop: CancellationToken, tasks: TaskTracker) {
+    /// Accepts until `stop`, and gives each connection a task.
+    pub async fn serve<F>(
+        self,
+        connection: impl Fn(Stream) -> F,
+        stop: CancellationToken,
+        tasks: TaskTracker,
+    ) where
+        F: Future<Output = ()> + Send + 'static,
+    {
         while let Some(accepted) = stop.run_until_cancelled(self.accept()).await {
             match accepted {
-                Ok(io) => drop(tasks.spawn(connection(io, service.clone(), stop.child_token()))),
+                Ok(io) => drop(tasks.spawn(connection(io))),
                 Err(error) => {
                     // Most likely out of file descriptors, which a moment may mend.
                     tracing::warn!("cannot accept a connection on {}: {error}", self.address);
@@ -103,7 +122,7 @@ impl Listener {
         }
     }
 
-    async fn accept(&self) -> io::Result<impl AsyncRead + AsyncWrite + Unpin + Send + use<>> {
+    async fn accept(&self) -> io::Result<Stream> {
         match &self.socket {
             Either::Left(socket) => {
                 let (stream, _) = socket.accept().await?;
@@ -136,12 +155,24 @@ async fn bind_unix(path: &Path) -> io::Result<UnixListener> {
     Ok(socket)
 }
 
+/// Serves gRPC on one connection. After `stop`, it ends once its streams have.
+pub async fn grpc(io: Stream, tls: Option<Arc<Tls>>, service: Service, stop: CancellationToken) {
+    let io = match (io, tls) {
+        (Either::Left(io), Some(tls)) => match Box::pin(tls.accept(io)).await {
+            Ok(io) => Either::Left(Box::new(io)),
+            Err(error) => return tracing::debug!("a TLS handshake failed: {error}"),
+        },
+        (io, _) => Either::Right(io),
+    };
+    connection(io, service, stop).await;
+}
+
 async fn connection(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     service: Service,
     stop: CancellationToken,
 ) {
-    let service = service_fn(move |request| service.clone().oneshot(request));
+    let service = service_fn(move |request| service.clone().call(request));
     let connection = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING)

@@ -3,6 +3,7 @@
 //! A task beside each stream owns its worker. It goes on reading `done`, and notices the worker's
 //! end, even while the client takes no reply.
 
+mod access;
 mod parse;
 
 use std::{sync::Arc, time::Duration};
@@ -21,6 +22,7 @@ use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::{encode::Format, limit::MAX_REQUEST_BYTES, request};
 use crate::{
+    auth::Caller,
     error::{Error, Reason},
     queue::{Absence, Failure, Item, Queues, Report, Worker},
     registry::Registry,
@@ -48,20 +50,29 @@ impl Queue for Service {
         &self,
         request: Request<Streaming<pb::WorkRequest>>,
     ) -> Result<Response<Self::WorkStream>, Status> {
-        let (headers, _, mut requests) = request.into_parts();
+        let (headers, mut call, mut requests) = request.into_parts();
+        let caller = call.remove::<Caller>();
         let first = timeout(JOIN_TIMEOUT, requests.message()).await.unwrap_or(Ok(None))?;
         let Some(Message::Join(join)) = first.and_then(|request| request.message) else {
             let message = "the first message must be a `join`, sent without waiting for a reply";
             return Err(Reason::InvalidRequest.because(message).into());
         };
         let patience = request::patience(&headers);
-        let id = parse::queue_id(String::new(), &join.queue)?;
+        let id = parse::queue_id(access::identity(caller.as_ref()).into(), &join.queue)?;
         let concurrency = parse::concurrency(join.concurrency)?;
-        let definition = parse::definition(&self.registry, join, patience).await?;
+        let mut definition = parse::definition(&self.registry, join, patience).await?;
+        if let Some(caller) = &caller {
+            access::admit(caller, &self.registry, &mut definition).await?;
+        }
         let worker = self.queues.join(id, definition, concurrency, patience).await?;
 
         let ((items, to_send), (end, ended)) = (mpsc::channel(1), oneshot::channel());
-        tokio::spawn(attend(worker, requests, items, end));
+        tokio::spawn(attend(
+            worker,
+            Outcomes { requests, caller, registry: self.registry.clone() },
+            items,
+            end,
+        ));
         Ok(Response::new(reply(to_send, ended)))
     }
 
@@ -69,8 +80,12 @@ impl Queue for Service {
         &self,
         request: Request<pb::EnqueueRequest>,
     ) -> Result<Response<pb::EnqueueResponse>, Status> {
-        let pb::EnqueueRequest { queue, namespace, name } = request.into_inner();
-        self.queues.enqueue(&parse::queue_id(String::new(), &queue)?, &namespace, &name)?;
+        let (_, call, pb::EnqueueRequest { queue, namespace, name }) = request.into_parts();
+        let id = parse::queue_id(access::identity(call.get()).into(), &queue)?;
+        if let Some(caller) = call.get::<Caller>() {
+            caller.require(self.queues.rights(&id)).await?;
+        }
+        self.queues.enqueue(&id, &namespace, &name)?;
         Ok(Response::new(pb::EnqueueResponse {}))
     }
 }
@@ -94,9 +109,16 @@ fn reply(
     stream::iter([Ok(pb::WorkResponse::default())]).chain(rest).boxed()
 }
 
+/// What a worker sends after its join, and who it is.
+struct Outcomes {
+    requests: Streaming<pb::WorkRequest>,
+    caller: Option<Caller>,
+    registry: Arc<Registry>,
+}
+
 async fn attend(
     worker: Worker,
-    requests: Streaming<pb::WorkRequest>,
+    outcomes: Outcomes,
     items: mpsc::Sender<pb::WorkResponse>,
     end: oneshot::Sender<End>,
 ) {
@@ -104,7 +126,7 @@ async fn attend(
     let result = tokio::select! {
         biased;
         error = worker.ended() => Err(error.into()),
-        result = take_outcomes(&worker, requests) => result,
+        result = take_outcomes(&worker, outcomes) => result,
         () = send_items(&worker, &items) => return,
     };
     match result {
@@ -127,7 +149,7 @@ async fn attend(
 /// Returns when the client has closed its side.
 async fn take_outcomes(
     worker: &Worker,
-    mut requests: Streaming<pb::WorkRequest>,
+    Outcomes { mut requests, caller, registry }: Outcomes,
 ) -> Result<(), Status> {
     let explain = |status: Status| match status.code() {
         Code::OutOfRange => {
@@ -142,7 +164,10 @@ async fn take_outcomes(
             return Err(Reason::InvalidRequest.because(message).into());
         };
         let id = done.id;
-        let (outcome, wrote) = parse::done(done)?;
+        let (outcome, mut wrote) = parse::done(done)?;
+        if let Some(caller) = &caller {
+            wrote = access::readable(caller, &registry, wrote).await?;
+        }
         worker.done(id, &outcome, wrote);
     }
     Ok(())
@@ -178,8 +203,11 @@ fn encode(Item { id, key, attempt, object }: Item, format: &Format) -> pb::Item 
     pb::Item { id, namespace, name, primary: Some(primary), attempt }
 }
 
-/// The queues of one identity, as `Status` shows them.
-pub fn status(queues: &Queues, identity: &str) -> Vec<pb::QueueStatus> {
+/// The queues that are the caller's own, and that it could still join, as `Status` shows them.
+pub async fn status(
+    queues: &Queues,
+    caller: Option<&Caller>,
+) -> Result<Vec<pb::QueueStatus>, Error> {
     let error = |Failure { key, error, in_a_row }| pb::KeyError {
         namespace: key.namespace().to_owned(),
         name: key.name().to_owned(),
@@ -198,10 +226,14 @@ pub fn status(queues: &Queues, identity: &str) -> Vec<pb::QueueStatus> {
         synced,
         standby,
     };
-    queues
-        .reports()
-        .into_iter()
-        .filter(|report| report.id.identity == identity)
-        .map(status)
-        .collect()
+    let mut shown = Vec::new();
+    for report in queues.reports() {
+        if let Some(caller) = caller
+            && !(report.id.identity == caller.username() && caller.may_all(&report.rights).await?)
+        {
+            continue;
+        }
+        shown.push(status(report));
+    }
+    Ok(shown)
 }

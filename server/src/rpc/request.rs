@@ -7,11 +7,13 @@ use tonic::metadata::MetadataMap;
 
 use super::encode::Format;
 use crate::{
+    auth::Caller,
     error::{Error, Reason},
     path::Path,
     patience::Patience,
     query::{Barrier, Projection, View},
     registry::{Need, Registry},
+    scope::Scope,
     selector::{FieldSelector, LabelSelector},
 };
 
@@ -56,6 +58,14 @@ macro_rules! has_common {
 }
 has_common!(pb::GetRequest, pb::ListRequest, pb::GetByIndexRequest, pb::WatchRequest);
 
+/// What a read is for, which decides the right that it takes.
+pub enum Action<'a> {
+    Get(&'a str),
+    List,
+    Lookup,
+    Watch,
+}
+
 /// A well-formed read. No cache has been started for it yet.
 pub struct Read {
     pub need: Need,
@@ -92,14 +102,34 @@ impl Read {
                 bodies: projection.needs_bodies(),
                 paths: Vec::new(),
                 cached_scope: request.cached_scope,
+                namespaces: None,
             },
             patience,
             format: Format { projection, as_struct: request.as_struct, partial: false },
         })
     }
 
-    /// A view that is as fresh as was asked.
-    pub async fn open(self, registry: &Registry) -> Result<(View, Format), Error> {
+    /// A view that is as fresh as was asked. A caller is checked before any cache starts.
+    pub async fn open(
+        mut self,
+        registry: &Registry,
+        caller: Option<&Caller>,
+        action: Action<'_>,
+    ) -> Result<(View, Format), Error> {
+        if let Some(caller) = caller {
+            // The apiserver lets a right to one name cover a list or a watch of that name. A
+            // wait for a UID there could be about any object.
+            let fields = self.need.field_filter(&Scope::default())?;
+            let about_others = self.barrier.as_ref().is_some_and(Barrier::awaits_uid);
+            let selected = fields.name().filter(|_| !about_others).unwrap_or_default();
+            let (verb, name) = match action {
+                Action::Get(name) => ("get", name),
+                Action::List => ("list", selected),
+                Action::Lookup => ("list", ""),
+                Action::Watch => ("watch", selected),
+            };
+            caller.require_read(registry, &mut self.need, &[verb], name).await?;
+        }
         let view = View::open(registry, &self.need, self.patience).await?;
         if let Some(barrier) = self.barrier {
             view.catch_up(barrier, self.patience).await?;

@@ -1,20 +1,37 @@
 //! The caches, as `Status` shows them.
 
+use futures::future::try_join_all;
 use informerd_proto::v1::{self as pb, cache_status::Phase};
 
 use super::encode;
 use crate::{
+    auth::{Caller, Right},
     cache::{Cause, IndexStats, State},
+    error::Error,
     registry::{Entry, Pending, Registry},
     scope::{Namespaces, Scope},
 };
 
-pub fn caches(registry: &Registry) -> Vec<pb::CacheStatus> {
-    let pending = registry.pending().into_iter().map(|Pending { config, trouble }| {
+/// A caller is shown only what it may list whole.
+pub async fn caches(
+    registry: &Registry,
+    caller: Option<&Caller>,
+) -> Result<Vec<pb::CacheStatus>, Error> {
+    let (mut entries, mut pending) = (registry.entries(), registry.pending());
+    if let Some(caller) = caller {
+        let verdicts = entries.iter().map(|entry| caller.may_list_all(entry));
+        let mut verdicts = try_join_all(verdicts).await?.into_iter();
+        entries.retain(|_| verdicts.next() == Some(true));
+        // Until its resource is known, no narrower right can be asked for.
+        if !pending.is_empty() && !caller.may(&Right::to_list_anything()).await? {
+            pending.clear();
+        }
+    }
+    let pending = pending.into_iter().map(|Pending { config, trouble }| {
         let state = State { trouble: Some(trouble), ..State::default() };
         summary(config.resource, &config.scope, &state, false)
     });
-    registry.entries().iter().map(|entry| running(entry)).chain(pending).collect()
+    Ok(entries.iter().map(|entry| running(entry)).chain(pending).collect())
 }
 
 fn running(entry: &Entry) -> pb::CacheStatus {

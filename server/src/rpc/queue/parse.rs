@@ -72,7 +72,7 @@ pub async fn definition(
         let mapping = mapping(registry, primary.resource(), given.to);
         watches.push(parse(format!("watches[{n}]"), given.source, mapping).await?);
     }
-    Ok(Definition { primary, owns, watches, resync_period, lease })
+    Ok(Definition { primary, owns, watches, resync_period, lease, rights: Vec::new() })
 }
 
 async fn source(
@@ -91,6 +91,7 @@ async fn source(
         bodies: false,
         paths: Vec::new(),
         cached_scope: source.cached_scope,
+        namespaces: None,
     };
     Ok(Source { need, changed, mapping })
 }
