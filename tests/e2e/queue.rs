@@ -15,11 +15,16 @@ use informerd_proto::v1::{
     Done, EnqueueRequest, Item, Join, QueueStatus, Source, WorkRequest, WorkResponse, item,
     queue_client::QueueClient, work_request::Message,
 };
-use informerd_tests::{Api, ControlPlane, Proxy, Sidecar, config_map, eventually, parse, within};
+use informerd_tests::{
+    Api, ControlPlane, Proxy, Relay, Sidecar, config_map, eventually, parse, within,
+};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Code, Status, Streaming, transport::Channel};
+use tonic::{
+    Code, Status, Streaming,
+    transport::{Channel, Endpoint},
+};
 
 /// The name of the queue, in tests that have one.
 const QUEUE: &str = "test";
@@ -196,6 +201,11 @@ impl Worker {
     async fn end(&mut self) -> Status {
         within("the end", self.responses.message()).await.expect_err("an error")
     }
+}
+
+fn through(relay: &Relay) -> QueueClient<Channel> {
+    let endpoint = Endpoint::from_shared(format!("http://{}", relay.address())).unwrap();
+    QueueClient::new(endpoint.connect_lazy())
 }
 
 fn failure(error: &str) -> Done {

@@ -45,9 +45,9 @@ impl Seen {
         self.query.get(name).map(String::as_str)
     }
 
-    /// Whether it lists or watches this plural.
+    /// Whether it lists or watches this plural, or `NAMESPACE/PLURAL`.
     pub fn is_for(&self, plural: &str) -> bool {
-        self.method == "GET" && self.path.rsplit('/').next() == Some(plural)
+        self.method == "GET" && self.path.ends_with(&format!("/{plural}"))
     }
 
     /// A watch, whether or not it begins with a streaming list.

@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use crate::{
-    cache::{Cause, Feed},
+    cache::{Cache, Cause, Feed},
     query::{Barrier, Event},
     registry::{Entry, Registry},
 };
@@ -48,28 +48,33 @@ impl Awaited {
         self.0.is_empty()
     }
 
-    /// Waits out any outage. Fails with a cache that was live, and still never got there.
+    /// Fails with a cache that was live, and still never got there.
     pub async fn wait(self) -> Result<(), Arc<Entry>> {
         let (mut deadline, mut result) = (Instant::now() + WRITE_TIMEOUT, Ok(()));
-        for (entry, namespace, mut barrier) in self.0 {
-            let mut changed = entry.cache.subscribe();
-            let mut was_stale = false;
-            while !barrier.is_passed(&entry.cache, &namespace) && !is_unreadable(&entry, &namespace)
-            {
-                let stale = is_stale(&entry, &namespace);
-                if stale || was_stale {
-                    deadline = Instant::now() + WRITE_TIMEOUT;
-                } else if Instant::now() >= deadline {
-                    result = Err(entry);
-                    break;
-                }
-                was_stale = stale;
-                timeout_at(deadline, changed.changed()).await.ok();
+        for (entry, namespace, barrier) in self.0 {
+            if !reach(&entry.cache, &namespace, barrier, &mut deadline).await {
+                result = Err(entry);
             }
             yield_now().await;
         }
         result
     }
+}
+
+/// Waits until no read of `cache` can miss the write. An outage moves `deadline` past its end.
+async fn reach(cache: &Cache, namespace: &str, mut write: Barrier, deadline: &mut Instant) -> bool {
+    let (mut changed, mut was_stale) = (cache.subscribe(), false);
+    while !write.is_passed(cache, namespace) && !is_unreadable(cache, namespace) {
+        let stale = is_stale(cache, namespace);
+        if stale || was_stale {
+            *deadline = Instant::now() + WRITE_TIMEOUT;
+        } else if Instant::now() >= *deadline {
+            return false;
+        }
+        was_stale = stale;
+        timeout_at(*deadline, changed.changed()).await.ok();
+    }
+    true
 }
 
 /// Gives the other live caches of `own`'s resource time to see `events`, since the reconcile
@@ -93,7 +98,9 @@ pub async fn let_other_caches_catch_up(registry: &Registry, own: &Arc<Entry>, ev
         for entry in others {
             let mut changed = entry.cache.subscribe();
             for (namespace, barrier) in &mut barriers {
-                while !barrier.is_passed(&entry.cache, namespace) && !is_stale(&entry, namespace) {
+                while !barrier.is_passed(&entry.cache, namespace)
+                    && !is_stale(&entry.cache, namespace)
+                {
                     changed.changed().await.ok();
                 }
             }
@@ -102,15 +109,72 @@ pub async fn let_other_caches_catch_up(registry: &Registry, own: &Arc<Entry>, ev
     timeout(CHANGE_TIMEOUT, wait).await.ok();
 }
 
-fn is_stale(entry: &Entry, namespace: &str) -> bool {
-    entry.cache.read().state(namespace).trouble.is_some()
+fn is_stale(cache: &Cache, namespace: &str) -> bool {
+    cache.read().state(namespace).trouble.is_some()
 }
 
 /// Whether reads of the namespace fail, and will until a list or a watch that is yet to begin.
-fn is_unreadable(entry: &Entry, namespace: &str) -> bool {
+fn is_unreadable(cache: &Cache, namespace: &str) -> bool {
     let fails = |feed: &Feed| {
         let trouble = feed.trouble.as_ref();
         trouble.is_some_and(|t| t.is_refusal() || !feed.is_synced() && t.cause != Cause::Syncing)
     };
-    entry.cache.read().feeds(namespace).all(|(_, feed)| fails(feed))
+    cache.read().feeds(namespace).all(|(_, feed)| fails(feed))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{task::JoinHandle, time::sleep};
+
+    use super::*;
+    use crate::{
+        cache::{Shape, Trouble, Writer},
+        version::ResourceVersion,
+    };
+
+    /// A cache that has not synced, and a wait for its version 10.
+    fn waiting() -> (Writer, JoinHandle<bool>) {
+        let cache = Cache::new(Shape::default(), 1);
+        let writer = cache.writer("");
+        let wait = tokio::spawn(async move {
+            let write = Barrier::parse("10", "").unwrap().unwrap();
+            reach(&cache, "ns", write, &mut (Instant::now() + WRITE_TIMEOUT)).await
+        });
+        (writer, wait)
+    }
+
+    fn fail(writer: &Writer, cause: Cause) {
+        writer.set_trouble(Trouble::new(cause, "down"), Instant::now());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_is_awaited_through_a_first_sync_until_a_bookmark_shows_it() {
+        let (writer, wait) = waiting();
+        sleep(3 * WRITE_TIMEOUT).await;
+        writer.replace(Vec::new(), ResourceVersion::new("9"));
+        sleep(WRITE_TIMEOUT / 2).await;
+        assert!(!wait.is_finished());
+        writer.bookmark(ResourceVersion::new("10"));
+        assert!(wait.await.unwrap());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_version_is_given_up_on_only_after_five_minutes_in_touch() {
+        let (writer, wait) = waiting();
+        writer.replace(Vec::new(), ResourceVersion::new("9"));
+        fail(&writer, Cause::Unreachable);
+        sleep(7 * WRITE_TIMEOUT / 2).await;
+        writer.set_live();
+        let healed = Instant::now();
+        assert!(!wait.await.unwrap());
+        assert_eq!(healed.elapsed(), WRITE_TIMEOUT);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_cache_that_the_apiserver_refuses_holds_nothing_back() {
+        let (writer, wait) = waiting();
+        writer.replace(Vec::new(), ResourceVersion::new("9"));
+        fail(&writer, Cause::Forbidden);
+        assert!(timeout(WRITE_TIMEOUT / 2, wait).await.unwrap().unwrap());
+    }
 }

@@ -171,3 +171,21 @@ async fn a_lease_that_can_never_be_taken_fails_the_join() {
     let status = Worker::join(sidecar.queue(), world.elected()).await;
     assert_status(&status.err().unwrap(), Code::PermissionDenied, "leases");
 }
+
+#[tokio::test]
+async fn a_clean_close_gives_the_lease_up_and_a_broken_stream_with_an_item_does_not() {
+    let world = World::new().await;
+    world.put("a", "1").await;
+    let mut worker = world.join(world.elected()).await;
+    worker.expect("a").await;
+    worker.leave().await;
+    eventually("the release", async || world.holder().await.is_empty().then_some(())).await;
+
+    let relay = Relay::start(world.sidecar.address().parse().unwrap()).await;
+    let mut worker = Worker::join(through(&relay), world.elected()).await.unwrap();
+    worker.expect("a").await;
+    relay.cut();
+    let left = || world.sidecar.log().contains("leaving the Lease to expire");
+    eventually("the campaign to end", async || left().then_some(())).await;
+    assert_ne!(world.holder().await, "");
+}

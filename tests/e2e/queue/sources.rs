@@ -224,3 +224,31 @@ async fn no_delete_is_lost_when_the_queue_falls_off_the_log() {
     world.during_a_gap("configmaps", delete(&primaries)).await;
     worker.reconcile(&["a", "b", "c", "bystander"]).await;
 }
+
+#[tokio::test]
+async fn a_join_waits_for_every_source_to_sync() {
+    let world = World::new().await;
+    world.put("a", "1").await;
+    world.proxy.hold("serviceaccounts");
+    let joining = tokio::spawn(Worker::join(world.sidecar.queue(), world.owning()));
+    eventually("one cache to sync", async || {
+        let caches = world.sidecar.status().await.caches;
+        (caches.len() == 2 && caches.iter().any(|cache| cache.objects == 1)).then_some(())
+    })
+    .await;
+    assert!(world.sidecar.status().await.queues.is_empty() && !joining.is_finished());
+    world.proxy.release("serviceaccounts");
+    joining.await.unwrap().unwrap().expect("a").await;
+}
+
+#[tokio::test]
+async fn a_cache_with_upstream_selectors_never_says_that_a_primary_does_not_exist() {
+    let config = "caches: [{resource: cm, namespaces: [NAMESPACE], labelSelector: '!ignored'}]";
+    let world = World::with_config(config, &[]).await;
+    let primary = Some(Source { label_selector: "!ignored".into(), ..world.source("cm") });
+    let mut worker = world.join(Join { primary, ..world.definition() }).await;
+    let a = world.put("a", "1").await;
+    worker.reconcile(&["a"]).await;
+    world.api.patch(&a, &json!({"metadata": {"labels": {"ignored": "yes"}}})).await;
+    assert_eq!(value(&worker.expect("a").await), Err(Absence::OutOfScope));
+}

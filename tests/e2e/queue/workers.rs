@@ -1,8 +1,5 @@
 //! Workers that share a queue, come, go and misbehave.
 
-use informerd_tests::Relay;
-use tonic::transport::Endpoint;
-
 use super::*;
 
 #[tokio::test]
@@ -42,9 +39,7 @@ async fn a_worker_whose_connection_goes_silent_gives_its_keys_back() {
     let world = World::new().await;
     world.put("a", "1").await;
     let relay = Relay::start(world.sidecar.address().parse().unwrap()).await;
-    let channel = Endpoint::from_shared(format!("http://{}", relay.address())).unwrap();
-    let client = QueueClient::new(channel.connect_lazy());
-    let mut silent = Worker::join(client, world.definition()).await.unwrap();
+    let mut silent = Worker::join(through(&relay), world.definition()).await.unwrap();
     silent.expect("a").await;
     let mut other = world.join(world.definition()).await;
     relay.mute();
@@ -78,22 +73,21 @@ async fn large_objects_fit_default_limits_and_a_worker_that_stops_reading_blocks
     // Go escapes each of these in six bytes.
     world.api.create(&config_map(&world.ns, "a", &"<".repeat(800_000))).await;
     let eager = Join { concurrency: 100, ..world.definition() };
-    let stalled = world.join(eager.clone()).await;
+    let narrow = Endpoint::from_shared(format!("http://{}", world.sidecar.address())).unwrap();
+    let narrow = narrow.initial_stream_window_size(1 << 16).connect_lazy();
+    let stalled = Worker::join(QueueClient::new(narrow), eager.clone()).await.unwrap();
     world.status_is(|queue| queue.in_flight > 0).await;
 
+    // The stalled one has room for every key, and takes only what its connection can buffer.
     let mut reader = world.join(eager).await;
-    world.put("small", "1").await;
     let mut items = vec![reader.next().await];
-    while items.last().unwrap().name != "small" {
-        items.push(reader.next().await);
-    }
     drop(stalled);
-    while items.len() <= names.len() {
+    while items.len() < names.len() {
         items.push(reader.next().await);
     }
     items.sort_by(|a, b| a.name.cmp(&b.name));
     assert!(value(&items[0]) == Ok("<".repeat(800_000)));
-    assert!(items[1..names.len()].iter().all(|item| value(item).as_ref() == Ok(&large)));
+    assert!(items[1..].iter().all(|item| value(item).as_ref() == Ok(&large)));
 }
 
 #[tokio::test]

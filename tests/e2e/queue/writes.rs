@@ -1,6 +1,6 @@
 //! A reconcile never runs on a cache that is older than its own last write.
 
-use informerd_proto::v1::{GetRequest, Write};
+use informerd_proto::v1::{GetRequest, ListRequest, Write};
 
 use super::*;
 
@@ -95,4 +95,43 @@ async fn a_write_that_no_cache_covers_holds_nothing_back_and_starts_no_cache() {
         .finish(&item, Done { wrote: vec![far, child, unserved], ..requeue_after(Duration::ZERO) });
     worker.expect("a").await;
     assert_eq!(world.sidecar.status().await.caches.len(), 1);
+}
+
+/// The queue reads a cluster-wide cache, and the worker's Get goes to the namespace's own.
+#[tokio::test]
+async fn a_key_waits_for_every_cache_that_its_worker_could_read() {
+    let config = "caches: [{resource: sa, namespaces: [NAMESPACE]}, {resource: sa}]";
+    let world = World::with_config(config, &["--on-demand"]).await;
+    assert!(!world.sees_child().await);
+    let label_selector = format!("test={}", world.ns);
+    let owned = Source { resource: "sa".into(), label_selector, ..Source::default() };
+    let mut worker = world.join(Join { owns: vec![owned], ..world.definition() }).await;
+    let a = world.put("a", "1").await;
+    worker.reconcile(&["a"]).await;
+    let narrow_watch = format!("{}/serviceaccounts", world.ns);
+    let wide_cache_holds = async |version: &Value| {
+        let min_resource_version = version.as_str().unwrap().into();
+        let (resource, limit) = ("sa".into(), 1);
+        let request = ListRequest { resource, limit, min_resource_version, ..Default::default() };
+        eventually("the wide cache", async || world.sidecar.list(request.clone()).await.ok()).await;
+    };
+
+    world.proxy.hold(&narrow_watch);
+    let mut metadata = controlled_by(&a);
+    metadata["labels"] = json!({"test": world.ns});
+    let child = world.put_child("child", metadata).await;
+    wide_cache_holds(&child["metadata"]["resourceVersion"]).await;
+    world.put("other", "1").await;
+    worker.reconcile(&["other"]).await;
+    world.proxy.release(&narrow_watch);
+    let item = worker.expect("a").await;
+    assert!(world.sees_child().await);
+
+    world.proxy.hold(&narrow_watch);
+    let sibling = world.put_child("sibling", json!({})).await;
+    wide_cache_holds(&sibling["metadata"]["resourceVersion"]).await;
+    worker.finish(&item, Done { wrote: vec![wrote(&sibling)], ..Done::default() });
+    world.assert_withheld(&mut worker, "2").await;
+    world.proxy.release(&narrow_watch);
+    worker.expect("a").await;
 }
