@@ -15,7 +15,7 @@ TEST_THREADS ?= 6
 # Each part of the tree adds its own targets to these two.
 TESTS := test-rust
 LINTS := lint-rust lint-proto lint-shell lint-etcd
-include $(wildcard client/*/*.mk examples/*/*.mk deploy/*.mk tests/*/*.mk)
+include $(wildcard server/*/*.mk client/*/*.mk examples/*/*.mk deploy/*.mk tests/*/*.mk)
 
 .PHONY: help build tools test lint demo $(TESTS) $(LINTS)
 

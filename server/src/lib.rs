@@ -11,6 +11,8 @@ pub mod json;
 pub mod object;
 pub mod path;
 pub mod patience;
+#[cfg(test)]
+mod properties;
 pub mod query;
 pub mod queue;
 pub mod reflector;

@@ -1,0 +1,78 @@
+//! Seeded property tests of the parsers: against their laws, and against simple models.
+
+mod frames;
+mod laws;
+mod paths;
+mod selectors;
+
+use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+
+fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
+/// Text made of the pieces that the parsers care about, so that much of it is nearly valid.
+fn soup(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {
+    let piece = prop_oneof![
+        20 => select(pieces).prop_map(str::to_owned),
+        1 => any::<char>().prop_map(String::from),
+    ];
+    vec(piece, 0..most).prop_map(|pieces| pieces.concat())
+}
+
+const LABELS: &[&str] =
+    &["a", "b.c/d", "7", "=", "!", " in ", " notin ", "(", ")", ",", "<", ">", " ", "\0"];
+const FIELDS: &[&str] = &["a", ".a", "=", "=", "!=", ",", "\\", "['", "']", "[*]", "é", " "];
+const PATHS: &[&str] =
+    &[".a", ".", "[", "]", "[-1]", "*", "[?(@", ")]", "==", "'", "\"", "\\", "{", "}", "$", "é"];
+const JSON: &[&str] =
+    &["{", "}", "[", "]", "\"", "\"a\":", ":", ",", "\\", "\\u00e9", "1", "null", "é", " "];
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1000, ..seeded() })]
+
+    #[test]
+    fn any_label_selector_is_refused_or_canonical(text in soup(LABELS, 8)) {
+        laws::label_selector(&text);
+    }
+
+    #[test]
+    fn any_field_selector_is_refused_or_canonical(text in soup(FIELDS, 8), json in soup(JSON, 8)) {
+        laws::field_selector(&text, &json);
+    }
+
+    #[test]
+    fn any_path_is_refused_or_canonical(text in soup(PATHS, 6), json in soup(JSON, 12)) {
+        laws::path(&text, &json);
+    }
+
+    #[test]
+    fn broken_json_is_read_without_a_panic(text in soup(JSON, 16)) {
+        laws::json(&text);
+    }
+
+    #[test]
+    fn any_token_is_refused_or_canonical(text in "[A-Za-z0-9_-]{31,32}[A=é]?") {
+        laws::token(&text);
+    }
+}
+
+/// At these sizes recursion would overflow the stack, and a quadratic scan would not end.
+#[test]
+fn huge_repetitive_documents_are_read_to_the_end() {
+    use crate::path::{Path, keep, remove};
+
+    const COUNT: usize = 100_000;
+    let paths = [".a[-1]", ".a[*].a", ".a[?(@.a==1)]"].map(|text| Path::parse(text).unwrap());
+    for (open, middle, close, found) in [
+        ("[", "", "]", 1),
+        ("1,", "1", "", 1),
+        (r#"{"a":1},"#, "1", "", 2 * COUNT + 1),
+        (r#"{"a":"#, "1", "}", 2),
+    ] {
+        let json = format!(r#"{{"a":[{}{middle}{}]}}"#, open.repeat(COUNT), close.repeat(COUNT));
+        assert_eq!(paths.iter().map(|path| path.select(&json).len()).sum::<usize>(), found);
+        assert_eq!(keep(&json, &paths), json.replace("1,", "null,"));
+        assert!(remove(&json, &paths).len() < json.len());
+    }
+}

@@ -1,0 +1,121 @@
+//! What holds for each parser on any input. A broken law panics.
+//!
+//! The property tests and the fuzz target in `server/fuzz` both call these.
+
+use serde_json::Value as Tree;
+
+use crate::json::{Value, unescape_needless};
+use crate::path::{self, Path};
+use crate::query::Token;
+use crate::selector::{self, FieldSelector, LabelSelector};
+use crate::upstream::frames::{Event, Events, Items};
+
+pub fn label_selector(text: &str) {
+    let Ok(selector) = LabelSelector::parse(text) else { return };
+    match LabelSelector::parse(&selector.to_string()) {
+        Err(selector::Error::TooLong(_)) => {}
+        again => assert_eq!(again.unwrap(), selector),
+    }
+    assert!(selector.implies(&selector));
+}
+
+pub fn field_selector(text: &str, json: &str) {
+    let Ok(selector) = FieldSelector::parse(text) else { return };
+    match FieldSelector::parse(&selector.to_string()) {
+        Err(selector::Error::TooLong(_) | selector::Error::Path(path::Error::TooLong)) => {}
+        again => assert_eq!(again.unwrap(), selector),
+    }
+    assert!(selector.implies(&selector) && selector.without(&selector).is_empty());
+    for (group, plural) in [("", "pods"), ("example.com", "widgets")] {
+        let Ok(filter) = selector.bind(group, plural, true) else { continue };
+        if filter.matches("a", "a", || json) {
+            for (path, value) in filter.equalities() {
+                assert!(path.select(json).iter().any(|v| v.scalar().as_deref() == Some(value)));
+            }
+        }
+    }
+}
+
+pub fn path(text: &str, json: &str) {
+    let Ok(parsed) = Path::parse(text) else { return };
+    match Path::parse(&parsed.to_string()) {
+        Err(path::Error::TooLong) => {}
+        again => assert_eq!(again.unwrap(), parsed),
+    }
+    let selected = |json| parsed.select(json).into_iter().map(Value::text).collect::<Vec<_>>();
+    let found = selected(json);
+    let kept = path::keep(json, [&parsed]);
+    let rest = path::remove(json, std::slice::from_ref(&parsed));
+    if tree(json).is_some() {
+        assert!(tree(&kept).is_some() && tree(&rest).is_some(), "{kept} and {rest}");
+        assert_eq!(selected(&kept), found);
+    }
+}
+
+pub fn json(text: &str) {
+    let (read, plain) = (rebuild(Value::new(text), 128), unescape_needless(text));
+    if let Some(expected) = tree(text) {
+        assert_eq!(read.as_ref(), Some(&expected));
+        assert_eq!(tree(&plain), Some(expected));
+    }
+}
+
+/// A token has one spelling.
+pub fn token(text: &str) {
+    if let Ok(token) = Token::parse(text) {
+        assert_eq!(token.to_string(), text);
+    }
+}
+
+/// However a watch is chunked, its events are its whole lines that are not blank.
+pub fn watch(reply: &[u8], chunk_len: usize) {
+    let (mut events, mut found) = (Events::default(), Vec::new());
+    for chunk in reply.chunks(chunk_len) {
+        events.push(chunk).unwrap();
+        while let Some(line) = events.pop().transpose() {
+            if let Ok(Ok(Event::Added(head))) = line.as_deref().map(Event::parse) {
+                assert!(serde_json::from_str::<serde::de::IgnoredAny>(head.text).is_ok());
+            }
+            found.push(line.ok().map(str::to_owned));
+        }
+    }
+    let lines = (reply.split_inclusive(|byte| *byte == b'\n'))
+        .filter(|line| line.ends_with(b"\n") && !line.trim_ascii().is_empty());
+    assert_eq!(found, Vec::from_iter(lines.map(|line| String::from_utf8(line.to_vec()).ok())));
+}
+
+/// However a list is chunked it reads alike. Returns its items and version, if it is whole.
+pub fn list(reply: &[u8], chunk_len: usize) -> Option<(Vec<String>, String)> {
+    let [chunked, whole] = [chunk_len, usize::MAX].map(|chunk_len| {
+        let (mut items, mut found) = (Items::default(), Vec::new());
+        for chunk in reply.chunks(chunk_len) {
+            items.push(chunk).ok()?;
+            while let Some(item) = items.pop().ok()? {
+                found.push(item.to_owned());
+            }
+        }
+        Some((found, items.finish().ok()?.resource_version))
+    });
+    assert_eq!(chunked, whole);
+    whole
+}
+
+fn tree(text: &str) -> Option<Tree> {
+    serde_json::from_str(text).ok()
+}
+
+/// The tree that our own reader sees, to the depth that serde_json reads.
+fn rebuild(value: Value<'_>, depth: usize) -> Option<Tree> {
+    let child = |value| rebuild(value, depth.checked_sub(1)?);
+    if value.is_object() {
+        value.members().map(|m| Some((m.key.scalar()?, child(m.value)?))).collect()
+    } else if value.is_array() {
+        value.items().map(child).collect()
+    } else if value.is_null() {
+        Some(Tree::Null)
+    } else if value.is_string() {
+        value.scalar().map(Tree::from)
+    } else {
+        tree(&value.scalar()?)
+    }
+}
