@@ -24,6 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/kubernetes/scheme"
+	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -67,7 +68,10 @@ func run(ctx context.Context, count, rate int) error {
 	c := cluster{client, config, rate}
 	switch flag.Arg(0) {
 	case "pods":
-		return c.resize(ctx, count)
+		if err := c.resize(ctx, count); err != nil {
+			return err
+		}
+		return c.awaitApiserver(ctx)
 	case "change":
 		return c.change(ctx, count)
 	case "configmaps":
@@ -93,6 +97,20 @@ func (c cluster) resize(ctx context.Context, want int) error {
 		})
 	}
 	return c.each(want-have, func(i int) error { return c.put(ctx, "pods", templates.pod(have+i)) })
+}
+
+// awaitApiserver returns once its watch cache has caught up, which a consistent list waits for.
+func (c cluster) awaitApiserver(ctx context.Context) error {
+	api, err := typedv1.NewForConfig(c.config)
+	if err != nil {
+		return err
+	}
+	for range 10 {
+		if _, err = api.Pods("").List(ctx, metav1.ListOptions{Limit: 1}); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 func (c cluster) change(ctx context.Context, count int) error {

@@ -2,7 +2,7 @@ package main
 
 import (
 	"bufio"
-	"encoding/pem"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
 )
 
 // relay forces a relist. It serves HTTP/2 on loopback to the holder of the kubeconfig that it
@@ -47,12 +48,21 @@ func relay(config *rest.Config, kubeconfig string) error {
 			}
 		},
 	})
+	// httptest's own certificate is a CA, which rustls refuses from a server.
+	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	if err != nil {
+		return err
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return err
+	}
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	server.EnableHTTP2 = true
 	server.StartTLS()
 
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	err = clientcmd.WriteToFile(api.Config{
-		Clusters:       map[string]*api.Cluster{"relay": {Server: server.URL, CertificateAuthorityData: ca}},
+		Clusters:       map[string]*api.Cluster{"relay": {Server: server.URL, CertificateAuthorityData: chain}},
 		AuthInfos:      map[string]*api.AuthInfo{"relay": {Token: config.BearerToken}},
 		Contexts:       map[string]*api.Context{"relay": {Cluster: "relay", AuthInfo: "relay"}},
 		CurrentContext: "relay",

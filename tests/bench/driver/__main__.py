@@ -4,6 +4,7 @@ makes the exit status non-zero.
 
 import argparse
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -57,6 +58,8 @@ def machine() -> str:
 
 def main() -> int:
     arguments = parse()
+    # An exception stops the child processes on its way up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     Sidecar.program = arguments.informerd
     results = Results(arguments.pods, machine())
     bench = Bench(arguments.pods, arguments.runs, arguments.contenders, results)

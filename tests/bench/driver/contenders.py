@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from .cluster import ROOT
-from .process import BenchError, Figures, Process, output
+from .process import PATIENCE, BenchError, Figures, Process, output
 
 PEERS = ROOT / "tests/bench/peers"
 RELEASE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
@@ -87,8 +87,15 @@ class Sidecar(Contender):
     def query(self, command: str, *arguments: object) -> Figures:
         try:
             return output(PROBE, command, self.socket, *arguments)
-        finally:
-            self.check_running()
+        except BenchError as error:
+            raise self._failure(f"did not serve: {error}") from error
+
+    def await_status(self, field: str, value: int) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while self.query("status")[field] != value:
+            if time.monotonic() > deadline:
+                raise self._failure(f"never had {value} {field}")
+            time.sleep(0.2)
 
     def await_sync(self) -> None:
         self.query("synced", self._resource)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 MIB = 1 << 20
-PATIENCE = 600
+PATIENCE = 180
 
 Figures = dict[str, float]
 
@@ -65,7 +65,7 @@ class Process:
         return self.read()
 
     def wait(self) -> None:
-        if self._child.wait(PATIENCE):
+        if self._child.wait():
             raise self._failure("failed")
 
     def check_running(self) -> None:

@@ -39,6 +39,7 @@ class Bench:
             cluster.resize(self.pods, rate=500)
             truth = cluster.census()
             for sidecar in usual + no_log:
+                sidecar.await_status("objects", self.pods)
                 sidecar.verify(truth)
                 status = sidecar.query("status")
                 if status["relists"]:
@@ -186,11 +187,7 @@ class Bench:
             relay.ask()
             cluster.write("change", self.pods // 10)
             relay.ask()
-            deadline = time.monotonic() + 120
-            while not sidecar.query("status")["relists"]:
-                if time.monotonic() > deadline:
-                    raise BenchError("the sidecar did not relist")
-                time.sleep(0.2)
+            sidecar.await_status("relists", 1)
             peak = sidecar.peak()
             sidecar.verify(cluster.census())
             return peak

@@ -87,7 +87,12 @@ pub async fn census(socket: &Path, resource: &str) -> Result<()> {
 pub async fn status(socket: &Path) -> Result<()> {
     let status = connect(socket).await?.status(StatusRequest {}).await?.into_inner();
     let cache = status.caches.first().context("the sidecar has no cache")?;
-    let (log_bytes, relists, watchers) = (cache.log_bytes, cache.relists, cache.watchers);
-    println!("{}", json!({"log_bytes": log_bytes, "relists": relists, "watchers": watchers}));
+    let figures = json!({
+        "objects": cache.objects,
+        "log_bytes": cache.log_bytes,
+        "relists": cache.relists,
+        "watchers": cache.watchers,
+    });
+    println!("{figures}");
     Ok(())
 }
