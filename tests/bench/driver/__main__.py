@@ -56,29 +56,36 @@ def machine() -> str:
     return f"{cores} cores ({next(models, os.uname().machine)}) and {memory:.0f} GiB"
 
 
+def attempt(section: str, arguments: argparse.Namespace) -> Results | None:
+    print(section)
+    results, started = Results(arguments.pods, machine()), time.monotonic()
+    try:
+        SECTIONS[section](Bench(arguments.pods, arguments.runs, arguments.contenders, results))
+    except BenchError as error:
+        print(f"  invalid: {error}", file=sys.stderr)
+        return None
+    print(f"  took {time.monotonic() - started:.0f} s")
+    return results
+
+
 def main() -> int:
     arguments = parse()
     # An exception stops the child processes on its way up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Sidecar.program = arguments.informerd
-    results = Results(arguments.pods, machine())
-    bench = Bench(arguments.pods, arguments.runs, arguments.contenders, results)
+    results = Results.load(arguments.onto) if arguments.onto else Results(arguments.pods, machine())
     raw = RELEASE.parent / "bench" / time.strftime("%Y%m%d-%H%M%S.json")
     raw.parent.mkdir(parents=True, exist_ok=True)
     failed = []
     for name in (name for name in SECTIONS if name in arguments.sections):
-        print(name)
-        started = time.monotonic()
-        try:
-            SECTIONS[name](bench)
-        except BenchError as error:
-            print(f"  {error}", file=sys.stderr)
+        # An apiserver that is short of CPU may cut a probe's watch, which spoils an attempt.
+        measured = attempt(name, arguments) or attempt(name, arguments)
+        if measured:
+            results.samples |= measured.samples
+            results.save(raw)
+        else:
             failed.append(name)
-        results.save(raw)
-        print(f"  took {time.monotonic() - started:.0f} s")
 
-    if arguments.onto:
-        results.samples = Results.load(arguments.onto).samples | results.samples
     results.save(raw)
     raw.with_suffix(".svg").write_text(chart.draw(results))
     print(f"\n{report.markdown(results)}Raw results: {raw}")

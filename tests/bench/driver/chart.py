@@ -9,7 +9,7 @@ from .results import Results
 from .targets import number
 
 TEXT, PEER, OURS = "#737b85", "#8c959f", "#1f7ae0"
-LABELS, PANEL, BAR, ROW, TOP = 146, 238, 170, 28, 44
+LABELS, PANEL, BAR, ROW, TOP = 154, 238, 170, 28, 44
 
 
 def text(x: float, y: float, content: str, colour: str = TEXT, extra: str = "") -> str:

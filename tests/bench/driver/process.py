@@ -80,6 +80,10 @@ class Process:
         """Resident MiB."""
         return self._memory("VmRSS")
 
+    def heap(self) -> float:
+        """Resident MiB that no file backs, which the kernel can't drop."""
+        return self._memory("RssAnon")
+
     def peak(self) -> float:
         """The most resident MiB so far."""
         return self._memory("VmHWM")

@@ -20,6 +20,8 @@ SYNC_COLUMNS = {
 DETAILS = {
     "JSON of a pod, mean, bytes": "sync/informerd/object_bytes",
     "JSON of a ConfigMap, mean, bytes": "configmaps/informerd/object_bytes",
+    "RSS that no file backs, informerd, MiB": "sync/informerd/heap",
+    "RSS that no file backs, client-go, MiB": "sync/client-go/heap",
     "RSS with the log when pods arrive one by one, MiB": "arrival/usual/rss",
     "Get from Python and `json.loads`, p50, sidecar, µs": "get/python/sidecar_parsed",
     "Get from Python and `json.loads`, p50, apiserver, µs": "get/python/apiserver_parsed",
@@ -70,11 +72,12 @@ def peer_table(results: Results, title: str, subject: str) -> str:
 def markdown(results: Results) -> str:
     pods = results.pods
     counts = sorted({len(samples) for samples in results.samples.values()})
+    runs = " or ".join(map(str, counts))
     details = [
         [label, number(results[name])] for label, name in DETAILS.items() if name in results.samples
     ]
     return (
-        f"Medians of {' or '.join(map(str, counts))} runs, on {results.machine}.\n\n"
+        f"Measured on {results.machine}. Runs behind each median: {runs}.\n\n"
         + target_table(results)
         + peer_table(results, f"{pods:,} pods", "sync")
         + peer_table(results, f"{pods * 10:,} pods, with the growth from {pods:,}", "scale")

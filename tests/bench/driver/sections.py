@@ -230,7 +230,7 @@ def measure_sync(name: str, contender: Contender, truth: Figures) -> Figures:
     }
     if name != "floor":
         held = contender.verify(truth)
-        figures["rss"] = contender.settled_rss()
+        figures |= {"rss": contender.settled_rss(), "heap": contender.heap()}
         if "bytes" in held:
             figures["object_bytes"] = held["bytes"] / held["objects"]
     return figures
