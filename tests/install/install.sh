@@ -13,14 +13,10 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 export PROTOC=/nonexistent
-# A packaged crate has none of the workspace's profiles. With these the two builds are alike,
-# and share their dependencies.
+# A packaged crate has none of the workspace's profiles. With them the two builds are alike, and
+# share their dependencies.
 mkdir .cargo
-cat >.cargo/config.toml <<'TOML'
-[profile.dev]
-debug = false
-package = { memchr.opt-level = 0, ring.opt-level = 0, zstd-sys.opt-level = 0 }
-TOML
+awk '/^\[/ { wanted = /^\[profile\.dev/ } wanted' "$root/Cargo.toml" >.cargo/config.toml
 install() { cargo install --config "$work/.cargo/config.toml" --quiet --debug --locked "$@"; }
 
 install --root from-git --git "file://$root" informerd informerctl
