@@ -86,6 +86,7 @@ async fn tour(address: &str) {
     budgets().await;
     terminal.run("kubectl -n shop delete pdb web").await;
     budgets().await;
+    note("The delete woke the controller, which has put the budget back.");
     terminal.run("kubectl -n shop get pdb").await;
 
     if io::stdin().is_terminal() && io::stdout().is_terminal() {

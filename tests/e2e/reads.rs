@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use informerd_proto::v1::{ListRequest, cache_status::Phase};
-use informerd_tests::{Api, ControlPlane, Sidecar, config_map, eventually, names, parse};
+use informerd_tests::{Api, ControlPlane, Seen, Sidecar, config_map, eventually, names, parse};
 use serde_json::json;
 
 use crate::fixture::{
@@ -112,7 +112,7 @@ async fn a_current_etcd_syncs_by_one_streaming_list() {
     let (proxy, sidecar) = proxied(plane).await;
     let mut watchers = [space.watcher(&sidecar).await];
     let requests = proxy.requests("configmaps");
-    assert_eq!(requests.len(), 1, "{requests:?}");
+    assert!(requests.iter().all(Seen::is_watch), "no pages: {requests:?}");
     assert!(requests[0].is_streaming_list());
     assert_eq!(requests[0].param("resourceVersionMatch"), Some("NotOlderThan"));
     assert_eq!(requests[0].param("allowWatchBookmarks"), Some("true"));

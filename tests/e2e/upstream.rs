@@ -31,13 +31,21 @@ async fn next_watch(proxy: &Proxy) -> Seen {
     request
 }
 
+/// A rule that answers 410 to the first request that is `chosen`.
+fn expire_once(chosen: fn(&Seen) -> bool) -> impl FnMut(&Seen) -> Action {
+    let mut expired = false;
+    move |request| {
+        let expires = chosen(request) && !std::mem::replace(&mut expired, true);
+        if expires { Action::Fail(410) } else { Action::Forward }
+    }
+}
+
 /// Makes the writes of `gap` unseen, as if the apiserver had forgotten them.
 async fn during_a_gap(proxy: &Proxy, gap: impl Future<Output = ()>) {
     proxy.hold(MAPS);
     gap.await;
-    proxy.intercept(|request| if resumes(request) { Action::Fail(410) } else { Action::Forward });
+    proxy.intercept(expire_once(resumes));
     next_watch(proxy).await;
-    proxy.heal();
 }
 
 /// A proxied sidecar, and a watcher that has seen the ConfigMap `a`.
@@ -93,12 +101,11 @@ async fn a_quiet_watch_resumes_from_its_bookmark_after_a_cut() {
     let kubeconfig = plane.kubeconfig_via(&format!("http://{}", relay.address()));
     let sidecar = Sidecar::start(&kubeconfig, &[]).await;
     let mut watcher = quiet.watcher(&sidecar).await;
-    // A reopened watch over HTTP/1.1 is a short one, and a bookmark comes just before its end.
-    next_watch(&proxy).await;
 
     let number = |version: &str| version.parse::<u64>().unwrap();
     let elsewhere = number(&version(&Space::new(plane).await.put("churn", "1").await));
     let bookmarked = |seen: &Watcher| number(&seen.state.resource_version) >= elsewhere;
+    // Over HTTP/1.1 a watch lasts 30 s, and a bookmark comes just before its end.
     assert_eq!(watcher.until("a bookmark", bookmarked).await, []);
     let before = proxy.seen().len();
     relay.cut();
@@ -145,10 +152,12 @@ async fn an_object_recreated_during_a_gap_is_deleted_then_added() {
 #[tokio::test]
 async fn a_relist_from_a_version_that_is_too_large_becomes_a_consistent_read() {
     let (space, proxy, _sidecar, mut watcher) = watching().await;
-    proxy.intercept(|request| match request.param("resourceVersion") {
-        Some(_) if resumes(request) => Action::Fail(410),
-        Some(_) => Action::Fail(504),
-        None => Action::Forward,
+    let mut expire = expire_once(resumes);
+    proxy.intercept(move |request| {
+        match request.param("resourceVersionMatch").and(request.param("resourceVersion")) {
+            Some(_) => Action::Fail(504),
+            None => expire(request),
+        }
     });
     proxy.hold(MAPS);
     space.put("a", "2").await;
@@ -163,23 +172,17 @@ async fn a_relist_from_a_version_that_is_too_large_becomes_a_consistent_read() {
 async fn an_expired_continue_token_starts_the_list_afresh_with_no_false_delete() {
     let space = crowded_space().await;
     let (proxy, sidecar) = proxied(old_plane().await).await;
-    let expire_once = || {
-        let mut expired = false;
-        move |request: &Seen| match request.param("continue") {
-            Some(_) if !std::mem::replace(&mut expired, true) => Action::Fail(410),
-            _ => Action::Forward,
-        }
-    };
-    proxy.intercept(expire_once());
+    let continues = |request: &Seen| request.param("continue").is_some();
+    proxy.intercept(expire_once(continues));
     let request = WatchRequest { keys_only: true, ..space.watch() };
     let mut watcher = sidecar.watch(request).await.unwrap();
     assert_eq!(watcher.until_synced().await.len(), CROWD + 1, "no half list");
 
-    proxy.intercept(expire_once());
+    proxy.intercept(expire_once(continues));
     proxy.inject(MAPS, "{\"type\":\"ERROR\",\"object\":{\"kind\":\"Status\",\"code\":410}}\n");
     eventually("a relist", async || (sidecar.cache_status(MAPS).await.relists == 1).then_some(()))
         .await;
-    let continued = lists(&proxy).iter().filter(|page| page.param("continue").is_some()).count();
+    let continued = lists(&proxy).iter().filter(|page| continues(page)).count();
     assert_eq!(continued, 4);
     watcher.resume(sidecar.cache()).await.unwrap();
     assert_eq!(summary(&watcher.until_synced().await), ["SYNCED"]);
