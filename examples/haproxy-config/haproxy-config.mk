@@ -19,7 +19,8 @@ lint-haproxy-config: build-haproxy-config
 		&& $(NODE_BIN)/eslint --config ../../client/typescript/eslint.config.js src test
 
 # Debian puts haproxy in /usr/sbin, which only root has on its PATH.
-test-haproxy-config: export PATH := $(PATH):/usr/sbin
 test-haproxy-config: build tools build-haproxy-config
-	@command -v haproxy >/dev/null || { echo 'Install HAProxy: apt-get install haproxy' >&2; exit 1; }
-	cd examples/haproxy-config && $(TESTENV) node --test --test-timeout=300000 build/main.test.js
+	@PATH=$$PATH:/usr/sbin; command -v haproxy >/dev/null \
+		|| { echo 'Install HAProxy: apt-get install haproxy' >&2; exit 1; }
+	cd examples/haproxy-config && PATH=$$PATH:/usr/sbin \
+		$(TESTENV) node --test --test-timeout=300000 build/main.test.js

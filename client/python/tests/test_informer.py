@@ -70,6 +70,11 @@ def test_a_failing_handler_is_logged_and_resyncs_go_on(
     assert "KeyError: 'no such field'" in caplog.text
 
 
+def test_waiting_outside_the_with_block_says_so(cache: informerd.Client) -> None:
+    with pytest.raises(RuntimeError, match="has not started"):
+        informerd.Informer(cache, "configmaps").wait_for_sync()
+
+
 def test_a_refusal_reaches_whoever_waits_for_the_sync(cache: informerd.Client) -> None:
     with (
         informerd.Informer(cache, "configmaps", label_selector="a b") as informer,

@@ -110,13 +110,22 @@ class Tracker(Generic[_C]):
         self._on_add, self._on_update, self._on_delete = on_add, on_update, on_delete
         self._known: dict[str, str] = {}  # "namespace/name" to "uid version": two strings, not six.
         self._unseen: set[str] = set()  # Known keys that the snapshot under way has not shown.
-        self._synced = False
+        self._entered = self._synced = False
         self._reported = False  # A wait has raised the error that ended the informer.
 
     @property
     def state(self) -> State | None:
         """How current the handlers' view is. None while the sidecar is out of reach."""
         return self._cursor.state
+
+    def _enter(self) -> None:
+        if self._entered:
+            raise RuntimeError("an informer runs only once")
+        self._entered = True
+
+    def _check_entered(self) -> None:
+        if not self._entered:
+            raise RuntimeError("the informer has not started: it runs within its `with` block")
 
     def _calls(self, event: Event) -> list[Callable[[], object]]:
         """Applies an event, and returns the handler calls that it amounts to."""

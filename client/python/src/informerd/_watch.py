@@ -79,6 +79,7 @@ class Informer(Tracker["Client"]):
     """
 
     def __enter__(self) -> Self:
+        self._enter()
         self._watch = Watch(self._cursor)
         self._first_sync: Future[None] = Future()
         self._end: Future[None] = Future()
@@ -95,14 +96,17 @@ class Informer(Tracker["Client"]):
     def wait_for_sync(self, timeout: float | None = None) -> None:
         """Returns once the handlers have seen the first snapshot. Raises the error that ended the
         informer before that, or `TimeoutError`."""
+        self._check_entered()
         self._await(self._first_sync, timeout)
 
     def wait(self, timeout: float | None = None) -> None:
         """Returns once it is stopped. Raises the error that ended it, or `TimeoutError`."""
+        self._check_entered()
         self._await(self._end, timeout)
 
     def stop(self) -> None:
         """Starts no more handlers. Call it from any thread, or from a handler."""
+        self._check_entered()
         self._watch.close()
 
     def _await(self, outcome: Future[None], timeout: float | None) -> None:

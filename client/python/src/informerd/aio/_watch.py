@@ -83,6 +83,7 @@ class Informer(Tracker["Client"]):
     """As `informerd.Informer`, for `async with`. A handler may be a coroutine function."""
 
     async def __aenter__(self) -> Self:
+        self._enter()
         self._watch = Watch(self._cursor)
         self._settled = asyncio.Event()
         self._task = asyncio.create_task(self._run(), name="informerd-informer")
@@ -100,6 +101,7 @@ class Informer(Tracker["Client"]):
     async def wait_for_sync(self) -> None:
         """Returns once the handlers have seen the first snapshot. Raises the error that ended the
         informer before that."""
+        self._check_entered()
         await self._settled.wait()
         if not self._synced:
             await self.wait()
@@ -107,12 +109,14 @@ class Informer(Tracker["Client"]):
 
     async def wait(self) -> None:
         """Returns once the informer is stopped. Raises the error that ended it."""
+        self._check_entered()
         await asyncio.wait([self._task])
         self._reported = True
         self._task.result()
 
     def stop(self) -> None:
         """Starts no more handlers."""
+        self._check_entered()
         self._watch.close()
 
     async def _run(self) -> None:
