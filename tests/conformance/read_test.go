@@ -46,7 +46,7 @@ func waitsForTheSidecar(w *world) {
 	rig.Equal(w.t, "list", overTCP.found(overTCP.next()), []*object{whole(a)})
 
 	rig.Check(w.t, d.input.Close())
-	d.Wait(w.t)
+	rig.Equal(w.t, "the exit code once the input has ended", d.Wait(w.t), 0)
 }
 
 func readsTakeEveryOption(w *world) {

@@ -57,22 +57,28 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
+// Terminate sends SIGTERM and returns the exit code.
+func (p *Process) Terminate(t *testing.T) int {
+	t.Helper()
+	Check(t, p.cmd.Process.Signal(syscall.SIGTERM))
+	return p.Wait(t)
+}
+
 // Stop sends SIGTERM and requires a clean exit.
 func (p *Process) Stop(t *testing.T) {
 	t.Helper()
-	Check(t, p.cmd.Process.Signal(syscall.SIGTERM))
-	p.Wait(t)
+	Equal(t, "exit code of "+p.cmd.String(), p.Terminate(t), 0)
 }
 
-// Wait requires the process to exit with 0.
-func (p *Process) Wait(t *testing.T) {
+// Wait returns the exit code.
+func (p *Process) Wait(t *testing.T) int {
 	t.Helper()
 	select {
 	case <-p.exited:
-		Equal(t, "exit code of "+p.cmd.String(), p.cmd.ProcessState.ExitCode(), 0)
 	case <-time.After(Patience):
 		t.Fatalf("%s did not exit", p.cmd)
 	}
+	return p.cmd.ProcessState.ExitCode()
 }
 
 // Logged waits until the log matches a pattern, and returns the pattern's last group.

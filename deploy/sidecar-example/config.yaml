@@ -1,0 +1,3 @@
+caches:
+  - resource: v1/configmaps
+    namespaces: [shop]

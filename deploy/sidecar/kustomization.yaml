@@ -1,0 +1,26 @@
+# Adds informerd as a native sidecar to every Deployment labelled `informerd/sidecar: "true"`.
+# It reads config.yaml from a ConfigMap named informerd, which is yours to make: see ../sidecar-example.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+resources:
+  - socket.yaml
+
+patches:
+  - path: sidecar.yaml
+    target: &labelled
+      kind: Deployment
+      labelSelector: informerd/sidecar=true
+
+# A patch would have to know the names of your containers. A replacement reaches them all.
+replacements:
+  - source: {kind: Socket, fieldPath: address}
+    targets:
+      - select: *labelled
+        fieldPaths: ["spec.template.spec.containers.*.env.[name=INFORMERD_ADDRESS].value"]
+        options: {create: true}
+  - source: {kind: Socket, fieldPath: directory}
+    targets:
+      - select: *labelled
+        fieldPaths: ["spec.template.spec.containers.*.volumeMounts.[name=informerd-socket].mountPath"]
+        options: {create: true}
