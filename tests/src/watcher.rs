@@ -7,9 +7,20 @@ use std::collections::{BTreeMap, VecDeque};
 use informerd_proto::v1::{
     Event, Object, State, WatchRequest, WatchResponse, cache_client::CacheClient, event::Type,
 };
-use tonic::{Status, Streaming, transport::Channel};
+use tonic::{
+    Status, Streaming,
+    client::GrpcService,
+    codegen::{Body, Bytes},
+};
 
 use crate::within;
+
+/// A channel, bare or with an interceptor.
+pub trait Transport: GrpcService<tonic::body::Body, ResponseBody: Reply> {}
+impl<T: GrpcService<tonic::body::Body, ResponseBody: Reply>> Transport for T {}
+
+pub trait Reply: Body<Data = Bytes, Error = Status> + Send + 'static {}
+impl<T: Body<Data = Bytes, Error = Status> + Send + 'static> Reply for T {}
 
 pub struct Watcher {
     stream: Streaming<WatchResponse>,
@@ -29,7 +40,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub async fn open(
-        mut client: CacheClient<Channel>,
+        mut client: CacheClient<impl Transport>,
         request: WatchRequest,
     ) -> Result<Self, Status> {
         Ok(Self {
@@ -45,7 +56,7 @@ impl Watcher {
     }
 
     /// Opens the watch again from its token, and keeps what it knew.
-    pub async fn resume(&mut self, mut client: CacheClient<Channel>) -> Result<(), Status> {
+    pub async fn resume(&mut self, mut client: CacheClient<impl Transport>) -> Result<(), Status> {
         let resume_token = self.token.clone();
         if resume_token.is_empty() {
             self.objects.clear();
