@@ -124,6 +124,20 @@ proptest! {
         laws::path(&spell(&steps), &json);
     }
 
+    /// Random nesting seldom puts a test on a list of maps that have its field.
+    #[test]
+    fn a_test_picks_the_items_that_it_does_on_a_tree(
+        items in vec(vec((select(WORDS), select(WORDS)), 0..3).prop_map(Tree::from_iter), 0..5),
+        key in select(WORDS),
+        comparison in option::of((any::<bool>(), select(WORDS))),
+    ) {
+        let tree = Tree::from_iter([("a", items)]);
+        let (steps, mut taken) = ([Step::Key("a"), Step::Where(key, comparison)], Vec::new());
+        take(&tree, &steps, &mut taken);
+        prop_assert_eq!(selected(&parse(&steps), &write(&tree, false)), taken);
+        laws::path(&spell(&steps), &write(&tree, false));
+    }
+
     #[test]
     fn paths_kept_together_select_what_they_did(tree in document(), all in vec(steps(), 2..4)) {
         let (json, paths) = (tree.to_string(), all.iter().map(|s| parse(s)).collect::<Vec<_>>());
