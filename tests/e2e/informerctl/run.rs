@@ -80,12 +80,14 @@ async fn a_reported_write_holds_the_key_back() {
     let (proxy, sidecar) = proxied(plane).await;
     space.watcher(&sidecar).await;
     proxy.hold("configmaps");
+    let cache = Scratch::new();
     let script = format!(
         r#"grep -o second && exit
-        kubectl --kubeconfig {} --cache-dir '' -n "$INFORMERD_NAMESPACE" patch cm a \
+        kubectl --kubeconfig {} --cache-dir {} -n "$INFORMERD_NAMESPACE" patch cm a \
             -p '{{"data": {{"value": "second"}}}}' -o json >> "$INFORMERD_WROTE"
         echo 0 > "$INFORMERD_REQUEUE_AFTER"; echo patched"#,
-        plane.kubeconfig().display()
+        plane.kubeconfig().display(),
+        cache.path().display()
     );
     let mut run = controller(&sidecar, &format!("-n {}", space.name), &script);
     assert_eq!(run.line().await, "patched");
