@@ -20,7 +20,7 @@ include $(wildcard server/*/*.mk client/*/*.mk examples/*/*.mk deploy/*.mk tests
 .PHONY: help build tools test lint demo $(TESTS) $(LINTS)
 
 help: ## List these targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-14s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-20s %s\n", $$1, $$2}'
 
 build: ## Build the binaries, in the dev profile
 	cargo build --workspace --locked

@@ -21,8 +21,8 @@ install() { cargo install --config "$work/.cargo/config.toml" --quiet --debug --
 
 install --root from-git --git "file://$root" informerd informerctl
 
-cargo package --manifest-path "$root/Cargo.toml" --quiet --workspace --exclude informerd-tests \
-  --no-verify --allow-dirty --target-dir packaged
+cargo package --manifest-path "$root/Cargo.toml" --quiet --workspace --no-verify --allow-dirty \
+  --target-dir packaged
 for crate in packaged/package/*.crate; do tar -xzf "$crate"; done
 # The libraries are on no registry, so their packages stand in for one.
 {

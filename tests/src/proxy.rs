@@ -67,8 +67,6 @@ pub enum Action {
     Fail(u16),
     /// Answer 429, with this many seconds as `Retry-After`.
     Throttle(u32),
-    /// Answer 200 with this body, without asking the apiserver.
-    Answer(String),
     /// Forward, and replace each line of the reply, its newline included. A watch event is
     /// one line, and so is a whole list.
     Rewrite(Box<dyn FnMut(String) -> String + Send>),
@@ -186,7 +184,6 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
     let rewrite = match action {
         Action::Forward => Box::new(|line| line),
         Action::Rewrite(rewrite) => rewrite,
-        Action::Answer(body) => return Ok(reply(200, body)),
         Action::Fail(code) => return Ok(failure(code, None)),
         Action::Throttle(seconds) => return Ok(failure(429, Some(seconds))),
     };
@@ -249,12 +246,6 @@ async fn forward(
     }
 }
 
-fn reply(code: u16, body: String) -> Response<Body> {
-    let body = Full::from(body).map_err(|never: Infallible| match never {}).boxed();
-    let response = Response::builder().header(header::CONTENT_TYPE, "application/json");
-    response.status(code).body(body).unwrap()
-}
-
 fn failure(code: u16, retry_after: Option<u32>) -> Response<Body> {
     let reason = match code {
         401 => "Unauthorized",
@@ -268,7 +259,9 @@ fn failure(code: u16, retry_after: Option<u32>) -> Response<Body> {
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
         "code": code, "reason": reason, "message": format!("the proxy answered {code}"),
     });
-    let mut response = reply(code, status.to_string());
+    let body = Full::from(status.to_string()).map_err(|never: Infallible| match never {}).boxed();
+    let response = Response::builder().header(header::CONTENT_TYPE, "application/json");
+    let mut response = response.status(code).body(body).unwrap();
     response.headers_mut().extend(retry_after.map(|wait| (header::RETRY_AFTER, wait.into())));
     response
 }
