@@ -1,5 +1,6 @@
 """Results as Markdown, which is also what the terminal gets. What was not measured is left out."""
 
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -71,13 +72,18 @@ def peer_table(results: Results, title: str, subject: str) -> str:
 
 def markdown(results: Results) -> str:
     pods = results.pods
-    counts = sorted({len(samples) for samples in results.samples.values()})
-    runs = " or ".join(map(str, counts))
+    counts = Counter(map(len, results.samples.values()))
+    runs = max(counts, key=counts.__getitem__, default=0)
+    others = "".join(
+        f" `{name}` has {len(samples)}."
+        for name, samples in results.samples.items()
+        if len(samples) != runs
+    )
     details = [
         [label, number(results[name])] for label, name in DETAILS.items() if name in results.samples
     ]
     return (
-        f"Measured on {results.machine}. Runs behind each median: {runs}.\n\n"
+        f"Measured on {results.machine}. Runs behind each median: {runs}.{others}\n\n"
         + target_table(results)
         + peer_table(results, f"{pods:,} pods", "sync")
         + peer_table(results, f"{pods * 10:,} pods, with the growth from {pods:,}", "scale")

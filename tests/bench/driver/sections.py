@@ -169,7 +169,14 @@ class Bench:
             before = {name: contender.cpu() for name, contender in running.items()}
             cluster.write("change", events, rate=250)
             for name, contender in running.items():
-                contender.await_events()
+                try:
+                    contender.await_events()
+                except BenchError:
+                    if name != "floor":
+                        raise
+                    # The others resume when a busy apiserver cuts a watch. No target needs it.
+                    print("  the floor's watch was cut")
+                    continue
                 spent = contender.cpu() - before[name]
                 self.results.add(f"events/{name}", {"cpu": spent / events * 1e6})
             truth = cluster.census()
