@@ -60,7 +60,7 @@ impl Reflector {
         let mut step = Step::START;
         loop {
             let attempt = AssertUnwindSafe(self.attempt(step)).catch_unwind().await;
-            let outcome = attempt.unwrap_or_else(|_| plan::Outcome::PANICKED);
+            let outcome = attempt.unwrap_or(plan::Outcome::PANICKED);
             let next = plan::next(step, &outcome);
             if let Some(failure) = &outcome.failure {
                 self.report(failure, next.wait).await;
