@@ -4,8 +4,9 @@ mod body;
 mod head;
 mod pack;
 
-use std::{borrow::Borrow, borrow::Cow, fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
+pub use body::Effort;
 pub use head::{Head, Unreadable};
 pub use pack::Packer;
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -33,12 +34,6 @@ impl Key {
     /// Whether it is in `namespace`. The empty one holds every key.
     pub fn is_in(&self, namespace: &str) -> bool {
         namespace.is_empty() || self.0.strip_prefix(namespace).is_some_and(|n| n.starts_with('/'))
-    }
-}
-
-impl Borrow<str> for Key {
-    fn borrow(&self) -> &str {
-        &self.0
     }
 }
 
@@ -86,6 +81,11 @@ impl Object {
             // No legal label needs an escape, and no selector can name one that does.
             Cow::Owned(_) => value.text(),
         })
+    }
+
+    /// The bytes that [`Self::label`] may read.
+    pub fn labels_len(&self) -> usize {
+        self.labels.len()
     }
 
     /// Decompresses the body.

@@ -57,12 +57,8 @@ impl Path {
 
     /// Whether an object that is stored as metadata alone has all that this path selects.
     pub fn is_in_head(&self) -> bool {
-        ["metadata", "kind", "apiVersion"].iter().any(|key| self.is_under(key))
-    }
-
-    /// Whether all that this path selects lies under the top-level `key`.
-    pub fn is_under(&self, key: &str) -> bool {
-        matches!(self.0.first(), Some(Step::Key(first)) if first == key)
+        let head = ["metadata", "kind", "apiVersion"];
+        matches!(self.0.first(), Some(Step::Key(first)) if head.contains(&first.as_str()))
     }
 }
 

@@ -13,7 +13,11 @@ mod status;
 mod stream;
 pub mod tls;
 
-use std::{convert::Infallible, sync::Arc, time::Instant};
+use std::{
+    convert::Infallible,
+    sync::{Arc, LazyLock},
+    time::Instant,
+};
 
 use http::{Request, Response};
 use hyper::body::Incoming;
@@ -24,6 +28,19 @@ use tonic::{body::Body, service::Routes};
 use tower::{Layer, ServiceExt};
 
 use crate::{auth::Reviewer, queue::Queues, registry::Registry};
+
+/// Decoded on first use: its descriptors take memory, and most processes are never asked.
+static REFLECTION: LazyLock<Routes> = LazyLock::new(|| {
+    const VALID: &str = "the descriptors were compiled in";
+    let builder = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(informerd_proto::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
+    Routes::new(builder().build_v1().expect(VALID))
+        .add_service(builder().build_v1alpha().expect(VALID))
+});
 
 /// Every service. A call passes the meter, the gate and the limits, in that order, so that
 /// strangers use up no limit.
@@ -54,7 +71,7 @@ pub async fn service(
     registry: Arc<Registry>,
     queues: Arc<Queues>,
     stop: CancellationToken,
-) -> Result<Service, tonic_reflection::server::Error> {
+) -> Service {
     let limits = limit::Limits::new(registry.limits.max_streams, stop.clone());
     let queue =
         QueueServer::new(queue::Service { registry: registry.clone(), queues: queues.clone() })
@@ -66,16 +83,8 @@ pub async fn service(
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<CacheServer<cache::Service>>().await;
     reporter.set_serving::<QueueServer<queue::Service>>().await;
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(informerd_proto::FILE_DESCRIPTOR_SET)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
-    };
-    let routes = Routes::new(cache)
-        .add_service(queue)
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
-    Ok(Service { meter: None, reviewer: None, routes: limits.layer(routes.prepare()) })
+    let routes = Routes::new(cache).add_service(queue).add_service(health).into_axum_router();
+    let reflection = tower::service_fn(|request| REFLECTION.clone().oneshot(request));
+    let routes = Routes::from(routes.fallback_service(reflection));
+    Service { meter: None, reviewer: None, routes: limits.layer(routes.prepare()) }
 }

@@ -112,7 +112,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let registry = Registry::start(upstream, config, on_demand, stop.clone());
     let queues = Queues::new(registry.clone(), args.replicated);
-    let mut service = rpc::service(registry.clone(), queues.clone(), stop.clone()).await?;
+    let mut service = rpc::service(registry.clone(), queues.clone(), stop.clone()).await;
     service.reviewer = args.security.reviewer(&registry.upstream);
     service.meter = admin_listener.is_some().then(Meter::default);
     for listener in listeners {

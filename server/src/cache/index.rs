@@ -62,12 +62,18 @@ pub struct IndexStats {
     pub failures: u64,
 }
 
-/// An object's values in one index, before a change and after it.
-type Edit = [Vec<Box<str>>; 2];
+/// The values that a change takes out of one index, and those that it puts in.
+#[derive(Default)]
+struct Edit {
+    before: Vec<Box<str>>,
+    after: Vec<Box<str>>,
+}
 
 pub(super) struct Table {
     index: Arc<Index>,
     pairs: BTreeSet<(Arc<str>, Key)>,
+    /// Some object has had several values.
+    multi_valued: bool,
 }
 
 impl Index {
@@ -105,6 +111,7 @@ impl Index {
 
 impl Table {
     fn insert(&mut self, key: &Key, values: &[Box<str>]) {
+        self.multi_valued |= values.len() > 1;
         for value in values {
             let value = Arc::<str>::from(&**value);
             // Pairs with the same value share its text.
@@ -114,11 +121,13 @@ impl Table {
         }
     }
 
-    fn replace(&mut self, key: &Key, [before, after]: &Edit) {
-        // During the build the old values may not be in yet.
-        if before == after && self.index.built.initialized() {
-            return;
-        }
+    /// Whether it is certain that `key` has exactly these values.
+    fn has_only(&self, key: &Key, values: &[Box<str>]) -> bool {
+        let has = |value: &str| self.pairs.contains(&(value.into(), key.clone()));
+        !self.multi_valued && matches!(values, [value] if has(value))
+    }
+
+    fn replace(&mut self, key: &Key, Edit { before, after }: &Edit) {
         for value in before {
             self.pairs.remove(&(Arc::from(&**value), key.clone()));
         }
@@ -145,7 +154,11 @@ impl Cache {
             last_used: Mutex::new(Instant::now()),
             failures: Counter::default(),
         });
-        contents.indexes.push(Table { index: index.clone(), pairs: BTreeSet::new() });
+        contents.indexes.push(Table {
+            index: index.clone(),
+            pairs: BTreeSet::new(),
+            multi_valued: false,
+        });
         if !index.built.initialized() {
             let (cache, index) = (self.clone(), index.clone());
             tokio::task::spawn_blocking(move || cache.build(&index));
@@ -164,16 +177,22 @@ impl Cache {
             let indexes: Vec<_> = self.read().indexes.iter().map(|t| t.index.clone()).collect();
             let mut edits = Vec::with_capacity(changes.len() * indexes.len());
             for change in changes {
-                let sides = [(change.before(), false), (change.after(), true)];
-                let sides = sides.map(|(object, is_new)| (object, is_new, OnceCell::new()));
+                let (old_json, new_json) = (OnceCell::new(), OnceCell::new());
                 edits.extend(indexes.iter().map(|index| {
-                    sides.each_ref().map(|(object, is_new, json)| {
-                        let Some(object) = object else { return Vec::new() };
-                        let json = || {
-                            text_of(object).unwrap_or_else(|| json.get_or_init(|| object.json()))
-                        };
-                        index.values(object, json, *is_new)
-                    })
+                    let values = |object: &Arc<Object>, json: &OnceCell<String>, is_new| {
+                        let stored = || &**json.get_or_init(|| object.json());
+                        index.values(object, || text_of(object).unwrap_or_else(stored), is_new)
+                    };
+                    let after = change.after().map(|new| values(new, &new_json, true));
+                    let after = after.unwrap_or_default();
+                    let Some(old) = change.before() else {
+                        return Edit { after, ..Edit::default() };
+                    };
+                    // Most updates leave an index as it is, and need not decompress the old version.
+                    if self.read().table(&index.by).is_some_and(|t| t.has_only(old.key(), &after)) {
+                        return Edit::default();
+                    }
+                    Edit { before: values(old, &old_json, false), after }
                 }));
             }
             let mut contents = self.contents.write();

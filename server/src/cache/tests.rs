@@ -6,9 +6,14 @@ use super::*;
 use crate::{object::Head, path::Path, version::ResourceVersion};
 
 fn text(name: u32, uid: u32, version: u32, node: u32) -> String {
+    let node = if node == 2 { "[1,2]".to_owned() } else { node.to_string() };
     format!(
         r#"{{"kind":"K","metadata":{{"name":"o{name}","uid":"u{uid}","resourceVersion":"{version}"}},"node":{node}}}"#
     )
+}
+
+fn nodes(text: &str) -> &str {
+    text.rsplit(':').next().unwrap()
 }
 
 fn put(writer: &Writer, text: &str) {
@@ -34,7 +39,12 @@ async fn store_index_and_log_agree_with_a_model() {
         let (mut model, mut index) = (BTreeMap::new(), None);
         for version in 1..400 {
             let name = rng.random_range(0..40);
-            let new = text(name, rng.random_range(0..2), version, rng.random_range(0..3));
+            let new = text(
+                name,
+                rng.random_range(0..2),
+                version,
+                rng.random_range(0..2 + seed as u32 % 2),
+            );
             let (deleted, in_a_gap) = (rng.random_bool(0.3), rng.random_bool(0.1));
             drop(if deleted { model.remove(&name) } else { model.insert(name, new.clone()) });
             if in_a_gap {
@@ -54,10 +64,13 @@ async fn store_index_and_log_agree_with_a_model() {
         assert_eq!(contents.bytes(), contents.objects("").map(|o| o.size()).sum::<usize>());
         for node in ["0", "1", "2"] {
             let found = contents.lookup(&by_node(), &[node], "").unwrap();
-            let on_node = expected.iter().filter(|text| text.ends_with(&format!(":{node}}}")));
+            let on_node = expected.iter().filter(|text| nodes(text).contains(node));
             assert!(found.iter().map(|o| o.json()).collect::<BTreeSet<_>>().iter().eq(on_node));
         }
-        assert_eq!(contents.indexes().map(|index| index.entries).sum::<usize>(), expected.len());
+        assert_eq!(
+            contents.indexes().map(|index| index.entries).sum::<usize>(),
+            expected.iter().map(|text| nodes(text).split(',').count()).sum()
+        );
         let mut replayed = BTreeMap::new();
         for Entry { change, .. } in contents.log.since(cursor.position()).unwrap() {
             let key = change.object().key();

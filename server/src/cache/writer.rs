@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{Cache, Change, Contents, DeleteReason, Feed, Trouble};
 use crate::{
-    object::{Head, Object, sized_work},
+    object::{Effort, Head, Object, sized_work},
     version::{self, ResourceVersion},
 };
 
@@ -43,11 +43,16 @@ impl Writer {
 
     /// An object for [`Self::replace`]: the stored one itself if it has not changed.
     pub fn stage(&self, head: &Head<'_>) -> Arc<Object> {
-        self.pack(head, &self.cache.shape.text(head)).1
+        self.pack(head, &self.cache.shape.text(head), Effort::Thorough).1
     }
 
     /// The stored version, and the one that `head` describes.
-    fn pack(&self, head: &Head<'_>, text: &str) -> (Option<Arc<Object>>, Arc<Object>) {
+    fn pack(
+        &self,
+        head: &Head<'_>,
+        text: &str,
+        effort: Effort,
+    ) -> (Option<Arc<Object>>, Arc<Object>) {
         let key = head.key();
         let old = self.cache.read().get(&key).cloned();
         let new = match &old {
@@ -55,8 +60,8 @@ impl Writer {
             Some(old) if old.version() == head.metadata.resource_version && old.json() == text => {
                 old.clone()
             }
-            Some(old) => self.cache.packer.pack(old.key().clone(), head, text),
-            None => self.cache.packer.pack(key, head, text),
+            Some(old) => self.cache.packer.pack(old.key().clone(), head, text, effort),
+            None => self.cache.packer.pack(key, head, text, effort),
         };
         (old, new)
     }
@@ -64,7 +69,7 @@ impl Writer {
     /// Applies a watch event.
     pub fn apply(&self, head: &Head<'_>, deleted: bool) {
         let text = self.cache.shape.text(head);
-        let (old, new) = self.pack(head, &text);
+        let (old, new) = self.pack(head, &text, Effort::Quick);
         let mut changes = Vec::new();
         match old {
             Some(old) if deleted && old.uid() == new.uid() => {

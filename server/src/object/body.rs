@@ -4,7 +4,15 @@ use std::{cell::RefCell, sync::Arc};
 
 use zstd::zstd_safe::{CCtx, CDict, DCtx, DDict, compress_bound};
 
-const LEVEL: i32 = 3;
+/// How hard to compress, as a zstd level.
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// For a list, most of whose objects will stay as they are.
+    Thorough = 3,
+    /// For a single event, which meets cold processor caches. The smaller tables save about
+    /// two fifths of the time, for a tenth more bytes.
+    Quick = 1,
+}
 
 thread_local! {
     static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
@@ -16,7 +24,13 @@ pub(super) type Decoder = DDict<'static>;
 
 /// Text that bodies are likely to repeat. The default is none.
 #[derive(Default)]
-pub(super) struct Dictionary(Option<(CDict<'static>, Arc<Decoder>)>);
+pub(super) struct Dictionary(Option<Prepared>);
+
+struct Prepared {
+    thorough: CDict<'static>,
+    quick: CDict<'static>,
+    decoder: Arc<Decoder>,
+}
 
 pub(super) struct Body {
     frame: Box<[u8]>,
@@ -27,21 +41,27 @@ pub(super) struct Body {
 impl Dictionary {
     pub fn new(text: &str) -> Self {
         let text = text.as_bytes();
-        Self(Some((CDict::create(text, LEVEL), Arc::new(DDict::create(text)))))
+        Self(Some(Prepared {
+            thorough: CDict::create(text, Effort::Thorough as i32),
+            quick: CDict::create(text, Effort::Quick as i32),
+            decoder: Arc::new(DDict::create(text)),
+        }))
     }
 
     pub fn decoder(&self) -> Option<&Arc<Decoder>> {
-        self.0.as_ref().map(|(_, decoder)| decoder)
+        self.0.as_ref().map(|prepared| &prepared.decoder)
     }
 
-    pub fn compress(&self, text: &str) -> Body {
+    pub fn compress(&self, text: &str, effort: Effort) -> Body {
+        let encoder = self.0.as_ref().map(|prepared| match effort {
+            Effort::Thorough => &prepared.thorough,
+            Effort::Quick => &prepared.quick,
+        });
         let mut frame = Vec::with_capacity(compress_bound(text.len()));
         COMPRESSOR
-            .with_borrow_mut(|zstd| match &self.0 {
-                Some((encoder, _)) => {
-                    zstd.compress_using_cdict(&mut frame, text.as_bytes(), encoder)
-                }
-                None => zstd.compress(&mut frame, text.as_bytes(), LEVEL),
+            .with_borrow_mut(|zstd| match encoder {
+                Some(encoder) => zstd.compress_using_cdict(&mut frame, text.as_bytes(), encoder),
+                None => zstd.compress(&mut frame, text.as_bytes(), effort as i32),
             })
             .expect("any input fits zstd's own bound");
         // A copy, since shrinking in place would leave a hole beside every object.

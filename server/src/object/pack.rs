@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Head, Key, Object,
+    Effort, Head, Key, Object,
     body::{Decoder, Dictionary},
 };
 
@@ -49,7 +49,7 @@ struct Window {
 
 impl Packer {
     /// Stores `text`, which is that of `head` or an edit of it.
-    pub fn pack(&self, key: Key, head: &Head<'_>, text: &str) -> Arc<Object> {
+    pub fn pack(&self, key: Key, head: &Head<'_>, text: &str, effort: Effort) -> Arc<Object> {
         let metadata = &head.metadata;
         let (dictionary, labels) = {
             let mut shared = self.0.lock();
@@ -61,10 +61,10 @@ impl Packer {
             uid_len: metadata.uid.len() as u32,
             terminating: metadata.deletion_timestamp.is_some(),
             labels,
-            body: dictionary.compress(text),
+            body: dictionary.compress(text, effort),
         });
         let samples = self.0.lock().window.offer(&object);
-        if let Some(better) = samples.and_then(|samples| draw(&samples)) {
+        if let Some(better) = samples.and_then(|samples| draw(&samples, effort)) {
             self.0.lock().adopt(better);
         }
         object
@@ -115,7 +115,7 @@ impl Window {
 }
 
 /// A dictionary of some samples, if it shrinks the others by a tenth.
-fn draw(samples: &[Arc<Object>]) -> Option<Dictionary> {
+fn draw(samples: &[Arc<Object>], effort: Effort) -> Option<Dictionary> {
     let mut text = String::new();
     let mut others = Vec::new();
     for (at, sample) in samples.iter().enumerate() {
@@ -127,7 +127,8 @@ fn draw(samples: &[Arc<Object>]) -> Option<Dictionary> {
     }
     let dictionary = Dictionary::new(&text);
     let before: usize = others.iter().map(|o| o.body.stored_len()).sum();
-    let after: usize = others.iter().map(|o| dictionary.compress(&o.json()).stored_len()).sum();
+    let after: usize =
+        others.iter().map(|o| dictionary.compress(&o.json(), effort).stored_len()).sum();
     (after * 10 < before * 9).then_some(dictionary)
 }
 
@@ -144,7 +145,7 @@ mod tests {
         let pack = |n| {
             let text = format!(r#"{{"metadata":{{"name":"o{n}"}},"data":"{common}"}}"#);
             let head = Head::parse(&text).unwrap();
-            let object = packer.pack(head.key(), &head, &text);
+            let object = packer.pack(head.key(), &head, &text, Effort::Quick);
             (text, object)
         };
         (0..count).map(pack).collect()

@@ -1,7 +1,7 @@
 //! Replies that stream.
 //!
 //! The stream of a reader that has stalled is not polled, so it could never let go of what it
-//! holds. A task beside it makes the messages instead, one ahead, and notices the stall.
+//! holds. A task beside it makes the messages instead, and notices the stall.
 
 use std::{
     pin::Pin,
@@ -43,20 +43,22 @@ impl<T: Send + 'static> Reply<T> {
         tokio::spawn(stop.child_token().run_until_cancelled_owned(async move {
             let mut stalls = 0;
             loop {
-                let Ok(room) = timeout(stall.saturating_mul(1 << stalls), sender.reserve()).await
-                else {
-                    source.release();
-                    stalls = DOUBLINGS.min(stalls + 1);
-                    sender.reserve().await.ok();
-                    continue;
-                };
-                let Ok(room) = room else { return };
                 let message = tokio::select! {
                     biased;
                     message = source.next() => message,
                     () = sender.closed() => return,
                 };
                 let more = matches!(message, Ok(Some(_)));
+                let room = match timeout(stall.saturating_mul(1 << stalls), sender.reserve()).await
+                {
+                    Ok(room) => room,
+                    Err(_) => {
+                        source.release();
+                        stalls = DOUBLINGS.min(stalls + 1);
+                        sender.reserve().await
+                    }
+                };
+                let Ok(room) = room else { return };
                 room.send(message);
                 if !more {
                     return;
