@@ -23,16 +23,18 @@ impl Filter {
     pub fn matches(&self, object: &Shown) -> bool {
         let key = object.key();
         key.is_in(&self.namespace)
-            && self.labels.matches(|label| object.label(label))
-            && (self.fields.is_empty()
-                || sized_work(self.cost(object), || {
-                    self.fields.matches(key.namespace(), key.name(), || object.text())
-                }))
+            && sized_work(self.cost(object), || {
+                self.labels.matches(|label| object.label(label))
+                    && (self.fields.is_empty()
+                        || self.fields.matches(key.namespace(), key.name(), || object.text()))
+            })
     }
 
     /// About how many bytes [`Self::matches`] reads.
     pub(super) fn cost(&self, object: &Object) -> usize {
-        128 + self.fields.paths().count() * object.json_len()
+        const LEAST: usize = 64;
+        (1 + self.labels.terms()) * (LEAST + object.labels_len())
+            + self.fields.paths().count() * object.json_len()
     }
 
     /// At least the objects that match, through an index where one fits. If all match,

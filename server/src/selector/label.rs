@@ -43,6 +43,11 @@ impl LabelSelector {
         self.requirements.is_empty()
     }
 
+    /// How many labels [`Self::matches`] may look up.
+    pub fn terms(&self) -> usize {
+        self.requirements.len()
+    }
+
     /// Whether it selects the object whose labels `get` looks up.
     pub fn matches<'a>(&self, get: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.requirements.iter().all(|r| r.test.passes(get(&r.key)))
