@@ -24,7 +24,6 @@ use crate::{
     cache::{Cause, IndexBy, Trouble},
     config::{CacheConfig, Config, Limits},
     error::{Error, Reason},
-    path::Path,
     scope::{Namespaces, Scope},
     upstream::{Resource, Upstream},
 };
@@ -163,8 +162,26 @@ impl Registry {
         (scope.fields.bind(&resource.group, &resource.plural, resource.namespaced))
             .map_err(|error| error.to_string())?;
         let entry = self.entry(resource, scope, false);
-        indexes.iter().for_each(|(name, path)| entry.name_index(name, Path::clone(path)));
+        indexes
+            .iter()
+            .for_each(|(name, path)| entry.name_index(name, &IndexBy::Path(path.clone())));
         Ok(())
+    }
+
+    /// Replaces each cache whose version is no longer served, where another version is.
+    /// Its open watches stay on it, and their state says that it is not served.
+    fn follow_versions(&self, catalog: &catalog::Catalog) {
+        for old in self.entries().into_iter().filter(|entry| entry.is_unserved()) {
+            let Some(resource) = catalog.successor(&old.resource) else { continue };
+            tracing::warn!("{} is no longer served: reads go to {resource}", old.resource);
+            if !old.on_demand {
+                let new = self.entry(resource, &old.scope, false);
+                old.named_indexes().iter().for_each(|(name, by)| new.name_index(name, by));
+            }
+            if let Some(mut slot) = self.caches.get_mut(&slot(resource)) {
+                slot.retain(|entry| !Arc::ptr_eq(entry, &old));
+            }
+        }
     }
 
     async fn keep_tidy(&self) {
@@ -188,6 +205,9 @@ impl Registry {
                 tracing::info!("retired the idle cache of {entry}");
             }
             let running = self.entries();
+            if running.iter().any(|entry| entry.is_unserved()) {
+                self.discovery_wanted.notify_one();
+            }
             // Freeing a large cache or index takes a while.
             let tidy = tokio::task::spawn_blocking(move || {
                 drop(retired);

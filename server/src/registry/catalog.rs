@@ -62,6 +62,13 @@ impl Catalog {
             .or_else(|| find(name, &|own| own.starts_with(rest), None))
     }
 
+    /// The preferred version of `old`, if its own is gone.
+    pub fn successor(&self, old: &Resource) -> Option<&Arc<Resource>> {
+        let versions =
+            || self.resources.iter().filter(|r| r.group == old.group && r.plural == old.plural);
+        versions().next().filter(|_| versions().all(|r| r.version != old.version))
+    }
+
     /// Why `spelling` was not found, with the nearest names.
     pub fn explain(&self, spelling: &str) -> String {
         let lower = spelling.to_lowercase();

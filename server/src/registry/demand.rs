@@ -57,9 +57,11 @@ fn is_failing(feed: &Feed) -> bool {
 }
 
 fn takes_over(wide: &Feed, narrow: &Feed) -> bool {
-    let narrow_will_do = narrow.trouble.is_none() && narrow.version >= wide.content_version;
+    // One that has yet to sync will list afresh.
+    let narrow_has_all = !narrow.is_synced() || narrow.version >= wide.content_version;
+    let narrow_is_healthier =
+        is_failing(wide) || wide.trouble.is_some() && narrow.trouble.is_none();
     wide.is_synced()
-        && !is_failing(wide)
         && wide.version >= narrow.content_version
-        && !(wide.trouble.is_some() && narrow_will_do)
+        && !(narrow_has_all && narrow_is_healthier)
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Registry;
 use crate::{
-    cache::{Cache, Feed, Index, IndexBy, Shape, Writer},
+    cache::{Cache, Cause, Feed, Index, IndexBy, Shape, Writer},
     path::Path,
     reflector::{Reflector, Target},
     scope::{Namespaces, Scope},
@@ -90,8 +90,8 @@ impl Entry {
         self.named.lock().iter().map(|(name, index)| (name.clone(), index.by.clone())).collect()
     }
 
-    pub(super) fn name_index(&self, name: &str, path: Path) {
-        let index = self.cache.index(&IndexBy::Path(path), usize::MAX);
+    pub(super) fn name_index(&self, name: &str, by: &IndexBy) {
+        let index = self.cache.index(by, usize::MAX);
         self.named.lock().extend(index.map(|index| (name.to_owned(), index)));
     }
 
@@ -104,6 +104,10 @@ impl Entry {
     /// Whether its objects may lack fields.
     pub fn is_partial(&self) -> bool {
         self.scope.metadata_only || !self.scope.drop.is_empty()
+    }
+
+    pub(super) fn is_unserved(&self) -> bool {
+        self.cache.read().state("").trouble.is_some_and(|t| t.cause == Cause::NotServed)
     }
 
     pub(super) fn touch(&self) {

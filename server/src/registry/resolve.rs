@@ -103,6 +103,7 @@ impl Registry {
         }
         // Before the catalog is published, so that no request finds its resource without it.
         self.start_pending(&catalog, trouble.as_ref());
+        self.follow_versions(&catalog);
         self.discovery.send_replace(Round { catalog, began, trouble });
         error?.retry_after()
     }
