@@ -94,6 +94,11 @@ impl Registry {
         self.caches.get(&slot(resource)).map(|slot| slot.clone()).unwrap_or_default()
     }
 
+    /// False once its resource has moved to another version.
+    pub fn runs(&self, entry: &Arc<Entry>) -> bool {
+        self.entries_of(&entry.resource).iter().any(|running| Arc::ptr_eq(running, entry))
+    }
+
     pub fn pending(&self) -> Vec<Pending> {
         self.pending.lock().clone()
     }

@@ -19,7 +19,7 @@ use crate::{
     json::Value,
     object::{Key, sized_work},
     path::Path,
-    query::{Event, Options, Shown, View, Watch, differs, indexed},
+    query::{Batch, Event, Options, Shown, View, Watch, differs, indexed},
     registry::Registry,
     upstream::Resource,
 };
@@ -51,7 +51,10 @@ impl Feed {
         let mut watch = Watch::new(self.view.clone(), options);
         let (mut first, mut in_snapshot, mut named_before) = (true, true, Vec::new());
         loop {
-            let events = watch.next().await.events;
+            let Batch { events, state, .. } = watch.next().await;
+            if state.trouble.is_some() && !registry.runs(&self.view.entry) {
+                return queue.stop.cancel();
+            }
             writes::let_other_caches_catch_up(registry, &self.view.entry, &events).await;
             let mut keys = Vec::new();
             for event in &events {

@@ -147,7 +147,7 @@ impl Worker {
             error = deposed => error,
             () = drained => Error::shutting_down(),
             () = self.queue.stop.cancelled() => {
-                Reason::QueueStopped.because("the queue has stopped on an internal error: join again")
+                Reason::QueueStopped.because("the queue has stopped; the log says why: join again")
             }
         }
     }

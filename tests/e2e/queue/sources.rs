@@ -252,3 +252,29 @@ async fn a_cache_with_upstream_selectors_never_says_that_a_primary_does_not_exis
     world.api.patch(&a, &json!({"metadata": {"labels": {"ignored": "yes"}}})).await;
     assert_eq!(value(&worker.expect("a").await), Err(Absence::OutOfScope));
 }
+
+#[tokio::test]
+async fn reads_and_queues_follow_a_crd_that_drops_the_cached_version() {
+    let mut crd = Api::crd("versions.example.com", "Nova");
+    ControlPlane::shared().await.api().install_crd(&crd).await;
+    let config = "{caches: [{resource: novas}], limits: {idleTimeout: 4s}}";
+    let world = World::with_config(config, &[]).await;
+    let metadata = json!({"namespace": world.ns, "name": "a"});
+    let nova =
+        json!({"apiVersion": "versions.example.com/v1", "kind": "Nova", "metadata": metadata});
+    world.api.create(&nova).await;
+    let join = Join { primary: Some(world.source("novas")), ..world.definition() };
+    let mut worker = world.join(join.clone()).await;
+    worker.reconcile(&["a"]).await;
+
+    let mut v2 = crd["spec"]["versions"][0].clone();
+    (v2["name"], v2["storage"]) = (json!("v2"), json!(false));
+    crd["spec"]["versions"][0]["served"] = json!(false);
+    crd["spec"]["versions"].as_array_mut().unwrap().insert(0, v2);
+    world.api.install_crd(&crd).await;
+
+    assert_eq!(worker.end().await.code(), Code::Unavailable);
+    world.join(join).await.expect("a").await;
+    let listed = world.sidecar.list(crate::fixture::list("novas", &world.ns)).await.unwrap();
+    assert_eq!(parse(&listed[0])["apiVersion"], "versions.example.com/v2");
+}
