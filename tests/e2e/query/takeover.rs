@@ -81,7 +81,9 @@ async fn a_wider_cache_takes_over_only_once_it_has_caught_up() {
     })
     .await;
     assert_eq!(last[0].scope.as_ref().unwrap().namespaces, [""; 0]);
-    assert_eq!(summary(&wide.take(2).await), ["MODIFIED x", "MODIFIED x"]);
+    // A watch that was ended within its first second is followed by a relist, which skips a version.
+    let key = (namespace.clone(), "x".into());
+    wide.until("the last write", |seen| parse(&seen.objects[&key]) == third).await;
 }
 
 #[tokio::test]
