@@ -122,11 +122,13 @@ impl Registry {
             }
         }
         let secret = resource.group.is_empty() && resource.plural == "secrets";
+        // A cache on demand would hold namespaces that the caller may not read.
+        let on_demand = self.on_demand && !secret && need.namespaces.is_none();
         match nearest {
             Some((gap, entry)) if need.cached_scope && !matches!(gap, Gap::Path(_)) => {
                 Ok(Route::Running(entry.clone()))
             }
-            _ if self.on_demand && !secret => Ok(demand::route(&entries, &need.namespace)),
+            _ if on_demand => Ok(demand::route(&entries, &need.namespace)),
             Some((gap, entry)) => Err(too_wide(need, entry, &gap)),
             None => Err(match self.pending_trouble(&need.resource) {
                 Some(trouble) => Reason::NotCached.because(trouble.message),
