@@ -83,6 +83,7 @@ pub async fn service(
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<CacheServer<cache::Service>>().await;
     reporter.set_serving::<QueueServer<queue::Service>>().await;
+    let health = health.max_decoding_message_size(limit::MAX_HEALTH_BYTES);
     let routes = Routes::new(cache).add_service(queue).add_service(health).into_axum_router();
     let reflection = tower::service_fn(|request| REFLECTION.clone().oneshot(request));
     let routes = Routes::from(routes.fallback_service(reflection));
