@@ -1,6 +1,6 @@
 //! Reading one's own writes, and refusing stale answers.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::timeout_at;
 
@@ -56,6 +56,19 @@ impl Barrier {
     /// The wait for the version alone, if there is one.
     pub fn without_uid(self) -> Option<Self> {
         self.version.is_some().then_some(Self { gone_uid: None, ..self })
+    }
+
+    /// The fewest waits that imply all of `barriers`, which are of one resource and namespace:
+    /// their highest version, once for each UID.
+    pub fn merge(barriers: Vec<Self>) -> Vec<Self> {
+        let versions = barriers.iter().filter_map(|barrier| barrier.version.as_ref());
+        let version = versions.reduce(|a, b| if a < b { b } else { a }).cloned();
+        let uids: BTreeSet<_> = barriers.into_iter().filter_map(|each| each.gone_uid).collect();
+        let wait = |gone_uid| Self { version: version.clone(), gone_uid, key: None };
+        if uids.is_empty() {
+            return vec![wait(None)];
+        }
+        uids.into_iter().map(Some).map(wait).collect()
     }
 
     /// Looks for the UID at this key alone.
@@ -120,5 +133,22 @@ impl View {
             }
             _ => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn writes_merge_to_the_highest_version_and_keep_each_uid() {
+        let merged = |writes: &[(&str, &str)]| -> Vec<_> {
+            let barriers = writes.iter().map(|(at, uid)| Barrier::parse(at, uid).unwrap().unwrap());
+            let show =
+                |b: Barrier| b.version.unwrap().to_string() + &b.gone_uid.unwrap_or_default();
+            Barrier::merge(barriers.collect()).into_iter().map(show).collect()
+        };
+        assert_eq!(merged(&[("9", ""), ("10", ""), ("8", "")]), ["10"]);
+        assert_eq!(merged(&[("9", "a"), ("10", ""), ("", "b"), ("7", "a")]), ["10a", "10b"]);
     }
 }

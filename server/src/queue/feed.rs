@@ -15,7 +15,7 @@ use tokio::task::coop::consume_budget;
 
 use super::{Mapping, Source, key, running::Queue, schedule::Priority, writes};
 use crate::{
-    cache::Index,
+    cache::{Index, MAX_VALUE_BYTES},
     json::Value,
     object::{Key, sized_work},
     path::Path,
@@ -149,7 +149,9 @@ impl Feed {
         values: BTreeSet<String>,
         keys: &mut Vec<Key>,
     ) {
-        let values: Vec<_> = values.iter().map(String::as_str).collect();
+        // No index holds a longer value, and one would fail the whole lookup.
+        let values = values.iter().filter(|value| value.len() <= MAX_VALUE_BYTES);
+        let values: Vec<_> = values.map(String::as_str).collect();
         let found = indexed(&primary.entry.cache.read(), self.index.as_deref(), &values, namespace);
         for object in found.into_iter().map(Shown::new) {
             keys.extend(primary.filter.matches(&object).then(|| object.key().clone()));

@@ -24,6 +24,7 @@ use super::{
     lease::Term,
     schedule::Priority,
     state::{State, Summary},
+    worker::may_miss_objects,
 };
 use crate::{
     auth::Right,
@@ -38,6 +39,8 @@ use crate::{
 const CHUNK: usize = 512;
 /// How long a standby keeps a key. By then the leader has dealt with it, or has been replaced.
 const STANDBY_MEMORY: Duration = Duration::from_secs(300);
+/// How often the keys that are aside are looked at.
+const RECALL_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Queue {
     pub id: QueueId,
@@ -46,6 +49,8 @@ pub struct Queue {
     pub shared: Mutex<Shared>,
     /// Notified whenever a worker may have something new to do.
     pub changed: Notify,
+    /// Has a permit while there may be keys aside.
+    pub keys_aside: Notify,
     pub stop: CancellationToken,
     pub queue_duration: Histogram,
     pub work_duration: Histogram,
@@ -122,6 +127,7 @@ impl Queue {
                 forgot_keys: false,
             }),
             changed: Notify::new(),
+            keys_aside: Notify::new(),
             stop: CancellationToken::new(),
             queue_duration: histogram(),
             work_duration: histogram(),
@@ -133,7 +139,7 @@ impl Queue {
     /// Never returns.
     pub async fn run(&self, registry: &Registry) {
         let feeds = join_all(self.feeds.iter().map(|feed| feed.run(self, registry)));
-        tokio::join!(feeds, self.keep_sweeping());
+        tokio::join!(feeds, self.keep_sweeping(), self.keep_recalling());
     }
 
     pub async fn add(&self, keys: Vec<Key>, priority: Priority) {
@@ -225,6 +231,25 @@ impl Queue {
             standby,
             queue_duration: self.queue_duration.clone(),
             work_duration: self.work_duration.clone(),
+        }
+    }
+
+    /// Brings back the keys that are aside, once the primary's cache can tell if they exist.
+    async fn keep_recalling(&self) {
+        let cache = &self.primary.entry.cache;
+        loop {
+            self.keys_aside.notified().await;
+            let mut keys = self.shared.lock().state.keys_aside();
+            if !keys.is_empty() {
+                self.keys_aside.notify_one();
+            }
+            sized_work(keys.len() * 128, || {
+                keys.retain(|key| !may_miss_objects(&cache.read(), key.namespace()));
+            });
+            sleep(RECALL_PERIOD).await;
+            self.change(|shared, now| {
+                keys.into_iter().for_each(|key| shared.state.recall(key, now));
+            });
         }
     }
 

@@ -3,7 +3,8 @@
 //! - A key is *wanted* at most once, however often it is added.
 //! - A key is *busy* while a worker has it or its writes are awaited. A wanted key is in the
 //!   schedule exactly when it is not busy, so it is with one worker at a time.
-//! - A key that is neither has no entry: memory follows keys, not events.
+//! - A key is *aside* if it was taken when its item could not be made, until it is wanted again.
+//! - Any other key has no entry: memory follows keys, not events.
 //! - An operation on one key takes logarithmic time.
 
 #[cfg(test)]
@@ -80,6 +81,7 @@ pub struct Summary {
 pub struct State {
     entries: HashMap<Key, Entry>,
     schedule: Schedule,
+    aside: HashMap<Key, Priority>,
     workers: HashMap<WorkerId, Worker>,
     failures: Failures,
     limiter: Limiter,
@@ -156,6 +158,29 @@ impl State {
         worker.items.insert(self.serial, InFlight { key: key.clone(), ticket, since: now });
         let attempt = self.failures.in_a_row(&key).saturating_add(1);
         Some(Delivery { id: self.serial, key, attempt, waited: now - ticket.due })
+    }
+
+    /// Takes back an item that was never sent. Its key waits for `recall`, or for a change.
+    pub fn set_aside(&mut self, worker: WorkerId, id: u64, now: Instant) {
+        let item = self.workers.get_mut(&worker).and_then(|worker| worker.items.remove(&id));
+        let Some(InFlight { key, ticket, .. }) = item else { return };
+        if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.wanted.is_none()) {
+            entry.busy = false;
+            self.aside.insert(key, ticket.priority);
+        } else {
+            self.free(key, now);
+        }
+    }
+
+    pub fn keys_aside(&self) -> Vec<Key> {
+        self.aside.keys().cloned().collect()
+    }
+
+    /// Wants `key` now, if it is still aside.
+    pub fn recall(&mut self, key: Key, now: Instant) {
+        if let Some(&priority) = self.aside.get(&key) {
+            self.add(key, priority, now);
+        }
     }
 
     /// Ends an item, and returns its key and how long it took; `None` if the worker does not
@@ -253,7 +278,7 @@ impl State {
             capacity: self.workers.values().map(|worker| worker.concurrency).sum(),
             depth,
             in_flight: ages().count(),
-            delayed,
+            delayed: delayed + self.aside.len(),
             awaiting_writes: self.withheld,
             unfinished_work: ages().sum(),
             longest_running: ages().max().unwrap_or_default(),
@@ -263,6 +288,7 @@ impl State {
     }
 
     fn want(&mut self, key: Key, priority: Priority, due: Instant, now: Instant) -> &mut Entry {
+        let priority = self.aside.remove(&key).map_or(priority, |held| held.max(priority));
         let fresh = Entry { wanted: None, busy: false, outside: false, last_added: now };
         let entry = self.entries.entry(key.clone()).or_insert(fresh);
         entry.last_added = now;

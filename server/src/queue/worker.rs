@@ -21,6 +21,7 @@ use super::{
     writes::Awaited,
 };
 use crate::{
+    cache::{Cause, Contents},
     error::{Error, Reason},
     object::Key,
     query::{Shown, View},
@@ -96,14 +97,22 @@ impl Worker {
     pub fn try_next(&self) -> Option<Item> {
         let queue = &self.queue;
         self.may_work().then_some(())?;
-        let delivery = queue.shared.lock().state.take(self.id, Instant::now())?;
-        queue.queue_duration.observe(delivery.waited.as_secs_f64());
-        let object = read(&queue.primary, &delivery.key);
-        match &object {
-            Ok(object) => queue.shared.lock().present.insert(object.key().clone()),
-            Err(_) => queue.shared.lock().present.remove(&delivery.key),
-        };
-        Some(Item { id: delivery.id, key: delivery.key, attempt: delivery.attempt, object })
+        loop {
+            let delivery = queue.shared.lock().state.take(self.id, Instant::now())?;
+            let was_present = queue.shared.lock().present.contains(&delivery.key);
+            let Some(object) = read(&queue.primary, &delivery.key, was_present) else {
+                queue.change(|shared, now| shared.state.set_aside(self.id, delivery.id, now));
+                queue.keys_aside.notify_one();
+                continue;
+            };
+            queue.queue_duration.observe(delivery.waited.as_secs_f64());
+            match &object {
+                Ok(object) => queue.shared.lock().present.insert(object.key().clone()),
+                Err(_) => queue.shared.lock().present.remove(&delivery.key),
+            };
+            let (id, attempt) = (delivery.id, delivery.attempt);
+            return Some(Item { id, key: delivery.key, attempt, object });
+        }
     }
 
     /// Ends an item, unless this worker does not hold it.
@@ -214,22 +223,54 @@ impl Drop for Worker {
 }
 
 /// Says "not found" only where the cache would hold the object whatever its labels and fields.
-fn read(primary: &View, key: &Key) -> Result<Shown, Absence> {
+/// `None` if the cache is stale and did not see the object go: it may have been created since.
+fn read(primary: &View, key: &Key, was_present: bool) -> Option<Result<Shown, Absence>> {
     let (entry, namespace) = (&primary.entry, key.namespace());
     if entry.resource.namespaced && namespace.is_empty() {
-        return Err(Absence::NotFound);
+        return Some(Err(Absence::NotFound));
     }
     if !key.is_in(&primary.filter.namespace) {
-        return Err(Absence::OutOfScope);
+        return Some(Err(Absence::OutOfScope));
     }
-    let (object, covered) = {
+    let (object, covered, unsure) = {
         let contents = entry.cache.read();
-        (contents.get(key).cloned(), contents.state(namespace).missing.is_empty())
+        let unsure = !was_present && may_miss_objects(&contents, namespace);
+        (contents.get(key).cloned(), contents.state(namespace).missing.is_empty(), unsure)
     };
-    match object.map(Shown::new) {
+    Some(match object.map(Shown::new) {
         Some(object) if primary.filter.matches(&object) => Ok(object),
         Some(_) => Err(Absence::NotSelected),
-        None if covered && !entry.scope.has_selectors() => Err(Absence::NotFound),
-        None => Err(Absence::OutOfScope),
+        None if !covered || entry.scope.has_selectors() => Err(Absence::OutOfScope),
+        None if unsure => return None,
+        None => Err(Absence::NotFound),
+    })
+}
+
+/// Whether the namespace's watch is down. A resource that is confirmed gone has been emptied,
+/// and has no objects to miss.
+pub(super) fn may_miss_objects(contents: &Contents, namespace: &str) -> bool {
+    contents.state(namespace).trouble.is_some_and(|trouble| {
+        trouble.cause != Cause::NotServed || contents.objects(namespace).next().is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        cache::{Cache, Shape, Trouble},
+        version::ResourceVersion,
+    };
+
+    #[test]
+    fn an_absence_is_in_doubt_during_an_outage_but_not_once_the_resource_is_gone() {
+        let cache = Cache::new(Shape::default(), 1);
+        let writer = cache.writer("");
+        writer.replace(Vec::new(), ResourceVersion::new("1"));
+        assert!(!may_miss_objects(&cache.read(), "ns"));
+        for cause in [Cause::Syncing, Cause::Unreachable, Cause::Forbidden, Cause::NotServed] {
+            writer.set_trouble(Trouble::new(cause, "down"), Instant::now());
+            assert_eq!(may_miss_objects(&cache.read(), "ns"), cause != Cause::NotServed);
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Keeps a reconcile from reading a cache that is older than what it already knows.
 //!
 //! A worker's read may go to any cache of a resource, so every one that is running must catch up.
-//! One that starts later lists afresh, and one that the apiserver refuses answers no read.
+//! One that starts later lists afresh, and one that failed to sync or is not served answers no read.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, mem::take, sync::Arc, time::Duration};
 
 use tokio::{
     task::yield_now,
@@ -13,7 +13,7 @@ use tokio::{
 use crate::{
     cache::{Cache, Cause, Feed},
     query::{Barrier, Event},
-    registry::{Entry, Registry},
+    registry::{Entry, Named, Registry},
 };
 
 /// A live watch has had several bookmarks by then, so a version still ahead of it is not real.
@@ -28,20 +28,34 @@ pub struct Write {
     pub barrier: Barrier,
 }
 
-/// Writes, each with a cache that is to hold it.
-pub struct Awaited(Vec<(Arc<Entry>, String, Barrier)>);
+/// Writes by resource.
+pub struct Awaited(Vec<Written>);
+
+/// The writes to one resource by namespace, and the caches that are to hold them.
+struct Written {
+    entries: Vec<Arc<Entry>>,
+    barriers: BTreeMap<String, Vec<Barrier>>,
+}
 
 impl Awaited {
     pub fn new(registry: &Registry, writes: Vec<Write>) -> Self {
-        let mut awaited = Vec::new();
+        let mut by_resource = BTreeMap::new();
         for Write { resource, namespace, barrier } in writes {
             // What discovery has not found has no cache.
-            let Some(named) = registry.known(&resource) else { continue };
-            let namespace = if named.resource.namespaced { namespace } else { String::new() };
-            let entries = registry.entries_of(&named.resource).into_iter();
-            awaited.extend(entries.map(|entry| (entry, namespace.clone(), barrier.clone())));
+            let Some(Named { resource, .. }) = registry.known(&resource) else { continue };
+            let namespace = if resource.namespaced { namespace } else { String::new() };
+            let name = (resource.group.clone(), resource.plural.clone());
+            let written = by_resource.entry(name).or_insert_with(|| Written {
+                entries: registry.entries_of(&resource),
+                barriers: BTreeMap::new(),
+            });
+            written.barriers.entry(namespace).or_default().push(barrier);
         }
-        Self(awaited)
+        by_resource.retain(|_, written| !written.entries.is_empty());
+        for barriers in by_resource.values_mut().flat_map(|written| written.barriers.values_mut()) {
+            *barriers = Barrier::merge(take(barriers));
+        }
+        Self(by_resource.into_values().collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -51,11 +65,17 @@ impl Awaited {
     /// Fails with a cache that was live, and still never got there.
     pub async fn wait(self) -> Result<(), Arc<Entry>> {
         let (mut deadline, mut result) = (Instant::now() + WRITE_TIMEOUT, Ok(()));
-        for (entry, namespace, barrier) in self.0 {
-            if !reach(&entry.cache, &namespace, barrier, &mut deadline).await {
-                result = Err(entry);
+        for Written { entries, barriers } in self.0 {
+            for entry in entries {
+                for (namespace, barriers) in &barriers {
+                    for barrier in barriers {
+                        if !reach(&entry.cache, namespace, barrier.clone(), &mut deadline).await {
+                            result = Err(entry.clone());
+                        }
+                        yield_now().await;
+                    }
+                }
             }
-            yield_now().await;
         }
         result
     }
@@ -114,10 +134,12 @@ fn is_stale(cache: &Cache, namespace: &str) -> bool {
 }
 
 /// Whether reads of the namespace fail, and will until a list or a watch that is yet to begin.
+/// A feed that is forbidden after its sync is in an outage: items and some reads still use it.
 fn is_unreadable(cache: &Cache, namespace: &str) -> bool {
-    let fails = |feed: &Feed| {
-        let trouble = feed.trouble.as_ref();
-        trouble.is_some_and(|t| t.is_refusal() || !feed.is_synced() && t.cause != Cause::Syncing)
+    let fails = |feed: &Feed| match feed.trouble.as_ref().map(|trouble| trouble.cause) {
+        None | Some(Cause::Syncing) => false,
+        Some(Cause::NotServed) => true,
+        Some(_) => !feed.is_synced(),
     };
     cache.read().feeds(namespace).all(|(_, feed)| fails(feed))
 }
@@ -171,10 +193,25 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_cache_that_the_apiserver_refuses_holds_nothing_back() {
+    async fn a_cache_that_never_synced_or_is_not_served_holds_nothing_back() {
+        for (synced, cause) in [(false, Cause::Forbidden), (true, Cause::NotServed)] {
+            let (writer, wait) = waiting();
+            if synced {
+                writer.replace(Vec::new(), ResourceVersion::new("9"));
+            }
+            fail(&writer, cause);
+            assert!(timeout(WRITE_TIMEOUT / 2, wait).await.unwrap().unwrap());
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_synced_cache_that_is_forbidden_is_awaited_as_in_an_outage() {
         let (writer, wait) = waiting();
         writer.replace(Vec::new(), ResourceVersion::new("9"));
         fail(&writer, Cause::Forbidden);
-        assert!(timeout(WRITE_TIMEOUT / 2, wait).await.unwrap().unwrap());
+        sleep(3 * WRITE_TIMEOUT).await;
+        assert!(!wait.is_finished());
+        writer.replace(Vec::new(), ResourceVersion::new("10"));
+        assert!(wait.await.unwrap());
     }
 }

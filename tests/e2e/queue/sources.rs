@@ -1,7 +1,7 @@
 //! Which changes become which keys.
 
-use informerd_proto::v1::{ByIndex, ByPath, Key, Mapping, item::Absence, mapping::To};
-use informerd_tests::unique;
+use informerd_proto::v1::{ByIndex, ByPath, GetRequest, Key, Mapping, item::Absence, mapping::To};
+use informerd_tests::{Action, unique};
 
 use super::*;
 
@@ -277,4 +277,47 @@ async fn reads_and_queues_follow_a_crd_that_drops_the_cached_version() {
     world.join(join).await.expect("a").await;
     let listed = world.sidecar.list(crate::fixture::list("novas", &world.ns)).await.unwrap();
     assert_eq!(parse(&listed[0])["apiVersion"], "versions.example.com/v2");
+}
+
+#[tokio::test]
+async fn a_stale_primary_cache_calls_no_unseen_owner_not_found() {
+    let world = World::new().await;
+    world.put("known", "1").await;
+    let mut worker = world.join(world.owning()).await;
+    worker.reconcile(&["known"]).await;
+    world.proxy.intercept(|seen| {
+        if seen.is_for("configmaps") { Action::Fail(503) } else { Action::Forward }
+    });
+    let (resource, namespace, name) = ("cm".into(), world.ns.clone(), "known".into());
+    let get = GetRequest { resource, namespace, name, ..Default::default() };
+    eventually("a stale cache", async || {
+        world.proxy.end_watches("configmaps");
+        world.sidecar.get(get.clone()).await.unwrap().state.unwrap().stale.then_some(())
+    })
+    .await;
+
+    let owner = world.put("owner", "1").await;
+    world.put_child("child", controlled_by(&owner)).await;
+    world.enqueue("never").await.unwrap();
+    world.status_is(|queue| queue.delayed == 2).await;
+    world.enqueue("known").await.unwrap();
+    worker.reconcile(&["known"]).await;
+
+    world.proxy.heal();
+    let items = worker.reconcile(&["owner", "never"]).await;
+    assert_eq!([value(&items[0]), value(&items[1])], [Ok("1".into()), Err(Absence::NotFound)]);
+}
+
+#[tokio::test]
+async fn a_value_too_long_for_an_index_hides_no_other_value() {
+    let world = World::new().await;
+    world.put("a", "short").await;
+    let (index, value) = (".data.value".into(), ".metadata.annotations.target".into());
+    let by = ByIndex { index, value, ..ByIndex::default() };
+    let mut worker = world.join(world.watching(To::ByIndex(by))).await;
+    worker.reconcile(&["a"]).await;
+    for target in ["short".to_owned(), "x".repeat(5000)] {
+        world.put_child("child", json!({"annotations": {"target": target}})).await;
+        worker.reconcile(&["a"]).await;
+    }
 }
