@@ -26,7 +26,6 @@ pin() {
     kubernetes-client) echo 1.34.3 kubectl ;;
     kubernetes-helm) echo 4.2.0 helm ;;
     kubernetes-server) echo 1.34.3 kube-apiserver ;;
-    kustomize) echo 5.8.1 kustomize ;;
     libprotobuf) echo 4.25.3 protoc ;;
     shellcheck) echo 0.11.0 shellcheck ;;
     uv) echo 0.12.21 uv ;;

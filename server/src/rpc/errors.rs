@@ -69,3 +69,66 @@ impl From<Error> for Status {
         Self::with_details(code(reason), status.message, details)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tonic_types::StatusExt;
+
+    use super::*;
+
+    /// The `match` fails to compile unless every reason is listed.
+    macro_rules! assert_wire {
+        ($($reason:ident => $name:literal, $code:ident;)*) => {
+            for reason in [$(Reason::$reason),*] {
+                let expected = match reason {
+                    $(Reason::$reason => ($name, Code::$code),)*
+                };
+                let status = Status::from(reason.because("why"));
+                let info = status.get_details_error_info().unwrap();
+                assert_eq!((info.reason.as_str(), status.code()), expected);
+            }
+        };
+    }
+
+    #[test]
+    fn every_reason_keeps_its_name_and_code() {
+        assert_wire! {
+            ObjectNotFound => "OBJECT_NOT_FOUND", NotFound;
+            InvalidRequest => "INVALID_REQUEST", InvalidArgument;
+            InvalidSelector => "INVALID_SELECTOR", InvalidArgument;
+            InvalidPath => "INVALID_PATH", InvalidArgument;
+            InvalidVersion => "INVALID_VERSION", InvalidArgument;
+            InvalidToken => "INVALID_TOKEN", InvalidArgument;
+            UnknownIndex => "UNKNOWN_INDEX", InvalidArgument;
+            ClusterScoped => "CLUSTER_SCOPED", InvalidArgument;
+            TooLarge => "TOO_LARGE", InvalidArgument;
+            NotServed => "NOT_SERVED", FailedPrecondition;
+            NotWatchable => "NOT_WATCHABLE", FailedPrecondition;
+            NotCached => "NOT_CACHED", FailedPrecondition;
+            OutOfScope => "OUT_OF_SCOPE", FailedPrecondition;
+            UnknownQueue => "UNKNOWN_QUEUE", FailedPrecondition;
+            QueueConflict => "QUEUE_CONFLICT", FailedPrecondition;
+            LeaseRequired => "LEASE_REQUIRED", FailedPrecondition;
+            LeaseRefused => "LEASE_REFUSED", FailedPrecondition;
+            Forbidden => "FORBIDDEN", PermissionDenied;
+            SecretNotNamed => "SECRET_NOT_NAMED", PermissionDenied;
+            CallerForbidden => "CALLER_FORBIDDEN", PermissionDenied;
+            Unauthenticated => "UNAUTHENTICATED", Unauthenticated;
+            NotSynced => "NOT_SYNCED", Unavailable;
+            NotCaughtUp => "NOT_CAUGHT_UP", Unavailable;
+            TooStale => "TOO_STALE", Unavailable;
+            ReaderStalled => "READER_STALLED", Unavailable;
+            NotLeader => "NOT_LEADER", Unavailable;
+            QueueStopped => "QUEUE_STOPPED", Unavailable;
+            ShuttingDown => "SHUTTING_DOWN", Unavailable;
+            ReviewFailed => "REVIEW_FAILED", Unavailable;
+            TokenLapsed => "TOKEN_LAPSED", Unavailable;
+            LeaseLost => "LEASE_LOST", Aborted;
+            TooManyCaches => "TOO_MANY_CACHES", ResourceExhausted;
+            TooManyIndexes => "TOO_MANY_INDEXES", ResourceExhausted;
+            TooManyStreams => "TOO_MANY_STREAMS", ResourceExhausted;
+            TooManyQueues => "TOO_MANY_QUEUES", ResourceExhausted;
+            TooManyKeys => "TOO_MANY_KEYS", ResourceExhausted;
+        }
+    }
+}

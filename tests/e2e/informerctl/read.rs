@@ -1,10 +1,13 @@
 //! get, list, index, watch and status.
 
-use informerd_tests::{Api, Relay, Sidecar, eventually, unique, within};
+use informerd_tests::{Api, Relay, Scratch, Sidecar, eventually, unique, within};
 use serde_json::{Value, json};
 
 use super::{Running, assert_fails, command, finish, output};
-use crate::fixture::{Space, assert_mentions, version};
+use crate::{
+    fixture::{Space, assert_mentions, version},
+    shared,
+};
 
 fn parse(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
@@ -42,6 +45,16 @@ async fn reads_follow_the_habits_of_kubectl() {
     let c = space.put("c", "3").await;
     let fresh = format!("get cm c -o json --min-resource-version {}", version(&c));
     assert_eq!(parse(&read(&format!("{fresh} --request-timeout 2m")).await), c);
+
+    space.delete("c").await;
+    let uid = c["metadata"]["uid"].as_str().unwrap();
+    let after_delete = format!("list cm -o name --gone-uid {uid} --request-timeout 2m");
+    assert_eq!(read(&after_delete).await, "configmap/a\nconfigmap/b\n");
+
+    let line = format!("watch cm -n {ns} -l name=a -o json --skip-initial --resync-period 1s");
+    let mut watch = Running::start(&mut command(at, &line));
+    assert_eq!(parse(&watch.line().await), json!({"type": "SYNCED"}));
+    assert_eq!(parse(&watch.line().await), json!({"type": "RESYNC", "object": a}));
 
     let status = parse(&output(at, "status -o json").await);
     let caches = status["caches"].as_array().unwrap();
@@ -121,4 +134,18 @@ async fn a_watch_outlives_the_sidecar_and_ends_quietly_with_its_reader() {
     drop(watch.lines);
     space.put("b", "1").await;
     assert!(within("the watch to end", watch.child.wait()).await.unwrap().success());
+}
+
+#[tokio::test]
+async fn a_shared_service_is_read_with_a_ca_file_and_a_token_file() {
+    let (plane, space) = Space::shared().await;
+    space.put("a", "1").await;
+    let service = shared::service(&plane.kubeconfig(), "", &["--on-demand"]).await;
+    let (user, folder) = (space.api.user().await, Scratch::new());
+    space.api.grant(&user, &space.name, &shared::may(&["get"])).await;
+    let token = space.api.token("default", &user.name, &json!({"audiences": ["informerd"]})).await;
+    let (ca, token) = (plane.ca_file(), folder.write("token", &token));
+    let get = format!("get cm a -n {} -o name --ca-file {}", space.name, ca.display());
+    let line = format!("{get} --token-file {}", token.display());
+    assert_eq!(output(service.address(), &line).await, "configmap/a\n");
 }
