@@ -62,11 +62,29 @@ pub struct IndexStats {
     pub failures: u64,
 }
 
-/// The values that a change takes out of one index, and those that it puts in.
+/// What some changes take out of one index and put in. It is two allocations however many
+/// they are, so that a large list leaves no holes among the objects.
 #[derive(Default)]
-struct Edit {
-    before: Vec<Box<str>>,
-    after: Vec<Box<str>>,
+struct Edits<'a> {
+    /// Every value, end to end.
+    text: String,
+    /// In order, each with the length of its value.
+    steps: Vec<(Step, &'a Key, usize)>,
+    multi_valued: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Remove,
+    Insert,
+}
+
+impl<'a> Edits<'a> {
+    fn push(&mut self, step: Step, key: &'a Key, values: &[Box<str>]) {
+        self.multi_valued |= values.len() > 1;
+        self.text.extend(values.iter().map(|value| &**value));
+        self.steps.extend(values.iter().map(|value| (step, key, value.len())));
+    }
 }
 
 pub(super) struct Table {
@@ -110,10 +128,17 @@ impl Index {
 }
 
 impl Table {
-    fn insert(&mut self, key: &Key, values: &[Box<str>]) {
-        self.multi_valued |= values.len() > 1;
-        for value in values {
-            let value = Arc::<str>::from(&**value);
+    fn apply(&mut self, edits: &Edits<'_>) {
+        self.multi_valued |= edits.multi_valued;
+        let mut text = edits.text.as_str();
+        for &(step, key, len) in &edits.steps {
+            let (value, rest) = text.split_at(len);
+            text = rest;
+            let value = Arc::<str>::from(value);
+            if step == Step::Remove {
+                self.pairs.remove(&(value, key.clone()));
+                continue;
+            }
             // Pairs with the same value share its text.
             let next = self.pairs.range((value.clone(), Key::new("", ""))..).next();
             let known = next.map(|(known, _)| known).filter(|known| **known == value);
@@ -125,13 +150,6 @@ impl Table {
     fn has_only(&self, key: &Key, values: &[Box<str>]) -> bool {
         let has = |value: &str| self.pairs.contains(&(value.into(), key.clone()));
         !self.multi_valued && matches!(values, [value] if has(value))
-    }
-
-    fn replace(&mut self, key: &Key, Edit { before, after }: &Edit) {
-        for value in before {
-            self.pairs.remove(&(Arc::from(&**value), key.clone()));
-        }
-        self.insert(key, after);
     }
 }
 
@@ -175,35 +193,32 @@ impl Cache {
     ) -> RwLockWriteGuard<'_, Contents> {
         loop {
             let indexes: Vec<_> = self.read().indexes.iter().map(|t| t.index.clone()).collect();
-            let mut edits = Vec::with_capacity(changes.len() * indexes.len());
+            let mut edits: Vec<_> = indexes.iter().map(|_| Edits::default()).collect();
             for change in changes {
-                let (old_json, new_json) = (OnceCell::new(), OnceCell::new());
-                edits.extend(indexes.iter().map(|index| {
+                let (key, old_json, new_json) =
+                    (change.object().key(), OnceCell::new(), OnceCell::new());
+                for (index, edits) in indexes.iter().zip(&mut edits) {
                     let values = |object: &Arc<Object>, json: &OnceCell<String>, is_new| {
                         let stored = || &**json.get_or_init(|| object.json());
                         index.values(object, || text_of(object).unwrap_or_else(stored), is_new)
                     };
                     let after = change.after().map(|new| values(new, &new_json, true));
                     let after = after.unwrap_or_default();
-                    let Some(old) = change.before() else {
-                        return Edit { after, ..Edit::default() };
-                    };
-                    // Most updates leave an index as it is, and need not decompress the old version.
-                    if self.read().table(&index.by).is_some_and(|t| t.has_only(old.key(), &after)) {
-                        return Edit::default();
+                    if let Some(old) = change.before() {
+                        // Most updates leave an index as it is, and need not read the old version.
+                        if self.read().table(&index.by).is_some_and(|t| t.has_only(key, &after)) {
+                            continue;
+                        }
+                        edits.push(Step::Remove, key, &values(old, &old_json, false));
                     }
-                    Edit { before: values(old, &old_json, false), after }
-                }));
+                    edits.push(Step::Insert, key, &after);
+                }
             }
             let mut contents = self.contents.write();
             // If an index was added meanwhile, start again.
             let tables = &mut contents.indexes;
             if tables.iter().map(|t| Arc::as_ptr(&t.index)).eq(indexes.iter().map(Arc::as_ptr)) {
-                for (change, edits) in changes.iter().zip(edits.chunks(tables.len().max(1))) {
-                    for (table, edit) in tables.iter_mut().zip(edits) {
-                        table.replace(change.object().key(), edit);
-                    }
-                }
+                tables.iter_mut().zip(&edits).for_each(|(table, edits)| table.apply(edits));
                 return contents;
             }
         }
@@ -218,13 +233,13 @@ impl Cache {
             };
             let values: Vec<_> = chunk.iter().map(values).collect();
             let Contents { objects, indexes, .. } = &mut *self.contents.write();
-            for table in indexes.iter_mut().filter(|table| table.index.by == index.by) {
-                for (object, values) in chunk.iter().zip(&values) {
-                    if objects.get(object.key()).is_some_and(|now| Arc::ptr_eq(now, object)) {
-                        table.insert(object.key(), values);
-                    }
+            let mut edits = Edits::default();
+            for (object, values) in chunk.iter().zip(&values) {
+                if objects.get(object.key()).is_some_and(|now| Arc::ptr_eq(now, object)) {
+                    edits.push(Step::Insert, object.key(), values);
                 }
             }
+            indexes.iter_mut().filter(|t| t.index.by == index.by).for_each(|t| t.apply(&edits));
         }
         index.built.set(()).ok();
     }

@@ -7,7 +7,7 @@ use crate::{cache::State, object::Object};
 
 /// The most that one message holds, unless it is a single object. It is also about what a
 /// reader that has stalled keeps in each buffer on the way to it.
-const BATCH_BYTES: usize = 64 << 10;
+const BATCH_BYTES: usize = 48 << 10;
 /// How much JSON one step may read before other tasks get the thread.
 const WORK_BYTES: usize = 512 << 10;
 
