@@ -69,7 +69,7 @@ async fn store_index_and_log_agree_with_a_model() {
         }
         assert_eq!(
             contents.indexes().map(|index| index.entries).sum::<usize>(),
-            expected.iter().map(|text| nodes(text).split(',').count()).sum()
+            expected.iter().map(|text| nodes(text).split(',').count()).sum::<usize>()
         );
         let mut replayed = BTreeMap::new();
         for Entry { change, .. } in contents.log.since(cursor.position()).unwrap() {
