@@ -73,7 +73,7 @@ async fn tour(address: &str) {
 
     heading("4. Work queue: a shell script is a controller");
     terminal.run("cat tests/demo/budget.sh").await;
-    let _controller = terminal.start(
+    let controller = terminal.start(
         "informerctl run budgets deploy -n shop --watches 'pdb;by-path=.metadata.name' \\\n    \
          -- tests/demo/budget.sh",
     );
@@ -97,5 +97,6 @@ async fn tour(address: &str) {
         println!("grpcurl -plaintext {address} describe informerd.v1.Cache");
         std::future::pending::<()>().await;
     }
+    controller.stop().await;
     println!();
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use informerd_tests::{Process, Scratch, binary, eventually, repo_root, unique, within};
+use rustix::process::Signal;
 
 pub struct Terminal {
     dir: Scratch,
@@ -48,15 +49,15 @@ impl Terminal {
     /// Starts a command in the background, until the job is dropped.
     pub fn start(&self, line: &str) -> Job {
         show_command(&format!("{line} &"));
-        self.spawn(line)
+        self.spawn(&format!("exec {line}"))
     }
 
     fn spawn(&self, line: &str) -> Job {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", line]).current_dir(repo_root()).env_clear().envs(self.variables.clone());
         shell.env("PATH", format!("{}:{}", self.programs, env::var("PATH").unwrap_or_default()));
-        // kubectl keeps a cache under it.
-        shell.env("HOME", self.dir.path());
+        // kubectl keeps a cache under the one, and `informerctl run` its reports under the other.
+        shell.env("HOME", self.dir.path()).env("TMPDIR", self.dir.path());
         let log = self.dir.path().join(unique("output"));
         Job { process: Process::spawn_logged(&mut shell, &log), log, shown: 0 }
     }
@@ -78,6 +79,12 @@ impl Job {
         .await;
         print!("{}", &output[self.shown..]);
         self.shown = output.len();
+    }
+
+    /// Lets it finish what it has started, which could otherwise write after the clean-up.
+    pub async fn stop(mut self) {
+        self.process.signal(Signal::TERM);
+        within("the command to exit", self.process.wait()).await;
     }
 
     fn output(&self) -> String {
