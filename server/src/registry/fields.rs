@@ -12,7 +12,7 @@ use crate::{
     cache::Cause,
     error::{Error, Reason},
     patience::Patience,
-    upstream::{self, JSON},
+    upstream::{self, JSON, Resource},
 };
 
 /// A refusal is asked about again after this, in case the CRD has changed. An acceptance
@@ -41,9 +41,15 @@ impl Registry {
             }
             _ => {}
         }
-        // By name, so that it reads one object at most.
+        // By name, so that it reads one object at most. A cache of one name may list no other.
+        let (Resource { group, plural, namespaced, .. }, own) =
+            (&*entry.resource, &entry.scope.fields);
+        let by_name = match own.bind(group, plural, *namespaced)?.name() {
+            Some(_) => own.to_string(),
+            None => "metadata.name=-".into(),
+        };
         let query = form_urlencoded::Serializer::new(String::new())
-            .append_pair("fieldSelector", &format!("metadata.name=-,{field}="))
+            .append_pair("fieldSelector", &format!("{by_name},{field}="))
             .finish();
         let url = format!("{}?limit=1&{query}", entry.resource.url(namespace));
         let reply =
