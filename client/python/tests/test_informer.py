@@ -35,6 +35,67 @@ def test_skip_initial_still_learns_of_a_delete_while_the_sidecar_was_down(tmp_pa
             assert eventually(lambda: seen) == [("gone", "INFERRED")]
 
 
+def test_an_object_of_a_namespace_that_is_left_out_may_still_exist(
+    tmp_path: Path, shop: str
+) -> None:
+    config = tmp_path / "config.yaml"
+    config.write_text("caches: [{resource: configmaps, namespaces: [default]}]")
+    seen: list[tuple[str, str]] = []
+    with (
+        informerd.Client(f"unix://{tmp_path}/sock") as cache,
+        informerd.Informer(
+            cache,
+            "configmaps",
+            namespace=shop,
+            cached_scope=True,
+            on_delete=lambda old, reason: seen.append((old.name, reason)),
+        ) as informer,
+    ):
+        with sidecar(tmp_path):
+            informer.wait_for_sync(PATIENCE)
+        with sidecar(tmp_path, "--config", config):
+            assert eventually(lambda: seen) == [("a", "LEFT_SCOPE")]
+
+
+def remember(informer: informerd.Informer | aio.Informer, namespace: str, *names: str) -> None:
+    """Plays the start of a snapshot, whose objects the first real one will show to be gone."""
+    events = [Event(type="ADDED", object=Object(namespace=namespace, name=name)) for name in names]
+    for event in informer._cursor.events(WatchResponse(events=events)):
+        informer._calls(event)
+
+
+def test_a_stop_holds_back_the_remaining_deletes(cache: informerd.Client, shop: str) -> None:
+    seen: list[str] = []
+
+    def deleted(old: informerd.Object, _: informerd.DeleteReason) -> None:
+        seen.append(old.name)
+        informer.stop()
+
+    informer = informerd.Informer(cache, "configmaps", namespace=shop, on_delete=deleted)
+    remember(informer, shop, "b", "c")
+    with informer, pytest.raises(informerd.CancelledError):
+        informer.wait_for_sync(PATIENCE)
+    assert seen == ["b"]
+
+
+def test_an_asyncio_stop_holds_back_the_remaining_deletes(address: str, shop: str) -> None:
+    seen: list[str] = []
+
+    async def inform() -> None:
+        def deleted(old: informerd.Object, _: informerd.DeleteReason) -> None:
+            seen.append(old.name)
+            informer.stop()
+
+        async with aio.Client(address) as cache:
+            informer = aio.Informer(cache, "configmaps", namespace=shop, on_delete=deleted)
+            remember(informer, shop, "b", "c")
+            async with informer:
+                await informer.wait()
+
+    asyncio.run(inform())
+    assert seen == ["b"]
+
+
 def test_a_snapshot_cut_short_is_replaced_by_the_next(cache: informerd.Client, shop: str) -> None:
     seen: list[str] = []
     informer = informerd.Informer(
@@ -108,3 +169,36 @@ def test_asyncio_handlers_are_awaited_before_the_sync(address: str, shop: str) -
             assert seen == ["v"]
 
     asyncio.run(inform())
+
+
+def test_asyncio_logs_a_stray_cancellation_and_passes_its_own_on(
+    address: str, shop: str, caplog: pytest.LogCaptureFixture
+) -> None:
+    async def inform() -> None:
+        resynced = asyncio.Event()
+
+        async def added(_: informerd.Object) -> None:
+            raise asyncio.CancelledError
+
+        async def updated(*_: informerd.Object) -> None:
+            resynced.set()
+            await asyncio.Future()
+
+        async with (
+            aio.Client(address) as cache,
+            aio.Informer(
+                cache,
+                "configmaps",
+                namespace=shop,
+                resync_period=1,
+                on_add=added,
+                on_update=updated,
+            ) as informer,
+        ):
+            await informer.wait_for_sync()
+            await resynced.wait()
+            raise LookupError
+
+    with pytest.raises(LookupError):
+        asyncio.run(inform())
+    assert caplog.text.count("a handler of the informer") == 1

@@ -141,7 +141,9 @@ class Tracker(Generic[_C]):
             self._unseen = set(self._known)
         elif event.type == "SYNCED":
             for key in sorted(self._unseen):
-                yield self._on_delete, _identity(key, self._known.pop(key)), "INFERRED"
+                old = _identity(key, self._known.pop(key))
+                left_out = old.namespace in event.state.missing_namespaces
+                yield self._on_delete, old, "LEFT_SCOPE" if left_out else "INFERRED"
             self._unseen = set()
         if (new := event.object) is None:
             return

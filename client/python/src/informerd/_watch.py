@@ -114,15 +114,21 @@ class Informer(Tracker["Client"]):
             self._reported = True
             raise error
 
+    def _handle(self, event: Event) -> bool:
+        """False if a stop kept a handler from running."""
+        for call in self._calls(event):
+            if self._watch._closed.is_set():
+                return False
+            try:
+                call()
+            except Exception:
+                self._handler_failed()
+        return True
+
     def _run(self) -> None:
         try:
             for event in self._watch:
-                for call in self._calls(event):
-                    try:
-                        call()
-                    except Exception:
-                        self._handler_failed()
-                if event.type == "SYNCED" and not self._synced:
+                if self._handle(event) and event.type == "SYNCED" and not self._synced:
                     self._synced = True
                     self._first_sync.set_result(None)
         except BaseException as error:

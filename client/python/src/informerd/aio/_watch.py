@@ -119,16 +119,27 @@ class Informer(Tracker["Client"]):
         self._check_entered()
         self._watch.close()
 
+    async def _handle(self, event: Event) -> bool:
+        """False if a stop kept a handler from running."""
+        for call in self._calls(event):
+            if self._watch._closed.is_set():
+                return False
+            try:
+                if inspect.isawaitable(result := call()):
+                    await result
+            except asyncio.CancelledError:
+                # A handler can meet a cancellation that is not ours.
+                if task_is_cancelled():
+                    raise
+                self._handler_failed()
+            except Exception:
+                self._handler_failed()
+        return True
+
     async def _run(self) -> None:
         try:
             async for event in self._watch:
-                for call in self._calls(event):
-                    try:
-                        if inspect.isawaitable(result := call()):
-                            await result
-                    except Exception:
-                        self._handler_failed()
-                if event.type == "SYNCED":
+                if await self._handle(event) and event.type == "SYNCED":
                     self._synced = True
                     self._settled.set()
         except Error as error:
