@@ -101,7 +101,9 @@ class Differences<T> {
       for (const key of this.#unseen) {
         const known = this.#known.get(key);
         this.#known.delete(key);
-        if (known) yield () => onDelete?.(bodiless(known), "INFERRED");
+        if (!known) continue;
+        const leftOut = event.state.missingNamespaces.includes(known.namespace);
+        yield () => onDelete?.(bodiless(known), leftOut ? "LEFT_SCOPE" : "INFERRED");
       }
       this.#unseen.clear();
     }

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import { after, mock, test } from "node:test";
 import { loadYaml, type V1ConfigMap } from "@kubernetes/client-node";
 import { Client, InformerdError } from "informerd";
@@ -99,6 +100,27 @@ test("skipInitial still learns of a delete while the sidecar was down", async (t
   sidecar = await startSidecar(address);
   await eventually(() => seen.length);
   assert.deepEqual(seen, ["gone INFERRED"]);
+});
+
+test("an object of a namespace that is left out may still exist", async (t) => {
+  const folder = newFolder();
+  const [address, config] = [`unix://${folder}/sock`, `${folder}/config.yaml`];
+  writeFileSync(config, "caches: [{resource: configmaps, namespaces: [default]}]");
+  const cache = new Client({ address, logger });
+  t.after(() => cache.close());
+  const seen: string[] = [];
+  const informer = cache.inform("configmaps", {
+    namespace,
+    cachedScope: true,
+    onDelete: ({ name }, reason) => seen.push(`${name} ${reason}`),
+  });
+  let sidecar = await startSidecar(address);
+  t.after(() => sidecar.stop());
+  await informer.waitForSync();
+  await sidecar.stop();
+  sidecar = await startSidecar(address, "--config", config);
+  await eventually(() => seen.length);
+  assert.deepEqual(seen, ["a LEFT_SCOPE"]);
 });
 
 test("every way for a handler to go wrong is a retry", async () => {
