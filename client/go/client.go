@@ -55,7 +55,7 @@ func WithAddress(address string) Option { return func(s *settings) { s.address =
 func WithCAFile(path string) Option { return func(s *settings) { s.caFile = path } }
 
 // WithTokenFile names a bearer token, in place of INFORMERD_TOKEN_FILE. The file is read for
-// each call.
+// each call. While it is missing or empty, the last token that it held is sent.
 func WithTokenFile(path string) Option { return func(s *settings) { s.tokenFile = path } }
 
 // WithLogger sets where informers and controllers report reconnects and failed items, in place
@@ -72,11 +72,12 @@ func New(options ...Option) (*Client, error) {
 	for _, option := range options {
 		option(&s)
 	}
+	s.log = cmp.Or(s.log, slog.Default())
 	conn, err := s.dial()
 	if err != nil {
 		return nil, fmt.Errorf("informerd: %w", err)
 	}
-	return &Client{conn, pb.NewCacheClient(conn), pb.NewQueueClient(conn), cmp.Or(s.log, slog.Default())}, nil
+	return &Client{conn, pb.NewCacheClient(conn), pb.NewQueueClient(conn), s.log}, nil
 }
 
 func (s settings) dial() (*grpc.ClientConn, error) {
@@ -104,12 +105,14 @@ func (s settings) dial() (*grpc.ClientConn, error) {
 	redial.BaseDelay, redial.MaxDelay = minRetryDelay, maxRetryDelay
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
+		// A proxy for the way out of the cluster is no way to a sidecar.
+		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: 20 * time.Second}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 	}
 	if s.tokenFile != "" {
-		options = append(options, grpc.WithPerRPCCredentials(tokenFile(s.tokenFile)))
+		options = append(options, grpc.WithPerRPCCredentials(&tokenFile{path: s.tokenFile, log: s.log}))
 	}
 	return grpc.NewClient(target, options...)
 }

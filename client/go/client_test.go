@@ -4,7 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -12,12 +15,7 @@ import (
 
 func absentSidecar(t *testing.T) *Client {
 	t.Helper()
-	client, err := New(WithAddress("unix://"+t.TempDir()+"/absent"), WithCAFile(""), WithLogger(slog.New(slog.DiscardHandler)))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { client.Close() })
-	return client
+	return connect(t, "unix://"+t.TempDir()+"/absent")
 }
 
 func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
@@ -34,6 +32,43 @@ func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
 			t.Errorf("%+v: got %v", test, err)
 		}
 	}
+}
+
+func TestAProxyInTheEnvironmentIsNotUsed(t *testing.T) {
+	proxy := httptest.NewServer(http.NotFoundHandler())
+	defer proxy.Close()
+	t.Setenv("HTTPS_PROXY", proxy.URL)
+	t.Setenv("NO_PROXY", "")
+	t.Setenv("no_proxy", "")
+	// Go exempts 127.0.0.1 and "localhost" from proxies, but not this spelling.
+	address := strings.Replace(serve(t, "tcp"), "127.0.0.1", "LOCALHOST", 1)
+	if via, _ := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: address}}); via == nil {
+		t.Fatal("the proxy does not apply: Go reads the variables once, so an earlier client may have looked for one")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	if _, _, err := connect(t, address).Get(ctx, Query{}, "a"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheLastGoodTokenOutlastsItsFile(t *testing.T) {
+	path := t.TempDir() + "/token"
+	client := connect(t, serve(t, "unix"), WithTokenFile(path))
+	if _, _, err := client.Get(t.Context(), Query{}, "a"); !errors.Is(err, ErrUnauthenticated) {
+		t.Errorf("with no token yet, got %v", err)
+	}
+	sends := func(want string, change error) {
+		t.Helper()
+		echo, _, err := client.Get(t.Context(), Query{}, "a")
+		if err := errors.Join(change, err); err != nil || echo.Name != "Bearer "+want {
+			t.Fatalf("want %s, got %+v, %v", want, echo, err)
+		}
+	}
+	sends("first", os.WriteFile(path, []byte("first\n"), 0o600))
+	sends("first", os.WriteFile(path, nil, 0o600))
+	sends("first", os.Remove(path))
+	sends("second", os.WriteFile(path, []byte("second"), 0o600))
 }
 
 func TestWaitingForASidecarEndsWithTheContext(t *testing.T) {

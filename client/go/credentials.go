@@ -5,9 +5,11 @@ package informerd
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc/credentials"
 )
@@ -35,15 +37,31 @@ func (r rotatingTLS) ClientHandshake(ctx context.Context, authority string, conn
 
 func (r rotatingTLS) Clone() credentials.TransportCredentials { return r }
 
-type tokenFile string
+// A tokenFile that is caught in the middle of a rotation keeps its last token.
+type tokenFile struct {
+	path string
+	log  *slog.Logger
 
-func (path tokenFile) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	token, err := os.ReadFile(string(path))
-	if err != nil {
+	mu      sync.Mutex
+	last    string
+	failing bool
+}
+
+func (f *tokenFile) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	content, err := os.ReadFile(f.path)
+	switch token := strings.TrimSpace(string(content)); {
+	case err == nil && token != "":
+		f.last, f.failing = token, false
+	case err != nil && f.last == "":
 		return nil, fmt.Errorf("read the token file: %w", err)
+	case !f.failing:
+		f.failing = true
+		f.log.Warn("the token file holds no token; using what it held before", "path", f.path, "error", err)
 	}
-	return map[string]string{"authorization": "Bearer " + strings.TrimSpace(string(token))}, nil
+	return map[string]string{"authorization": "Bearer " + f.last}, nil
 }
 
 // RequireTransportSecurity lets a token cross a Unix socket. New refuses plaintext TCP.
-func (tokenFile) RequireTransportSecurity() bool { return false }
+func (*tokenFile) RequireTransportSecurity() bool { return false }
