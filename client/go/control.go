@@ -9,9 +9,13 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"time"
 
 	pb "informerd/client/go/informerdv1"
 )
+
+// flushTimeout is how long a clean stop waits for informerd to read the last outcomes.
+const flushTimeout = 5 * time.Second
 
 // A Handler reconciles one key. An error or a panic is retried with backoff, unless the error is
 // [Terminal]. The context is cancelled when the key may have gone to another worker, because the
@@ -36,7 +40,7 @@ func (c *Client) Control(ctx context.Context, queue Queue, handle Handler) error
 		if err != nil {
 			return false, err
 		}
-		return true, work(streamCtx, ctx.Done(), stream, log, handle)
+		return true, work(streamCtx, cancel, ctx.Done(), stream, log, handle)
 	})
 }
 
@@ -53,11 +57,9 @@ func (c *Client) join(ctx context.Context, queue Queue) (pb.Queue_WorkClient, er
 	return stream, nil
 }
 
-// work serves a stream until it ends. It is the stream's only sender.
-func work(ctx context.Context, stop <-chan struct{}, stream pb.Queue_WorkClient, log *slog.Logger, handle Handler) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
+// work serves a stream until it ends. It is the stream's only sender. ctx is the stream's and the
+// handlers' context, and cancel ends it.
+func work(ctx context.Context, cancel context.CancelFunc, stop <-chan struct{}, stream pb.Queue_WorkClient, log *slog.Logger, handle Handler) error {
 	var ended error
 	items := make(chan *pb.Item)
 	go func() {
@@ -102,8 +104,10 @@ func work(ctx context.Context, stop <-chan struct{}, stream pb.Queue_WorkClient,
 		if inFlight == 0 && closed(stop) {
 			// informerd ends the stream once it has read every outcome.
 			_ = stream.CloseSend()
+			giveUp := time.AfterFunc(flushTimeout, cancel)
 			for range items {
 			}
+			giveUp.Stop()
 			return nil
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -43,6 +44,24 @@ func TestAWrappedTerminalErrorIsTerminal(t *testing.T) {
 	done := outcome(t, func(context.Context, *Item) error { return fmt.Errorf("apply: %w", Terminal(errors.New("no"))) })
 	if !done.Terminal || done.GetError() != "apply: no" {
 		t.Errorf("got %v", done)
+	}
+}
+
+func TestAStopGivesUpOnAStreamThatNeverEnds(t *testing.T) {
+	client := connect(t, serve(t, "unix"))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- client.Control(ctx, Queue{}, func(context.Context, *Item) error { stop(); return nil })
+	}()
+	select {
+	case err := <-ended:
+		if err != nil {
+			t.Error(err)
+		}
+	case <-time.After(30 * time.Second):
+		t.Error("Control did not return")
 	}
 }
 
