@@ -19,7 +19,8 @@ type InformerOptions struct {
 	OnUpdate func(old, object *Object)
 	// OnDelete gets the last known version, which may have no body after a gap.
 	OnDelete func(object *Object, reason DeleteReason)
-	// OnState is told when the cache goes stale or recovers, and when the cause changes.
+	// OnState is told when the view goes stale or recovers, and when the cause or the missing
+	// namespaces change. The loss of informerd itself is stale too, with the reason "UNREACHABLE".
 	OnState func(state State)
 
 	// These mean what they do in [WatchOptions]. After a gap, every new version is an update,
@@ -84,6 +85,11 @@ func (i *Informer) Run(ctx context.Context) error {
 			i.apply(batch)
 			return true
 		}, failFast)
+		if accepted && ctx.Err() == nil && transient(err) {
+			lost := i.state
+			lost.Stale, lost.Reason, lost.Message = true, "UNREACHABLE", err.Error()
+			i.setState(lost)
+		}
 		return accepted, err
 	})
 	return i.err
@@ -109,12 +115,17 @@ func (i *Informer) WaitForSync(ctx context.Context) error {
 	}
 }
 
-func (i *Informer) apply(batch Batch) {
+func (i *Informer) setState(now State) {
 	was := i.state
-	i.state = batch.State
-	if i.options.OnState != nil && (was.Stale != i.state.Stale || was.Reason != i.state.Reason) {
-		i.options.OnState(i.state)
+	i.state = now
+	same := was.Stale == now.Stale && was.Reason == now.Reason && slices.Equal(was.MissingNamespaces, now.MissingNamespaces)
+	if !same && i.options.OnState != nil {
+		i.options.OnState(now)
 	}
+}
+
+func (i *Informer) apply(batch Batch) {
+	i.setState(batch.State)
 	for _, event := range batch.Events {
 		switch event.Type {
 		case Added, Modified, Resync:

@@ -1,9 +1,11 @@
 package informerd
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // play feeds a new informer one batch for each step, "TYPE [namespace/name uid version]", and
@@ -55,7 +57,7 @@ func TestInformerTurnsEventsIntoCalls(t *testing.T) {
 		"an object in a namespace that the snapshot left out may still exist": {
 			state: State{MissingNamespaces: []string{"n"}},
 			steps: []string{"ADDED n/a u 1", "SYNCED", "RESET", "SYNCED"},
-			want:  []string{"add a u 1", "delete a u 1 LEFT_SCOPE"},
+			want:  []string{"state ", "add a u 1", "delete a u 1 LEFT_SCOPE"},
 		},
 		"staleness is reported once": {
 			state: State{Stale: true, Reason: "UNREACHABLE"},
@@ -74,5 +76,22 @@ func TestInformerTurnsEventsIntoCalls(t *testing.T) {
 func TestResetDropsTheToken(t *testing.T) {
 	if _, token := play(State{}, "SYNCED", "RESET", "ADDED n/a u 1"); token != "" {
 		t.Errorf("a reconnect would resume in the middle of a snapshot, from %q", token)
+	}
+}
+
+func TestOnStateHearsOfALostStreamAndOfItsReturn(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	var states []State
+	informer := connect(t, serve(t, "unix")).NewInformer(Query{}, InformerOptions{OnState: func(s State) {
+		if states = append(states, s); len(states) == 2 {
+			cancel()
+		}
+	}})
+	if err := informer.Run(ctx); err != nil || len(states) != 2 {
+		t.Fatalf("got %+v, %v", states, err)
+	}
+	if lost, back := states[0], states[1]; !lost.Stale || lost.Reason != "UNREACHABLE" || lost.ResourceVersion != "7" || back.Stale {
+		t.Errorf("got %+v", states)
 	}
 }
