@@ -5,12 +5,13 @@ use std::{sync::Arc, time::Duration};
 
 use informerd_proto::v1::{self, cache_client::CacheClient, queue_client::QueueClient};
 use prost::Message;
-use tokio::time::{Instant, sleep};
+use tokio::time::{self, Instant, sleep};
 use tonic::{Code, Request, Status, transport::Channel};
 
 use crate::{
     Config, Error, ErrorKind, Informer, Object, Query, State, StatusResponse, Watch, WatchOptions,
     backoff::Backoff,
+    connection::TokenFile,
     query::{duration, request, strings},
 };
 
@@ -24,6 +25,7 @@ const MAX_TIMEOUT: Duration = Duration::from_hours(24 * 365);
 pub struct Client {
     channel: Channel,
     config: Arc<Config>,
+    token_file: Option<Arc<TokenFile>>,
 }
 
 /// The answer to [`Client::get`].
@@ -64,7 +66,8 @@ impl Client {
 
     /// Checks `config`, and connects on first use. Call it inside a tokio runtime.
     pub fn new(config: Config) -> Result<Self, Error> {
-        Ok(Self { channel: config.channel()?, config: Arc::new(config) })
+        let token_file = config.token_file.clone().map(TokenFile::new).map(Arc::new);
+        Ok(Self { channel: config.channel()?, config: Arc::new(config), token_file })
     }
 
     /// One object by name.
@@ -134,7 +137,7 @@ impl Client {
     pub fn informer(&self, query: Query, options: WatchOptions) -> Informer {
         // The informer has its own loop, which reports the outage at once.
         let config = Arc::new(Config { wait: Duration::ZERO, ..Config::clone(&self.config) });
-        Informer::new(Self { channel: self.channel.clone(), config }, query, options)
+        Informer::new(Self { config, ..self.clone() }, query, options)
     }
 
     /// What is cached and queued, and what is wrong.
@@ -168,8 +171,8 @@ impl Client {
 
     pub(crate) async fn authorized<T>(&self, message: T) -> Result<Request<T>, Error> {
         let mut request = Request::new(message);
-        if let Some(token) = self.config.authorization().await? {
-            request.metadata_mut().insert("authorization", token);
+        if let Some(file) = &self.token_file {
+            request.metadata_mut().insert("authorization", file.authorization().await?);
         }
         Ok(request)
     }
@@ -185,10 +188,15 @@ impl Client {
         let mut backoff = Backoff::default();
         loop {
             let mut request = self.authorized(message.clone()).await?;
-            if let Some(timeout) = timeout {
-                request.set_timeout(timeout.saturating_sub(started.elapsed()).min(MAX_TIMEOUT));
-            }
-            let error = match attempt(request).await {
+            let outcome = if let Some(timeout) = timeout {
+                let left = timeout.saturating_sub(started.elapsed()).min(MAX_TIMEOUT);
+                // This tells informerd, but tonic holds only the response's headers to it.
+                request.set_timeout(left);
+                time::timeout(left, attempt(request)).await.map_err(|_| Error::late())?
+            } else {
+                attempt(request).await
+            };
+            let error = match outcome {
                 Ok(reply) => return Ok(reply),
                 Err(status) => Error::from_status(&status, self.address()),
             };

@@ -2,9 +2,9 @@
 //! the token for each call, so both may rotate. A token never travels over plaintext TCP.
 
 use std::{
-    env, fs, io,
+    env, fs, io, mem,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -76,9 +76,38 @@ impl Config {
                 async move { dialer.dial().await.map(TokioIo::new) }
             })))
     }
+}
 
-    pub(crate) async fn authorization(&self) -> Result<Option<AsciiMetadataValue>, Error> {
-        let Some(path) = &self.token_file else { return Ok(None) };
+/// Caught in the middle of a rotation, it keeps its last good token.
+#[derive(Debug)]
+pub(crate) struct TokenFile {
+    path: PathBuf,
+    /// With whether the file has been unusable since, so that this is logged once.
+    last: Mutex<Option<(AsciiMetadataValue, bool)>>,
+}
+
+impl TokenFile {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self { path, last: Mutex::default() }
+    }
+
+    pub(crate) async fn authorization(&self) -> Result<AsciiMetadataValue, Error> {
+        let read = self.read().await;
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        match (read, &mut *last) {
+            (Ok(token), last) => Ok(last.insert((token, false)).0.clone()),
+            (Err(error), None) => Err(error),
+            (Err(error), Some((token, failing))) => {
+                if !mem::replace(failing, true) {
+                    tracing::warn!("{error}; using what it held before");
+                }
+                Ok(token.clone())
+            }
+        }
+    }
+
+    async fn read(&self) -> Result<AsciiMetadataValue, Error> {
+        let path = &self.path;
         let unusable = |why: String| invalid(format!("token file {}: {why}", path.display()));
         let text = tokio::fs::read_to_string(path).await.map_err(|e| unusable(e.to_string()))?;
         if text.trim().is_empty() {
@@ -87,7 +116,7 @@ impl Config {
         let mut value = AsciiMetadataValue::try_from(format!("Bearer {}", text.trim()))
             .map_err(|_| unusable("it must hold one line of text".into()))?;
         value.set_sensitive(true);
-        Ok(Some(value))
+        Ok(value)
     }
 }
 
