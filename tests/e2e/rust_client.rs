@@ -10,7 +10,7 @@ use informerd_tests::{Relay, Scratch, Sidecar, eventually, free_address, within}
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
-use crate::fixture::{Space, assert_mentions, version};
+use crate::fixture::{Space, assert_mentions, crowded_space, old_plane, version};
 
 fn client(address: &str) -> Client {
     let mut config = Config::new(address);
@@ -31,6 +31,7 @@ async fn until_synced(informer: &mut Informer) -> Vec<String> {
             Change::Updated { object, .. } => format!("update {}", object.name()),
             Change::Deleted { object, reason } => format!("delete {} {reason:?}", object.name()),
             Change::Disconnected(error) => format!("{:?}", error.kind()),
+            Change::Reset => "reset".into(),
             Change::Synced => return changes,
             _ => continue,
         });
@@ -85,6 +86,20 @@ async fn a_call_waits_for_a_sidecar_that_starts_later() {
 }
 
 #[tokio::test]
+async fn a_timeout_ends_a_list_that_is_still_arriving() {
+    let space = crowded_space().await;
+    let sidecar = Sidecar::start(&old_plane().await.kubeconfig(), &[]).await;
+    let relay = Relay::start(sidecar.address().parse().unwrap()).await;
+    let client = client(&relay.address().to_string());
+    client.list(&maps(&space).limit(1)).await.unwrap();
+
+    // The headers take 0.2 s, and the objects more than 6 s.
+    relay.delay(Duration::from_millis(100));
+    let list = client.list(&maps(&space).timeout(Duration::from_secs(2))).await;
+    assert_eq!(list.err().map(|error| error.kind()), Some(ErrorKind::Unavailable));
+}
+
+#[tokio::test]
 async fn an_informer_resumes_after_a_cut_and_finds_the_differences_after_a_restart() {
     let (plane, space) = Space::shared().await;
     for name in ["changed", "deleted", "kept", "replaced"] {
@@ -127,6 +142,46 @@ async fn an_informer_resumes_after_a_cut_and_finds_the_differences_after_a_resta
 }
 
 #[tokio::test]
+async fn informers_that_had_no_snapshot_reported_lose_no_delete_in_a_restart() {
+    let (plane, space) = Space::shared().await;
+    for name in ["deleted", "kept"] {
+        space.put(name, "1").await;
+    }
+    let mut sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
+    let (client, skip) = (client(sidecar.address()), WatchOptions::new().skip_initial(true));
+    let mut watch = client.watch(&maps(&space), &skip).await.unwrap();
+    let token = within("a token", watch.next()).await.unwrap().resume_token;
+    let mut skipping = client.informer(maps(&space), skip);
+    let mut resumed = client.informer(maps(&space), WatchOptions::new().resume_token(token));
+    assert!(until_synced(&mut skipping).await.is_empty());
+    assert!(until_synced(&mut resumed).await.is_empty());
+
+    sidecar.kill();
+    space.delete("deleted").await;
+    sidecar.restart().await;
+    assert_eq!(until_synced(&mut skipping).await, ["Unreachable", "delete deleted Inferred"]);
+    assert_eq!(until_synced(&mut resumed).await, ["Unreachable", "reset", "add kept"]);
+}
+
+#[tokio::test]
+async fn an_object_of_a_namespace_that_is_left_out_may_still_exist() {
+    let (plane, space) = Space::shared().await;
+    space.put("a", "1").await;
+    let folder = Scratch::new();
+    let address = format!("unix://{}/informerd.sock", folder.path().display());
+    let flags = ["--listen", &address];
+    let mut wide = Sidecar::start(&plane.kubeconfig(), &flags).await;
+    let query = maps(&space).cached_scope(true);
+    let mut informer = client(&address).informer(query, WatchOptions::new());
+    assert_eq!(until_synced(&mut informer).await, ["add a"]);
+
+    wide.kill();
+    let config = "caches: [{resource: configmaps, namespaces: [default]}]";
+    let _narrow = Sidecar::with_config(&plane.kubeconfig(), config, &flags).await;
+    assert_eq!(until_synced(&mut informer).await, ["Unreachable", "delete a LeftScope"]);
+}
+
+#[tokio::test]
 async fn the_ca_and_the_token_are_read_again_as_they_rotate() {
     let (plane, space) = Space::shared().await;
     let user = space.api.user().await;
@@ -153,4 +208,9 @@ async fn the_ca_and_the_token_are_read_again_as_they_rotate() {
 
     folder.write("token", token + "\n");
     assert!(client.list(&query).await.unwrap().objects.is_empty());
+
+    let emptied = folder.write("token", "");
+    client.list(&query).await.expect("the last good token is kept");
+    std::fs::remove_file(emptied).unwrap();
+    client.list(&query).await.expect("the last good token is kept");
 }

@@ -43,6 +43,10 @@ pub enum Change {
     State(State),
     /// The informer has no stream, and keeps trying. It comes once; `Synced` ends the outage.
     Disconnected(Error),
+    /// An informer that was given a `resume_token` can't resume, and does not know all that the
+    /// caller does. Forget every object: those that still match come as `Added` or `Updated`
+    /// before the next `Synced`. It comes at most once.
+    Reset,
 }
 
 /// Reports every change to the objects of a query, across restarts of informerd. It keeps

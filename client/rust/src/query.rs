@@ -108,8 +108,8 @@ impl Query {
         self
     }
 
-    /// The deadline of a read, and so how long it waits for a first sync (else 30 s) or for a
-    /// write (else 3 s). Watches have none.
+    /// The deadline of a whole read, up to its last object, and so how long it waits for a first
+    /// sync (else 30 s) or for a write (else 3 s). Watches have none.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
@@ -133,13 +133,15 @@ impl WatchOptions {
         Self::default()
     }
 
-    /// Continue after the batch that carried this token.
+    /// Continue after the batch that carried this token. Where an informer can't, it reports
+    /// [`Change::Reset`](crate::Change::Reset).
     pub fn resume_token(mut self, token: impl Into<String>) -> Self {
         self.resume_token = token.into();
         self
     }
 
-    /// Omit the first snapshot. One that follows a RESET still comes.
+    /// Omit the first snapshot. A watch still gets one that follows a RESET. An informer reads
+    /// the first one silently, so that it can report the differences after a gap.
     pub fn skip_initial(mut self, enabled: bool) -> Self {
         self.skip_initial = enabled;
         self

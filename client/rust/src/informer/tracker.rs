@@ -1,7 +1,8 @@
 //! Turns the batches of successive Watch streams into changes, with no I/O.
 //!
-//! `known` is what the caller will have been told once `changes` is drained. A snapshot is
-//! compared with it as it arrives, but only a complete one proves that an object is gone.
+//! `known` is what the caller will have been told once `changes` is drained, or has chosen to
+//! skip. A snapshot is compared with it as it arrives, but only a complete one proves that an
+//! object is gone.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -12,9 +13,23 @@ use crate::{Batch, Change, DeleteReason, Event, EventType, Object, State, WatchO
 #[derive(Debug)]
 pub(super) struct Tracker {
     options: WatchOptions,
+    phase: Phase,
     known: BTreeMap<(String, String), Known>,
     state: State,
     changes: VecDeque<Change>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Phase {
+    /// The first snapshot is read and not reported. Without it, a later one could not show which
+    /// of its objects are gone.
+    Skipping,
+    /// It began at the caller's token, so the caller knows objects that `known` lacks.
+    Resumed,
+    /// The caller was told to forget everything, and is owed even the unchanged objects.
+    Replacing,
+    /// The differences from `known` are all that the caller needs.
+    Comparing,
 }
 
 #[derive(Debug)]
@@ -27,7 +42,13 @@ struct Known {
 
 impl Tracker {
     pub(super) fn new(options: WatchOptions) -> Self {
-        Self { options, known: BTreeMap::new(), state: State::default(), changes: VecDeque::new() }
+        let phase = match (options.resume_token.is_empty(), options.skip_initial) {
+            (false, _) => Phase::Resumed,
+            (true, true) => Phase::Skipping,
+            (true, false) => Phase::Comparing,
+        };
+        let (known, state, changes) = Default::default();
+        Self { options: options.skip_initial(false), phase, known, state, changes }
     }
 
     /// The options of the next stream.
@@ -50,7 +71,19 @@ impl Tracker {
             self.changes.push_back(Change::State(batch.state.clone()));
             self.state = batch.state;
         }
-        batch.events.into_iter().for_each(|event| self.event(event));
+        for event in batch.events {
+            let (kind, reported) = (event.kind, self.changes.len());
+            self.event(event);
+            if self.phase == Phase::Skipping {
+                self.changes.truncate(reported);
+            }
+            if kind == EventType::Synced {
+                self.changes.push_back(Change::Synced);
+                if self.phase != Phase::Resumed {
+                    self.phase = Phase::Comparing;
+                }
+            }
+        }
         if !batch.resume_token.is_empty() {
             self.options.resume_token = batch.resume_token;
         }
@@ -60,14 +93,21 @@ impl Tracker {
         match (event.kind, event.object) {
             (EventType::Reset, _) => {
                 self.options.resume_token.clear();
-                self.options.skip_initial = false;
                 self.doubt_all();
+                if self.phase == Phase::Resumed {
+                    self.phase = Phase::Replacing;
+                    self.changes.push_back(Change::Reset);
+                }
             }
             (EventType::Synced, _) => {
-                self.options.skip_initial = false;
-                let gone = self.known.extract_if(.., |_, known| known.doubted);
-                self.changes.extend(gone.map(|(key, known)| inferred_delete(key, known)));
-                self.changes.push_back(Change::Synced);
+                for (key, known) in self.known.extract_if(.., |_, known| known.doubted) {
+                    let reason = if self.state.missing_namespaces.contains(&key.0) {
+                        DeleteReason::LeftScope
+                    } else {
+                        DeleteReason::Inferred
+                    };
+                    self.changes.push_back(deleted(key, known, reason));
+                }
             }
             (EventType::Added | EventType::Modified, Some(object)) => {
                 let now = Known {
@@ -75,12 +115,13 @@ impl Tracker {
                     version: object.resource_version().into(),
                     doubted: false,
                 };
+                let owed = self.phase == Phase::Replacing;
                 let change = match self.known.insert(key(&object), now) {
                     Some(was) if was.uid != object.uid() => {
-                        self.changes.push_back(inferred_delete(key(&object), was));
+                        self.changes.push_back(deleted(key(&object), was, DeleteReason::Inferred));
                         Change::Added(object)
                     }
-                    Some(was) if was.version == object.resource_version() => return,
+                    Some(was) if was.version == object.resource_version() && !owed => return,
                     None if event.kind == EventType::Added => Change::Added(object),
                     _ => Change::Updated { object, old: event.old_object },
                 };
@@ -105,7 +146,7 @@ fn key(object: &Object) -> (String, String) {
     (object.namespace().into(), object.name().into())
 }
 
-fn inferred_delete((namespace, name): (String, String), known: Known) -> Change {
+fn deleted((namespace, name): (String, String), known: Known, reason: DeleteReason) -> Change {
     let object = Object::new(v1::Object {
         namespace,
         name,
@@ -114,7 +155,7 @@ fn inferred_delete((namespace, name): (String, String), known: Known) -> Change 
         partial: true,
         ..Default::default()
     });
-    Change::Deleted { object, reason: DeleteReason::Inferred }
+    Change::Deleted { object, reason }
 }
 
 #[cfg(test)]
@@ -180,10 +221,25 @@ mod tests {
     #[test]
     fn only_the_first_snapshot_is_skipped() {
         let mut tracker = Tracker::new(WatchOptions::new().skip_initial(true));
-        assert!(tracker.restart().skip_initial);
-        let live = feed(&mut tracker, &["SYNCED", "MODIFIED a a1 2"], "t1");
-        assert_eq!(live, ["Synced", "update a1"]);
-        feed(&mut tracker, &["RESET"], "");
         assert!(!tracker.restart().skip_initial);
+        assert!(feed(&mut tracker, &["ADDED z z1 1"], "").is_empty());
+        tracker.restart();
+        let first = ["ADDED a a1 1", "ADDED b b1 2", "ADDED c c1 3", "SYNCED", "MODIFIED a a1 4"];
+        assert_eq!(feed(&mut tracker, &first, "t1"), ["Synced", "update a1"]);
+        let second = ["RESET", "ADDED a a1 4", "ADDED b b1 2", "ADDED d d1 5", "SYNCED"];
+        assert_eq!(feed(&mut tracker, &second, "t2"), ["add d1", "delete c1 Inferred", "Synced"]);
+    }
+
+    #[test]
+    fn a_caller_that_brought_a_token_is_told_of_the_first_reset() {
+        let mut tracker = Tracker::new(WatchOptions::new().resume_token("t0").skip_initial(true));
+        let replay = feed(&mut tracker, &["MODIFIED a a1 2", "ADDED b b1 3", "SYNCED"], "t1");
+        assert_eq!(replay, ["update a1", "add b1", "Synced"]);
+        let snapshot = ["RESET", "ADDED a a1 2", "ADDED c c1 1", "SYNCED"];
+        assert_eq!(
+            feed(&mut tracker, &snapshot, "t2"),
+            ["Reset", "update a1", "add c1", "delete b1 Inferred", "Synced"]
+        );
+        assert_eq!(feed(&mut tracker, &snapshot, "t3"), ["Synced"]);
     }
 }
