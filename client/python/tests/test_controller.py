@@ -13,12 +13,22 @@ import informerd
 from cluster import PATIENCE, eventually, kubectl, new_namespace, running, sidecar
 from informerd import aio
 
+LIBRARY = Path(__file__).parent.parent
+
+
+def readme_controller(folder: Path) -> str:
+    readme = (folder / "README.md").read_text()
+    return str(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[0])
+
+
+def test_both_readmes_show_the_same_controller() -> None:
+    assert readme_controller(LIBRARY.parent.parent) == readme_controller(LIBRARY)
+
 
 def test_the_readme_controller_works_and_stops_on_sigterm(
     address: str, cache: informerd.Client, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    readme = (Path(__file__).parent.parent / "README.md").read_text()
-    program = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)[0]
+    program = readme_controller(LIBRARY)
     assert len(program.splitlines()) <= 20
     namespace = new_namespace(team="web")
 
