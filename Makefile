@@ -36,7 +36,7 @@ demo: build ## Tour the sidecar on a throwaway control plane
 	@tests/tools.sh $(CONTROL_PLANE)
 	@$(BIN)/demo
 
-test-rust: build tools
+test-rust: build tools ## Run the unit and end-to-end tests of the Cargo workspace
 	cargo test --workspace --locked --no-fail-fast -- --test-threads=$(TEST_THREADS)
 
 lint-rust:

@@ -15,7 +15,7 @@ generate-go: ## Write the Go stubs from proto/
 	rm -rf client/go/informerdv1
 	$(GO_GENERATE) ../client/go
 
-test-go:
+test-go: ## Test the Go library
 	go -C client/go test ./...
 
 lint-go:

@@ -37,5 +37,5 @@ lint-python: build-python
 	cd client/python && $(PYTHON) -m ruff format --check && $(PYTHON) -m ruff check
 	cd client/python && $(PYTHON) -m mypy --cache-dir $(PYTHON_ENV)/mypy
 
-test-python: build tools build-python
+test-python: build tools build-python ## Test the Python library
 	cd client/python && $(TESTENV) $(PYTHON) -m pytest

@@ -33,5 +33,5 @@ lint-typescript: build-typescript
 		|| { echo 'The generated code is not current: run `make generate-typescript`.' >&2; exit 1; }
 	cd client/typescript && $(NODE_BIN)/prettier --check . && $(NODE_BIN)/eslint src test
 
-test-typescript: build tools build-typescript
+test-typescript: build tools build-typescript ## Test the TypeScript library
 	cd client/typescript && $(TESTENV) node --test --test-timeout=300000 build/*.test.js

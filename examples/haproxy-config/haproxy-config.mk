@@ -19,7 +19,7 @@ lint-haproxy-config: build-haproxy-config
 		&& $(NODE_BIN)/eslint --config ../../client/typescript/eslint.config.js src test
 
 # Debian puts haproxy in /usr/sbin, which only root has on its PATH.
-test-haproxy-config: build tools build-haproxy-config
+test-haproxy-config: build tools build-haproxy-config ## Test the HAProxy example
 	@PATH=$$PATH:/usr/sbin; command -v haproxy >/dev/null \
 		|| { echo 'Install HAProxy: apt-get install haproxy' >&2; exit 1; }
 	cd examples/haproxy-config && PATH=$$PATH:/usr/sbin \
