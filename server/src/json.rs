@@ -3,7 +3,9 @@
 //! Text is validated once, when it arrives. On anything else these functions give
 //! meaningless answers, but still end in linear time and never panic.
 
-use std::{borrow::Cow, iter};
+use std::{borrow::Cow, iter, mem};
+
+use wide::u8x16;
 
 /// A position in a document: the start of one value. Its end is found only when needed.
 #[derive(Clone, Copy, Debug)]
@@ -141,19 +143,70 @@ pub fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
     tail.iter().position(|b| matches!(b, b'"' | b'\\')).map(|at| words.len() * 8 + at)
 }
 
+/// The offset past the bracket that closes the one at the start. It takes 64 bytes at a time,
+/// as one bit each, since a branch for each byte would mostly be guessed wrong.
 fn container_end(bytes: &[u8]) -> usize {
-    let (mut depth, mut at) = (0_usize, 0);
-    while let Some(byte) = bytes.get(at) {
-        at += 1;
-        match byte {
-            b'"' => at = string_end(bytes, at),
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth <= 1 => return at,
-            b'}' | b']' => depth -= 1,
-            _ => {}
+    let (mut depth, mut strings) = (0, Strings::default());
+    let (whole, tail) = bytes.as_chunks::<64>();
+    let mut last = [0; 64];
+    for index in 0..=whole.len() {
+        let block = whole.get(index).unwrap_or_else(|| {
+            last[..tail.len()].copy_from_slice(tail);
+            &last
+        });
+        // `[` and `{` differ in one bit, and so do `]` and `}`.
+        let brackets = |brace| positions(block, 0x20, brace);
+        let outside = !strings.cover(positions(block, 0, b'"'), positions(block, 0, b'\\'));
+        let (opens, mut closes) = (brackets(b'{') & outside, brackets(b'}') & outside);
+        while closes != 0 {
+            let at = closes.trailing_zeros();
+            depth -= 1;
+            if depth + i64::from((opens & ((1 << at) - 1)).count_ones()) <= 0 {
+                return index * 64 + at as usize + 1;
+            }
+            closes &= closes - 1;
         }
+        depth += i64::from(opens.count_ones());
     }
     bytes.len()
+}
+
+/// A bit for each byte that is `wanted`, once the bits of `set` are set in it.
+#[inline(always)]
+fn positions(block: &[u8; 64], set: u8, wanted: u8) -> u64 {
+    let lane = |at: usize| {
+        let bytes = u8x16::from_array(block.as_chunks().0[at]) | u8x16::splat(set);
+        u64::from(bytes.simd_eq(u8x16::splat(wanted)).to_bitmask()) << (16 * at)
+    };
+    lane(0) | lane(1) | lane(2) | lane(3)
+}
+
+/// How the blocks so far have ended.
+#[derive(Default)]
+struct Strings {
+    open: bool,
+    escaping: bool,
+}
+
+impl Strings {
+    /// The bits of the next block that are inside strings.
+    fn cover(&mut self, quotes: u64, backslashes: u64) -> u64 {
+        let mut escaped = u64::from(mem::take(&mut self.escaping));
+        let mut escapes = backslashes & !escaped;
+        while escapes != 0 {
+            let escape = 1 << escapes.trailing_zeros();
+            escaped |= escape << 1;
+            escapes &= !(escape | escape << 1);
+            self.escaping = escape == 1 << 63;
+        }
+        // Each bit becomes the parity of the quotes up to it.
+        let mut inside = (quotes & !escaped) ^ u64::from(self.open);
+        for shift in [1, 2, 4, 8, 16, 32] {
+            inside ^= inside << shift;
+        }
+        self.open = inside >> 63 == 1;
+        inside
+    }
 }
 
 /// The same value without the `\u` escapes that JSON does not require. Go writes `<`, `>`
@@ -193,6 +246,17 @@ mod tests {
         assert_eq!(items, ["1", r#"{"c":"\\"}"#, "null"]);
         assert_eq!(doc.get("d").unwrap().scalar().unwrap(), "-1.5e3");
         assert!(doc.get("c").is_none());
+    }
+
+    #[test]
+    fn a_container_ends_in_the_same_place_wherever_its_blocks_begin() {
+        for pad in 0..140 {
+            for tricky in [r#"\"]"#, r"]\\", r#"\\\"}"#, "é}", &"]".repeat(130)] {
+                let text = format!(r#"[{}"{tricky}",{{"a":[[]]}}]"#, " ".repeat(pad));
+                assert_eq!(Value::new(&format!("{text},[]]")).text(), text);
+                assert_eq!(Value::new(&text).text(), text);
+            }
+        }
     }
 
     #[test]
