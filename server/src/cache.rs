@@ -8,6 +8,7 @@
 
 mod index;
 mod log;
+mod recent;
 mod shape;
 mod state;
 #[cfg(test)]
@@ -18,11 +19,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use index::{Index, IndexBy, IndexStats, MAX_VALUE_BYTES};
 pub use log::{Change, Cursor, DeleteReason, Entry, Log};
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub use shape::Shape;
 pub use state::{Cause, Feed, State, Trouble};
 use tokio::sync::watch;
-pub use writer::Writer;
+pub use writer::{List, Writer};
 
 use crate::object::{Key, Object, Packer};
 
@@ -32,6 +33,8 @@ pub struct Cache {
     pub counters: Counters,
     shape: Shape,
     packer: Packer,
+    /// Locked before `contents`.
+    recent: Mutex<recent::Recent>,
     contents: RwLock<Contents>,
     changed: watch::Sender<()>,
 }
@@ -65,6 +68,7 @@ impl Cache {
             counters: Counters::default(),
             shape,
             packer: Packer::default(),
+            recent: Mutex::default(),
             contents: RwLock::new(Contents {
                 objects: BTreeMap::new(),
                 bytes: 0,

@@ -1,4 +1,5 @@
-//! An immutable stored object: its JSON, compressed, and the few fields that lookups need.
+//! A stored object: its JSON, compressed, and the few fields that lookups need. Its content
+//! never changes, though it may be compressed only some time after it is made.
 
 mod body;
 mod head;
@@ -6,9 +7,10 @@ mod pack;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-pub use body::Effort;
+use body::Body;
 pub use head::{Head, Unreadable};
 pub use pack::Packer;
+use parking_lot::RwLock;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::json::Value;
@@ -53,7 +55,8 @@ pub struct Object {
     terminating: bool,
     /// The JSON of the labels, shared by all objects that have the same.
     labels: Arc<str>,
-    body: body::Body,
+    json_len: u32,
+    body: RwLock<Body>,
 }
 
 impl Object {
@@ -90,17 +93,22 @@ impl Object {
 
     /// Decompresses the body.
     pub fn json(&self) -> String {
-        sized_work(self.json_len(), || self.body.text())
+        sized_work(self.json_len(), || self.body.read().text(self.json_len()))
     }
 
     pub fn json_len(&self) -> usize {
-        self.body.text_len()
+        self.json_len as usize
+    }
+
+    /// Whether it has been compressed, after which its size stays the same.
+    pub fn is_packed(&self) -> bool {
+        matches!(*self.body.read(), Body::Packed { .. })
     }
 
     /// About what it takes in memory, with its place in a store.
     pub fn size(&self) -> usize {
         const ALLOCATOR_AND_STORE: usize = 128;
-        let owned = self.key.0.len() + self.ids.len() + self.body.stored_len();
+        let owned = self.key.0.len() + self.ids.len() + self.body.read().stored_len();
         size_of::<Self>() + ALLOCATOR_AND_STORE + owned
     }
 }

@@ -218,6 +218,7 @@ impl Registry {
                 drop(retired);
                 for entry in running {
                     entry.cache.retire_indexes(idle);
+                    entry.cache.pack_recent();
                     entry.cache.trim_log();
                 }
             });

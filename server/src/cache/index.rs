@@ -65,11 +65,11 @@ pub struct IndexStats {
 /// What some changes take out of one index and put in. It is two allocations however many
 /// they are, so that a large list leaves no holes among the objects.
 #[derive(Default)]
-struct Edits<'a> {
+struct Edits {
     /// Every value, end to end.
     text: String,
     /// In order, each with the length of its value.
-    steps: Vec<(Step, &'a Key, usize)>,
+    steps: Vec<(Step, Key, usize)>,
     multi_valued: bool,
 }
 
@@ -79,11 +79,31 @@ enum Step {
     Insert,
 }
 
-impl<'a> Edits<'a> {
-    fn push(&mut self, step: Step, key: &'a Key, values: &[Box<str>]) {
+impl Edits {
+    fn push(&mut self, step: Step, key: &Key, values: &[Box<str>]) {
         self.multi_valued |= values.len() > 1;
         self.text.extend(values.iter().map(|value| &**value));
-        self.steps.extend(values.iter().map(|value| (step, key, value.len())));
+        self.steps.extend(values.iter().map(|value| (step, key.clone(), value.len())));
+    }
+}
+
+/// What the new objects of a list put in some indexes, noted while their text is at hand.
+#[derive(Default)]
+pub(super) struct Insertions(Vec<(Arc<Index>, Edits)>);
+
+impl Insertions {
+    pub fn new(contents: &Contents) -> Self {
+        Self(contents.indexes.iter().map(|table| (table.index.clone(), Edits::default())).collect())
+    }
+
+    pub fn note(&mut self, object: &Object, text: &str) {
+        for (index, edits) in &mut self.0 {
+            edits.push(Step::Insert, object.key(), &index.values(object, || text, true));
+        }
+    }
+
+    fn of(&self, index: &Arc<Index>) -> Option<&Edits> {
+        self.0.iter().find(|(noted, _)| Arc::ptr_eq(noted, index)).map(|(_, edits)| edits)
     }
 }
 
@@ -128,10 +148,10 @@ impl Index {
 }
 
 impl Table {
-    fn apply(&mut self, edits: &Edits<'_>) {
+    fn apply(&mut self, edits: &Edits) {
         self.multi_valued |= edits.multi_valued;
         let mut text = edits.text.as_str();
-        for &(step, key, len) in &edits.steps {
+        for &(step, ref key, len) in &edits.steps {
             let (value, rest) = text.split_at(len);
             text = rest;
             let value = Arc::<str>::from(value);
@@ -184,11 +204,12 @@ impl Cache {
         Some(index)
     }
 
-    /// Takes the write lock, and applies `changes` to every index. Their values are worked
-    /// out before that, from the text that `text_of` has at hand or else from the bodies.
+    /// Takes the write lock, and applies `changes` to every index. Values that are not `noted`
+    /// are worked out before that, from the text that `text_of` has at hand or from the bodies.
     pub(super) fn write_indexed<'a>(
         &self,
         changes: &[Change],
+        noted: &Insertions,
         text_of: impl Fn(&Arc<Object>) -> Option<&'a str>,
     ) -> RwLockWriteGuard<'_, Contents> {
         loop {
@@ -202,8 +223,8 @@ impl Cache {
                         let stored = || &**json.get_or_init(|| object.json());
                         index.values(object, || text_of(object).unwrap_or_else(stored), is_new)
                     };
-                    let after = change.after().map(|new| values(new, &new_json, true));
-                    let after = after.unwrap_or_default();
+                    let new = change.after().filter(|_| noted.of(index).is_none());
+                    let after = new.map(|new| values(new, &new_json, true)).unwrap_or_default();
                     if let Some(old) = change.before() {
                         // Most updates leave an index as it is, and need not read the old version.
                         if self.read().table(&index.by).is_some_and(|t| t.has_only(key, &after)) {
@@ -218,7 +239,10 @@ impl Cache {
             // If an index was added meanwhile, start again.
             let tables = &mut contents.indexes;
             if tables.iter().map(|t| Arc::as_ptr(&t.index)).eq(indexes.iter().map(Arc::as_ptr)) {
-                tables.iter_mut().zip(&edits).for_each(|(table, edits)| table.apply(edits));
+                for (table, edits) in tables.iter_mut().zip(&edits) {
+                    table.apply(edits);
+                    table.apply(noted.of(&table.index).unwrap_or(&Edits::default()));
+                }
                 return contents;
             }
         }

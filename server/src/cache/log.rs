@@ -170,12 +170,12 @@ impl Log {
         cursor
     }
 
-    pub(super) fn push(&mut self, change: Change, text: Option<&str>) {
+    pub(super) fn push(&mut self, change: Change, text: Option<&Arc<str>>) {
         if !self.recording {
             return;
         }
         let text = text.filter(|text| text.len() <= HOT_BYTES && self.cursors().next().is_some());
-        let entry = Entry { change, text: text.map(Arc::from) };
+        let entry = Entry { change, text: text.cloned() };
         self.bytes += entry.change.size();
         self.hot_bytes += entry.text.as_ref().map_or(0, |text| text.len());
         self.entries.push_back(entry);

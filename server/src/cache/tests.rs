@@ -21,8 +21,9 @@ fn put(writer: &Writer, text: &str) {
 }
 
 fn relist<'a>(writer: &Writer, texts: impl IntoIterator<Item = &'a String>) {
-    let staged = texts.into_iter().map(|text| writer.stage(&Head::parse(text).unwrap())).collect();
-    writer.replace(staged, ResourceVersion::new("1"));
+    let mut list = List::default();
+    texts.into_iter().for_each(|text| writer.stage(&Head::parse(text).unwrap(), &mut list));
+    writer.replace(list, ResourceVersion::new("1"));
 }
 
 fn by_node() -> IndexBy {
@@ -62,6 +63,8 @@ async fn store_index_and_log_agree_with_a_model() {
         let expected: BTreeSet<_> = model.into_values().collect();
         assert_eq!(contents.objects("").map(|o| o.json()).collect::<BTreeSet<_>>(), expected);
         assert_eq!(contents.bytes(), contents.objects("").map(|o| o.size()).sum::<usize>());
+        let log = || contents.log.since(cursor.position()).unwrap();
+        assert!(log().filter_map(|entry| entry.change.before()).all(|old| old.is_packed()));
         for node in ["0", "1", "2"] {
             let found = contents.lookup(&by_node(), &[node], "").unwrap();
             let on_node = expected.iter().filter(|text| nodes(text).contains(node));
@@ -72,7 +75,7 @@ async fn store_index_and_log_agree_with_a_model() {
             expected.iter().map(|text| nodes(text).split(',').count()).sum::<usize>()
         );
         let mut replayed = BTreeMap::new();
-        for Entry { change, .. } in contents.log.since(cursor.position()).unwrap() {
+        for Entry { change, .. } in log() {
             let key = change.object().key();
             assert_eq!(replayed.remove(key), change.before().map(|old| old.json()));
             replayed.extend(change.after().map(|new| (key.clone(), new.json())));
@@ -94,6 +97,32 @@ fn a_relist_reuses_what_has_not_changed_and_sees_a_reused_version() {
     assert!(Arc::ptr_eq(&before, contents.objects("").next().unwrap()));
     let changes = contents.log.since(cursor.position()).unwrap();
     assert_eq!(changes.map(|e| e.change.object().json()).collect::<Vec<_>>(), [text(2, 2, 2, 9)]);
+}
+
+#[test]
+fn an_object_that_is_listed_twice_is_indexed_once() {
+    let cache = Cache::new(Shape::default(), usize::MAX);
+    let _index = cache.index(&by_node(), 1);
+    relist(&cache.writer(""), &[text(1, 1, 1, 0), text(1, 1, 2, 1)]);
+
+    let on = |node| cache.read().lookup(&by_node(), &[node], "").unwrap().len();
+    assert_eq!((on("0"), on("1")), (1, 0));
+}
+
+#[test]
+fn objects_from_events_are_compressed_together_and_read_the_same_throughout() {
+    let cache = Cache::new(Shape::default(), usize::MAX);
+    let (writer, mut texts) = (cache.writer(""), BTreeSet::new());
+    while !cache.has_a_batch() {
+        let long = text(texts.len() as u32, 0, 1, 0).replace('K', &"K".repeat(10_000));
+        put(&writer, &long);
+        texts.insert(long);
+    }
+    let stored = || cache.read().objects("").map(|o| o.json()).collect::<BTreeSet<_>>();
+    assert!(stored() == texts && cache.read().bytes() > texts.len() * 10_000);
+    cache.pack_recent();
+    assert!(stored() == texts && cache.read().bytes() < texts.len() * 1000);
+    assert!(!cache.has_a_batch());
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::{Cache, Change, Contents, DeleteReason, Feed, Trouble};
+use super::{Cache, Change, Contents, DeleteReason, Feed, Trouble, index::Insertions, recent};
 use crate::{
-    object::{Effort, Head, Object, sized_work},
+    object::{Head, Key, Object, sized_work},
     version::{self, ResourceVersion},
 };
 
@@ -14,6 +14,19 @@ use crate::{
 pub struct Writer {
     cache: Arc<Cache>,
     namespace: String,
+}
+
+/// The objects of a list that is under way.
+#[derive(Default)]
+pub struct List {
+    objects: Vec<Arc<Object>>,
+    insertions: Insertions,
+}
+
+impl List {
+    pub fn count(&self) -> usize {
+        self.objects.len()
+    }
 }
 
 impl Cache {
@@ -41,35 +54,37 @@ impl Writer {
         self.cache.read().feeds.get(&self.namespace).is_some_and(|feed| feed.trouble.is_none())
     }
 
-    /// An object for [`Self::replace`]: the stored one itself if it has not changed.
-    pub fn stage(&self, head: &Head<'_>) -> Arc<Object> {
-        self.pack(head, &self.cache.shape.text(head), Effort::Thorough).1
+    /// Adds an object to a list for [`Self::replace`]: the stored one itself if it has not
+    /// changed. So no object may be written in between.
+    pub fn stage(&self, head: &Head<'_>, list: &mut List) {
+        if list.objects.is_empty() {
+            list.insertions = Insertions::new(&self.cache.read());
+        }
+        let text = self.cache.shape.text(head);
+        let (key, old) = self.find(head);
+        list.objects.push(old.filter(|old| is_same(old, head, &text)).unwrap_or_else(|| {
+            let new = self.cache.packer.pack(key, head, &text);
+            list.insertions.note(&new, &text);
+            new
+        }));
     }
 
-    /// The stored version, and the one that `head` describes.
-    fn pack(
-        &self,
-        head: &Head<'_>,
-        text: &str,
-        effort: Effort,
-    ) -> (Option<Arc<Object>>, Arc<Object>) {
+    /// The key for `head`, and the version that is stored under it.
+    fn find(&self, head: &Head<'_>) -> (Key, Option<Arc<Object>>) {
         let key = head.key();
         let old = self.cache.read().get(&key).cloned();
-        let new = match &old {
-            // The text is compared too, since a restored etcd hands out old versions anew.
-            Some(old) if old.version() == head.metadata.resource_version && old.json() == text => {
-                old.clone()
-            }
-            Some(old) => self.cache.packer.pack(old.key().clone(), head, text, effort),
-            None => self.cache.packer.pack(key, head, text, effort),
-        };
-        (old, new)
+        (old.as_ref().map_or(key, |old| old.key().clone()), old)
     }
 
     /// Applies a watch event.
     pub fn apply(&self, head: &Head<'_>, deleted: bool) {
-        let text = self.cache.shape.text(head);
-        let (old, new) = self.pack(head, &text, Effort::Quick);
+        let text = Arc::<str>::from(self.cache.shape.text(head));
+        let ((key, old), packer) = (self.find(head), &self.cache.packer);
+        let (new, waits) = match &old {
+            Some(old) if is_same(old, head, &text) => (old.clone(), false),
+            _ if deleted || text.len() > recent::LONGEST => (packer.pack(key, head, &text), false),
+            _ => (packer.begin(key, head, text.clone()), true),
+        };
         let mut changes = Vec::new();
         match old {
             Some(old) if deleted && old.uid() == new.uid() => {
@@ -79,17 +94,26 @@ impl Writer {
             old => self.differences(old, (!deleted).then(|| new.clone()), &mut changes),
         }
         let version = ResourceVersion::new(new.version());
-        self.commit(changes, Some((&new, &text)), |contents| self.advance(contents, version));
+        let advance = |contents: &mut Contents| self.advance(contents, version);
+        self.commit(changes, Insertions::default(), Some((&new, &text)), advance);
+        if waits {
+            self.cache.recent.lock().push(new);
+        }
     }
 
     /// Publishes a complete list, and marks the watch that follows it as live.
-    pub fn replace(&self, mut listed: Vec<Arc<Object>>, version: ResourceVersion) {
+    pub fn replace(&self, list: List, version: ResourceVersion) {
+        let List { objects: mut listed, mut insertions } = list;
         if self.version().is_some() {
             self.cache.counters.relists.inc();
         }
         self.at_scale(listed.len(), || {
             listed.sort_by(|a, b| a.key().cmp(b.key()));
+            let staged = listed.len();
             listed.dedup_by(|a, b| a.key() == b.key());
+            if listed.len() < staged {
+                insertions = Insertions::default();
+            }
             let mut changes = Vec::new();
             let mut stored = self.stored().into_iter().peekable();
             for new in listed {
@@ -105,7 +129,7 @@ impl Writer {
                 change.after().map(|new| version::sort_key(new.version()))
             }
             changes.sort_by(|a, b| order(a).cmp(&order(b)));
-            self.commit(changes, None, |contents| {
+            self.commit(changes, insertions, None, |contents| {
                 self.advance(contents, version);
                 self.update(contents, |feed| (feed.trouble, feed.lost_at) = (None, None));
             });
@@ -165,7 +189,8 @@ impl Writer {
     fn remove_all(&self, reason: DeleteReason, then: impl FnOnce(&mut Contents)) {
         let deleted = |old: Arc<Object>| Change::Deleted { last: old.clone(), old, reason };
         self.at_scale(0, || {
-            self.commit(self.stored().into_iter().map(deleted).collect(), None, then);
+            let changes = self.stored().into_iter().map(deleted).collect();
+            self.commit(changes, Insertions::default(), None, then);
         });
     }
 
@@ -208,13 +233,16 @@ impl Writer {
     fn commit(
         &self,
         changes: Vec<Change>,
-        fresh: Option<(&Arc<Object>, &str)>,
+        noted: Insertions,
+        fresh: Option<(&Arc<Object>, &Arc<str>)>,
         then: impl FnOnce(&mut Contents),
     ) {
         let text_of = |object: &Arc<Object>| {
             fresh.filter(|(fresh, _)| Arc::ptr_eq(fresh, object)).map(|(_, text)| text)
         };
-        let mut contents = self.cache.write_indexed(&changes, text_of);
+        self.cache.pack_before(&changes);
+        let mut contents =
+            self.cache.write_indexed(&changes, &noted, |object| Some(text_of(object)?));
         for change in changes {
             contents.bytes += change.after().map_or(0, |new| new.size());
             contents.bytes -= change.before().map_or(0, |old| old.size());
@@ -231,4 +259,9 @@ impl Writer {
         drop(contents);
         self.cache.changed.send_replace(());
     }
+}
+
+/// The text is compared too, since a restored etcd hands out old versions anew.
+fn is_same(old: &Object, head: &Head<'_>, text: &str) -> bool {
+    old.version() == head.metadata.resource_version && old.json() == text
 }

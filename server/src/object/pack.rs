@@ -14,8 +14,8 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Effort, Head, Key, Object,
-    body::{Decoder, Dictionary},
+    Head, Key, Object,
+    body::{Body, Decoder, Dictionary},
 };
 
 const DICTIONARY_BYTES: usize = 64 << 10;
@@ -49,25 +49,46 @@ struct Window {
 
 impl Packer {
     /// Stores `text`, which is that of `head` or an edit of it.
-    pub fn pack(&self, key: Key, head: &Head<'_>, text: &str, effort: Effort) -> Arc<Object> {
+    pub fn pack(&self, key: Key, head: &Head<'_>, text: &str) -> Arc<Object> {
+        let object = self.object(key, head, text.len(), self.compress(text));
+        self.learn_from(&object);
+        object
+    }
+
+    /// The same, but uncompressed until [`Self::finish`].
+    pub fn begin(&self, key: Key, head: &Head<'_>, text: Arc<str>) -> Arc<Object> {
+        self.object(key, head, text.len(), Body::Plain(text))
+    }
+
+    pub fn finish(&self, object: &Arc<Object>) {
+        let body = self.compress(&object.json());
+        *object.body.write() = body;
+        self.learn_from(object);
+    }
+
+    fn object(&self, key: Key, head: &Head<'_>, json_len: usize, body: Body) -> Arc<Object> {
         let metadata = &head.metadata;
-        let (dictionary, labels) = {
-            let mut shared = self.0.lock();
-            (shared.dictionary.clone(), shared.intern(metadata.labels.map_or("", |raw| raw.get())))
-        };
-        let object = Arc::new(Object {
+        Arc::new(Object {
             key,
             ids: [&*metadata.uid, &metadata.resource_version].concat().into(),
             uid_len: metadata.uid.len() as u32,
             terminating: metadata.deletion_timestamp.is_some(),
-            labels,
-            body: dictionary.compress(text, effort),
-        });
-        let samples = self.0.lock().window.offer(&object);
-        if let Some(better) = samples.and_then(|samples| draw(&samples, effort)) {
+            labels: self.0.lock().intern(metadata.labels.map_or("", |raw| raw.get())),
+            json_len: json_len as u32,
+            body: body.into(),
+        })
+    }
+
+    fn compress(&self, text: &str) -> Body {
+        let dictionary = self.0.lock().dictionary.clone();
+        dictionary.compress(text)
+    }
+
+    fn learn_from(&self, object: &Arc<Object>) {
+        let samples = self.0.lock().window.offer(object);
+        if let Some(better) = samples.and_then(|samples| draw(&samples)) {
             self.0.lock().adopt(better);
         }
-        object
     }
 }
 
@@ -115,7 +136,7 @@ impl Window {
 }
 
 /// A dictionary of some samples, if it shrinks the others by a tenth.
-fn draw(samples: &[Arc<Object>], effort: Effort) -> Option<Dictionary> {
+fn draw(samples: &[Arc<Object>]) -> Option<Dictionary> {
     let mut text = String::new();
     let mut others = Vec::new();
     for (at, sample) in samples.iter().enumerate() {
@@ -126,9 +147,8 @@ fn draw(samples: &[Arc<Object>], effort: Effort) -> Option<Dictionary> {
         }
     }
     let dictionary = Dictionary::new(&text);
-    let before: usize = others.iter().map(|o| o.body.stored_len()).sum();
-    let after: usize =
-        others.iter().map(|o| dictionary.compress(&o.json(), effort).stored_len()).sum();
+    let before: usize = others.iter().map(|o| o.body.read().stored_len()).sum();
+    let after: usize = others.iter().map(|o| dictionary.compress(&o.json()).stored_len()).sum();
     (after * 10 < before * 9).then_some(dictionary)
 }
 
@@ -145,7 +165,7 @@ mod tests {
         let pack = |n| {
             let text = format!(r#"{{"metadata":{{"name":"o{n}"}},"data":"{common}"}}"#);
             let head = Head::parse(&text).unwrap();
-            let object = packer.pack(head.key(), &head, &text, Effort::Quick);
+            let object = packer.pack(head.key(), &head, &text);
             (text, object)
         };
         (0..count).map(pack).collect()
@@ -156,8 +176,8 @@ mod tests {
         let packer = Packer::default();
         let families = [pack_family(&packer, 1, 50), pack_family(&packer, 2, 400)];
         for family in &families {
-            assert!(family[0].1.body.stored_len() > 2000);
-            assert!(family[family.len() - 1].1.body.stored_len() < 100);
+            assert!(family[0].1.body.read().stored_len() > 2000);
+            assert!(family[family.len() - 1].1.body.read().stored_len() < 100);
             assert!(family.iter().all(|(text, object)| object.json() == *text));
         }
     }

@@ -266,7 +266,7 @@ mod tests {
     fn an_absence_is_in_doubt_during_an_outage_but_not_once_the_resource_is_gone() {
         let cache = Cache::new(Shape::default(), 1);
         let writer = cache.writer("");
-        writer.replace(Vec::new(), ResourceVersion::new("1"));
+        writer.replace(Default::default(), ResourceVersion::new("1"));
         assert!(!may_miss_objects(&cache.read(), "ns"));
         for cause in [Cause::Syncing, Cause::Unreachable, Cause::Forbidden, Cause::NotServed] {
             writer.set_trouble(Trouble::new(cause, "down"), Instant::now());

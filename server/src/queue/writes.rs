@@ -173,7 +173,7 @@ mod tests {
     async fn a_write_is_awaited_through_a_first_sync_until_a_bookmark_shows_it() {
         let (writer, wait) = waiting();
         sleep(3 * WRITE_TIMEOUT).await;
-        writer.replace(Vec::new(), ResourceVersion::new("9"));
+        writer.replace(Default::default(), ResourceVersion::new("9"));
         sleep(WRITE_TIMEOUT / 2).await;
         assert!(!wait.is_finished());
         writer.bookmark(ResourceVersion::new("10"));
@@ -183,7 +183,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_version_is_given_up_on_only_after_five_minutes_in_touch() {
         let (writer, wait) = waiting();
-        writer.replace(Vec::new(), ResourceVersion::new("9"));
+        writer.replace(Default::default(), ResourceVersion::new("9"));
         fail(&writer, Cause::Unreachable);
         sleep(7 * WRITE_TIMEOUT / 2).await;
         writer.set_live();
@@ -197,7 +197,7 @@ mod tests {
         for (synced, cause) in [(false, Cause::Forbidden), (true, Cause::NotServed)] {
             let (writer, wait) = waiting();
             if synced {
-                writer.replace(Vec::new(), ResourceVersion::new("9"));
+                writer.replace(Default::default(), ResourceVersion::new("9"));
             }
             fail(&writer, cause);
             assert!(timeout(WRITE_TIMEOUT / 2, wait).await.unwrap().unwrap());
@@ -207,11 +207,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_synced_cache_that_is_forbidden_is_awaited_as_in_an_outage() {
         let (writer, wait) = waiting();
-        writer.replace(Vec::new(), ResourceVersion::new("9"));
+        writer.replace(Default::default(), ResourceVersion::new("9"));
         fail(&writer, Cause::Forbidden);
         sleep(3 * WRITE_TIMEOUT).await;
         assert!(!wait.is_finished());
-        writer.replace(Vec::new(), ResourceVersion::new("10"));
+        writer.replace(Default::default(), ResourceVersion::new("10"));
         assert!(wait.await.unwrap());
     }
 }

@@ -1,6 +1,6 @@
 //! Carries out one step: reads the apiserver's replies into the cache.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -13,8 +13,8 @@ use super::{
     request::Opened,
 };
 use crate::{
-    cache::{Cause, Trouble},
-    object::{Head, Object, sized_work},
+    cache::{Cause, List, Trouble},
+    object::{Head, sized_work},
     upstream::{
         DEAD_LINK, Error,
         frames::{Event, Events, Items, ListMeta, named},
@@ -74,9 +74,9 @@ impl From<Opened> for Watch {
     }
 }
 
-/// The objects of a list that is under way.
+/// A list that is under way.
 struct Staged {
-    objects: Vec<Arc<Object>>,
+    list: List,
     started: Instant,
     reported: Instant,
 }
@@ -112,7 +112,7 @@ impl Reflector {
         floor: Option<ResourceVersion>,
     ) -> Result<Watch, Failure> {
         let now = Instant::now();
-        let mut staged = Staged { objects: Vec::new(), started: now, reported: now };
+        let mut staged = Staged { list: List::default(), started: now, reported: now };
         let (version, watch) = match by {
             Listing::Stream => self.stream(floor.as_ref(), &mut staged).await?,
             Listing::Pages => (self.pages(floor.as_ref(), &mut staged).await?, None),
@@ -121,8 +121,8 @@ impl Reflector {
             Some(watch) => watch,
             None => self.open_watch(&version).await?.into(),
         };
-        let (objects, first) = (staged.objects.len(), self.writer.version().is_none());
-        self.writer.replace(staged.objects, version);
+        let (objects, first) = (staged.list.count(), self.writer.version().is_none());
+        self.writer.replace(staged.list, version);
         self.set_live();
         let (verb, took) = (if first { "synced" } else { "relisted" }, staged.started.elapsed());
         tracing::info!(objects, "{verb} {} in {took:.1?}", self.subject);
@@ -174,15 +174,15 @@ impl Reflector {
     }
 
     fn stage(&self, head: &Head<'_>, staged: &mut Staged) {
-        if staged.objects.is_empty() {
+        if staged.list.count() == 0 {
             // Whatever kept the list from starting is over.
             let listing = Trouble::new(Cause::Syncing, format!("listing {}", self.subject));
             self.writer.set_trouble(listing, Instant::now());
         }
-        staged.objects.push(self.writer.stage(head));
+        self.writer.stage(head, &mut staged.list);
         if staged.reported.elapsed() >= PROGRESS_EVERY {
             staged.reported = Instant::now();
-            tracing::info!(objects = staged.objects.len(), "still listing {}", self.subject);
+            tracing::info!(objects = staged.list.count(), "still listing {}", self.subject);
         }
     }
 
@@ -215,6 +215,11 @@ impl Reflector {
             while let Some(line) = watch.events.pop()? {
                 sized_work(line.len(), || Event::parse(line).map(|event| self.apply(event)))?;
                 watch.fruitful = true;
+            }
+            if self.writer.cache().has_a_batch() {
+                // Watchers get their events first.
+                tokio::task::yield_now().await;
+                self.writer.cache().pack_recent();
             }
             let behind = |present: &Option<_>| self.writer.version() < *present;
             if watch.fruitful && watch.replays_to.take_if(|present| !behind(present)).is_some() {

@@ -172,6 +172,18 @@ async fn a_clean_close_resumes_at_once_from_the_bookmark_and_is_never_stale() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_burst_of_events_leaves_less_than_a_batch_uncompressed() {
+    let (api, stream) = Apiserver::synced().await;
+    for name in 100..400 {
+        let metadata = json!({"name": name.to_string(), "resourceVersion": name.to_string()});
+        stream.send(json!({"type": "ADDED", "object": {"metadata": metadata}}));
+    }
+    sleep(SECOND).await;
+    assert_eq!(api.cache.read().count(), 301);
+    assert!(!api.cache.has_a_batch());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_reconnection_that_hangs_is_stale_until_it_has_caught_up() {
     let (mut api, stream) = Apiserver::synced().await;
     drop(stream);

@@ -1,0 +1,56 @@
+//! Objects from the latest events, which wait to be compressed together.
+//!
+//! Events come one at a time, and each would find zstd's code and tables gone from the processor's
+//! caches. An object that waits is always in the store, so the log's sizes never change.
+
+use std::{mem, sync::Arc};
+
+use super::{Cache, Change};
+use crate::object::Object;
+
+const BATCH_BYTES: usize = 256 << 10;
+const BATCH_OBJECTS: usize = 64;
+/// Anything longer gains nothing by waiting.
+pub(super) const LONGEST: usize = BATCH_BYTES / 4;
+
+#[derive(Default)]
+pub(super) struct Recent {
+    objects: Vec<Arc<Object>>,
+    bytes: usize,
+}
+
+impl Recent {
+    pub fn push(&mut self, object: Arc<Object>) {
+        self.bytes += object.json_len();
+        self.objects.push(object);
+    }
+}
+
+impl Cache {
+    /// Whether it is time for [`Self::pack_recent`].
+    pub fn has_a_batch(&self) -> bool {
+        let recent = self.recent.lock();
+        recent.bytes >= BATCH_BYTES || recent.objects.len() >= BATCH_OBJECTS
+    }
+
+    pub fn pack_recent(&self) {
+        self.pack(&mut self.recent.lock());
+    }
+
+    /// Sees that `changes` take no object out of the store while it waits.
+    pub(super) fn pack_before(&self, changes: &[Change]) {
+        let mut recent = self.recent.lock();
+        if changes.iter().filter_map(Change::before).any(|old| !old.is_packed()) {
+            self.pack(&mut recent);
+        }
+    }
+
+    fn pack(&self, recent: &mut Recent) {
+        let objects = mem::take(recent).objects;
+        let size = || objects.iter().map(|object| object.size()).sum::<usize>();
+        let before = size();
+        objects.iter().for_each(|object| self.packer.finish(object));
+        let (after, contents) = (size(), &mut *self.contents.write());
+        contents.bytes = contents.bytes + after - before;
+    }
+}
