@@ -12,6 +12,7 @@ mod request;
 mod status;
 mod stream;
 pub mod tls;
+mod unix;
 
 use std::{
     convert::Infallible,
@@ -25,7 +26,7 @@ use informerd_proto::v1::{cache_server::CacheServer, queue_server::QueueServer};
 use meter::Meter;
 use tokio_util::sync::CancellationToken;
 use tonic::{body::Body, service::Routes};
-use tower::{Layer, ServiceExt};
+use tower::{Layer, ServiceExt, util::MapResponse};
 
 use crate::{auth::Reviewer, queue::Queues, registry::Registry};
 
@@ -42,13 +43,15 @@ static REFLECTION: LazyLock<Routes> = LazyLock::new(|| {
         .add_service(builder().build_v1alpha().expect(VALID))
 });
 
+type Routed = limit::Limited<MapResponse<Routes, fn(Response<Body>) -> Response<Body>>>;
+
 /// Every service. A call passes the meter, the gate and the limits, in that order, so that
 /// strangers use up no limit.
 #[derive(Clone)]
 pub struct Service {
     pub meter: Option<Meter>,
     pub reviewer: Option<Arc<Reviewer>>,
-    routes: limit::Limited<Routes>,
+    routes: Routed,
 }
 
 impl Service {
@@ -86,6 +89,7 @@ pub async fn service(
     let health = health.max_decoding_message_size(limit::MAX_HEALTH_BYTES);
     let routes = Routes::new(cache).add_service(queue).add_service(health).into_axum_router();
     let reflection = tower::service_fn(|request| REFLECTION.clone().oneshot(request));
-    let routes = Routes::from(routes.fallback_service(reflection));
-    Service { meter: None, reviewer: None, routes: limits.layer(routes.prepare()) }
+    let routes = Routes::from(routes.fallback_service(reflection)).prepare();
+    let routes = limits.layer(MapResponse::new(routes, stream::install as fn(_) -> _));
+    Service { meter: None, reviewer: None, routes }
 }

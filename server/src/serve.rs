@@ -118,8 +118,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     for listener in listeners {
         tracing::info!("listening on {}", listener.address);
         let (tls, service, end) = (tls.clone(), service.clone(), stop.clone());
-        let connection =
-            move |io| listen::grpc(io, tls.clone(), service.clone(), end.child_token());
+        let connection = move |io| listen::grpc(io, tls.clone(), service.clone(), end.clone());
         tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
     }
     if let Some((listener, meter)) = admin_listener.zip(service.meter) {

@@ -10,7 +10,7 @@ use super::{
     encode::{self, Format},
     request::{self, Action, Read},
     status,
-    stream::{Reply, Source},
+    stream::{self, Reply, Source},
 };
 use crate::{
     cache::IndexBy,
@@ -33,7 +33,7 @@ pub struct Service {
 
 impl Service {
     fn reply<S: Source>(&self, source: S) -> Answer<Reply<S::Message>> {
-        Ok(Response::new(Reply::new(source, self.registry.limits.stall_timeout, &self.stop)))
+        Ok(stream::reply(source, self.registry.limits.stall_timeout, &self.stop))
     }
 }
 
@@ -140,7 +140,7 @@ impl<T> Pages<T> {
     }
 }
 
-impl<T: Send + 'static> Source for Pages<T> {
+impl<T: prost::Message + 'static> Source for Pages<T> {
     type Message = T;
 
     async fn next(&mut self) -> Result<Option<T>, Error> {

@@ -20,7 +20,7 @@ use tokio::{
 };
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-use super::{Service, tls::Tls};
+use super::{Service, tls::Tls, unix};
 
 /// A silent peer is dropped after twice this, and its keys and snapshots with it.
 const PING: Duration = Duration::from_secs(10);
@@ -75,7 +75,7 @@ pub struct BindError {
     cause: io::Error,
 }
 
-pub type Stream = Either<TcpStream, UnixStream>;
+pub type Stream = Either<TcpStream, unix::Stream>;
 
 pub struct Listener {
     /// With the port that was chosen, if it was 0.
@@ -129,7 +129,9 @@ impl Listener {
                 stream.set_nodelay(true).ok();
                 Ok(Either::Left(stream))
             }
-            Either::Right(socket) => Ok(Either::Right(socket.accept().await?.0)),
+            Either::Right(socket) => {
+                Ok(Either::Right(unix::Stream::new(socket.accept().await?.0)?))
+            }
         }
     }
 }

@@ -1,18 +1,24 @@
 //! Replies that stream.
 //!
 //! The stream of a reader that has stalled is not polled, so it could never let go of what it
-//! holds. A task beside it makes the messages instead, and notices the stall.
+//! holds. Between messages its source therefore rests where a task beside it can reach it.
+//!
+//! tonic would encode into a buffer for each stream, which stays as large as the largest message
+//! and has left the processor's caches by the next. So a handler gives it an empty stream, and
+//! [`install`] puts the true body in its place.
 
-use std::{
-    pin::Pin,
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use futures::Stream;
-use tokio::{sync::mpsc, time::timeout};
-use tokio_util::sync::CancellationToken;
-use tonic::Status;
+use bytes::{BufMut, Bytes};
+use futures::stream;
+use http::HeaderMap;
+use http_body::Frame;
+use http_body_util::StreamBody;
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::time::{Instant, sleep};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tonic::{Response, Status, body::Body};
 
 use crate::error::Error;
 
@@ -20,7 +26,7 @@ use crate::error::Error;
 const DOUBLINGS: u32 = 4;
 
 pub trait Source: Send + 'static {
-    type Message: Send + 'static;
+    type Message: Message;
 
     /// `None` at the end.
     fn next(&mut self) -> impl Future<Output = Result<Option<Self::Message>, Error>> + Send;
@@ -29,53 +35,82 @@ pub trait Source: Send + 'static {
     fn release(&mut self);
 }
 
-/// It ends with OK only where its source says so, so a reply that was cut never looks whole.
-pub struct Reply<T>(mpsc::Receiver<Result<Option<T>, Error>>);
+pub type Reply<T> = stream::Empty<Result<T, Status>>;
 
-impl<T: Send + 'static> Reply<T> {
-    pub fn new(
-        mut source: impl Source<Message = T>,
-        stall: Duration,
-        stop: &CancellationToken,
-    ) -> Self {
-        let (sender, receiver) = mpsc::channel(1);
-        // A token of its own, so that streams do not contend for one lock on each message.
-        tokio::spawn(stop.child_token().run_until_cancelled_owned(async move {
-            let mut stalls = 0;
-            loop {
-                let message = tokio::select! {
-                    biased;
-                    message = source.next() => message,
-                    () = sender.closed() => return,
-                };
-                let more = matches!(message, Ok(Some(_)));
-                let room = match timeout(stall.saturating_mul(1 << stalls), sender.reserve()).await
-                {
-                    Ok(room) => room,
-                    Err(_) => {
-                        source.release();
-                        stalls = DOUBLINGS.min(stalls + 1);
-                        sender.reserve().await
-                    }
-                };
-                let Ok(room) = room else { return };
-                room.send(message);
-                if !more {
-                    return;
-                }
+/// A response's extension.
+#[derive(Clone)]
+struct TrueBody(Arc<Mutex<Body>>);
+
+/// A source that is not being asked for a message, and since when, unless it has been released.
+type Rest<S> = Arc<Mutex<Option<(Box<S>, Option<Instant>)>>>;
+
+/// It ends with OK only where its source says so, so a reply that was cut never looks whole.
+pub fn reply<S: Source>(
+    source: S,
+    stall: Duration,
+    stop: &CancellationToken,
+) -> Response<Reply<S::Message>> {
+    let rest = Arc::new(Mutex::new(Some((Box::new(source), Some(Instant::now())))));
+    let watchdog = AbortOnDropHandle::new(tokio::spawn(notice_stalls(rest.clone(), stall)));
+    let stopped = Box::pin(stop.clone().cancelled_owned());
+    let next = async |(rest, mut stopped, watchdog): (Rest<S>, _, _)| {
+        let (mut source, _) = rest.lock().take()?;
+        let message = tokio::select! {
+            biased;
+            () = &mut stopped => Err(Error::shutting_down()),
+            message = source.next() => message,
+        };
+        let frame = match message {
+            Ok(Some(message)) => {
+                *rest.lock() = Some((source, Some(Instant::now())));
+                data(&message)
             }
-        }));
-        Self(receiver)
-    }
+            Ok(None) => trailers(Status::ok("")),
+            Err(error) => trailers(error.into()),
+        };
+        Some((frame, (rest, stopped, watchdog)))
+    };
+    let body = Body::new(StreamBody::new(stream::unfold((rest, stopped, watchdog), next)));
+    let mut response = Response::new(stream::empty());
+    response.extensions_mut().insert(TrueBody(Arc::new(Mutex::new(body))));
+    response
 }
 
-impl<T> Stream for Reply<T> {
-    type Item = Result<T, Status>;
+pub fn install(mut response: http::Response<Body>) -> http::Response<Body> {
+    if let Some(TrueBody(body)) = response.extensions_mut().remove() {
+        std::mem::swap(response.body_mut(), &mut body.lock());
+    }
+    response
+}
 
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Some(message) = ready!(self.0.poll_recv(cx)) else {
-            return Poll::Ready(Some(Err(Error::shutting_down().into())));
-        };
-        Poll::Ready(message.map_err(Status::from).transpose())
+/// A gRPC message: a byte for "not compressed", the length, and the protobuf.
+fn data(message: &impl Message) -> Result<Frame<Bytes>, Status> {
+    let len = message.encoded_len();
+    let mut bytes = Vec::with_capacity(5 + len);
+    bytes.put_u8(0);
+    bytes.put_u32(len.try_into().map_err(|_| Status::internal("a message is over 4 GiB"))?);
+    message.encode(&mut bytes).map_err(|error| Status::internal(error.to_string()))?;
+    Ok(Frame::data(bytes.into()))
+}
+
+pub fn trailers(status: Status) -> Result<Frame<Bytes>, Status> {
+    let mut trailers = HeaderMap::new();
+    status.add_header(&mut trailers).map(|()| Frame::trailers(trailers))
+}
+
+async fn notice_stalls<S: Source>(rest: Rest<S>, stall: Duration) {
+    let mut stalls = 0;
+    loop {
+        let mut wait = stall.saturating_mul(1 << stalls);
+        if let Some((source, since @ Some(_))) = &mut *rest.lock() {
+            let rested = since.map_or(Duration::ZERO, |since| since.elapsed());
+            if rested < wait {
+                wait -= rested;
+            } else {
+                source.release();
+                (*since, stalls) = (None, DOUBLINGS.min(stalls + 1));
+            }
+        }
+        sleep(wait).await;
     }
 }
