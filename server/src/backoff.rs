@@ -1,4 +1,4 @@
-//! How long to wait before asking the apiserver again. The figures are client-go's.
+//! How long to wait before doing something again. The figures are client-go's.
 
 use std::time::Duration;
 
@@ -23,4 +23,9 @@ impl Backoff {
         self.last = Some((Instant::now(), wait));
         wait.mul_f64(rand::random_range(0.8..1.2))
     }
+}
+
+/// A resync's period and up to a tenth more, so that those which started together drift apart.
+pub fn jittered(period: Duration) -> Duration {
+    period.mul_f64(rand::random_range(1.0..1.1))
 }

@@ -1,6 +1,6 @@
 //! Walks a snapshot in steps that are bounded in bytes and in work.
 
-use std::{sync::Arc, vec};
+use std::{mem, sync::Arc, vec};
 
 use super::{Filter, Projection, Shown};
 use crate::{cache::State, object::Object};
@@ -75,6 +75,7 @@ pub struct Listing {
     scan: Scan,
     filter: Arc<Filter>,
     left: usize,
+    begun: bool,
     pub state: State,
 }
 
@@ -92,12 +93,17 @@ impl Listing {
         limit: Option<usize>,
         state: State,
     ) -> Self {
-        Self { scan: Scan::new(objects), filter, left: limit.unwrap_or(usize::MAX), state }
+        let left = limit.unwrap_or(usize::MAX);
+        Self { scan: Scan::new(objects), filter, left, begun: false, state }
     }
 
     /// Only the last page can be empty.
     pub async fn next(&mut self, projection: &Projection) -> Page {
         loop {
+            // Events that have arrived go first.
+            if mem::replace(&mut self.begun, true) {
+                tokio::task::yield_now().await;
+            }
             let objects = self.scan.step(&self.filter, projection, self.left);
             self.left -= objects.len();
             let truncated = self.left == 0 && self.scan.ahead.is_some();
@@ -105,7 +111,6 @@ impl Listing {
             if last || !objects.is_empty() {
                 return Page { objects, last, truncated };
             }
-            tokio::task::yield_now().await;
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    mem,
     ops::Deref,
     sync::Arc,
     time::Duration,
@@ -20,6 +21,7 @@ use super::{
     scan::{Budget, Scan},
 };
 use crate::{
+    backoff::jittered,
     cache::{Cache, Contents, Cursor, Entry, State},
     path::Path,
 };
@@ -64,6 +66,8 @@ pub struct Watch {
     filter_hash: u64,
     cursor: Arc<Cursor>,
     phase: Phase,
+    /// The last step left work to do, before which other tasks get the thread.
+    busy: bool,
     changed: watch::Receiver<()>,
     /// Its version is that of the last moment at which the cursor was at the log's end.
     state: State,
@@ -96,6 +100,7 @@ impl Watch {
             filter_hash,
             cursor,
             phase,
+            busy: false,
             changed,
             state: State::default(),
             state_is_news: false,
@@ -111,19 +116,20 @@ impl Watch {
     /// Waits for the next batch. If the future is dropped, no event is lost.
     pub async fn next(&mut self) -> Batch {
         loop {
+            if mem::take(&mut self.busy) {
+                tokio::task::yield_now().await;
+            }
             self.changed.mark_unchanged();
             let mut events = Vec::new();
-            let idle = self.step(&mut events);
+            self.busy = !self.step(&mut events);
             let now = Instant::now();
             if !events.is_empty() || self.state_is_news || now >= self.heartbeat_at {
                 (self.state_is_news, self.heartbeat_at) = (false, now + HEARTBEAT);
                 return Batch { events, token: self.token(), state: self.state.clone() };
             }
-            if idle {
+            if !self.busy {
                 let wake = self.resync_at.map_or(self.heartbeat_at, |at| at.min(self.heartbeat_at));
                 timeout_at(wake, self.changed.changed()).await.ok();
-            } else {
-                tokio::task::yield_now().await;
             }
         }
     }
@@ -258,7 +264,6 @@ impl Watch {
 
     fn go_live(&mut self) {
         self.phase = Phase::Live;
-        let jittered = |period: Duration| period.mul_f64(rand::random_range(1.0..1.1));
         self.resync_at = self.options.resync_period.map(|period| Instant::now() + jittered(period));
     }
 }

@@ -28,6 +28,7 @@ use super::{
 };
 use crate::{
     auth::Right,
+    backoff::jittered,
     error::Error,
     object::{Key, sized_work},
     patience::Patience,
@@ -185,7 +186,6 @@ impl Queue {
                 if page.last {
                     break;
                 }
-                yield_now().await;
             }
         }
         keys.extend(self.shared.lock().present.iter().cloned());
@@ -257,7 +257,7 @@ impl Queue {
         loop {
             let resync = async {
                 match self.definition.resync_period {
-                    Some(period) => sleep(period.mul_f64(rand::random_range(1.0..1.1))).await,
+                    Some(period) => sleep(jittered(period)).await,
                     None => pending().await,
                 }
             };
