@@ -466,7 +466,7 @@ type QueueStatus struct {
 	Depth uint64 `protobuf:"varint,3,opt,name=depth,proto3" json:"depth,omitempty"`
 	// Keys with a worker.
 	InFlight uint64 `protobuf:"varint,4,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
-	// Keys that wait for a retry or a `requeue_after`.
+	// Keys that wait for a retry, a `requeue_after`, or until their item can be made.
 	Delayed uint64 `protobuf:"varint,5,opt,name=delayed,proto3" json:"delayed,omitempty"`
 	// Keys withheld until the caches hold what their last reconcile `wrote`.
 	AwaitingWrites uint64 `protobuf:"varint,6,opt,name=awaiting_writes,json=awaitingWrites,proto3" json:"awaiting_writes,omitempty"`

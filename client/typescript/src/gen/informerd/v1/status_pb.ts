@@ -291,7 +291,7 @@ export type QueueStatus = Message<"informerd.v1.QueueStatus"> & {
   inFlight: bigint;
 
   /**
-   * Keys that wait for a retry or a `requeue_after`.
+   * Keys that wait for a retry, a `requeue_after`, or until their item can be made.
    *
    * @generated from field: uint64 delayed = 5;
    */
