@@ -23,6 +23,8 @@ DETAILS = {
     "JSON of a ConfigMap, mean, bytes": "configmaps/informerd/object_bytes",
     "RSS that no file backs, informerd, MiB": "sync/informerd/heap",
     "RSS that no file backs, client-go, MiB": "sync/client-go/heap",
+    "RSS after the changes of `events`, informerd, MiB": "events/informerd/rss",
+    "RSS after the changes of `events`, client-go, MiB": "events/client-go/rss",
     "RSS with the log when pods arrive one by one, MiB": "arrival/usual/rss",
     "Get from Python and `json.loads`, p50, sidecar, µs": "get/python/sidecar_parsed",
     "Get from Python and `json.loads`, p50, apiserver, µs": "get/python/apiserver_parsed",

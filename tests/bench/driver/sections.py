@@ -36,6 +36,9 @@ class Bench:
             no_log = [stack.enter_context(Sidecar(log_bytes=65536)) for _ in range(self.runs)]
             for sidecar in usual + no_log:
                 sidecar.await_sync()
+                # The log records only once there has been a watcher.
+                with sidecar.probe("watch", 1, 0) as watcher:
+                    watcher.wait()
             cluster.resize(self.pods, rate=500)
             truth = cluster.census()
             for sidecar in usual + no_log:
@@ -182,6 +185,7 @@ class Bench:
             truth = cluster.census()
             for name in running.keys() - {"floor"}:
                 running[name].verify(truth)
+                self.results.add(f"events/{name}", {"rss": running[name].settled_rss()})
 
     def _relist_peak(self) -> float:
         with ExitStack() as stack:
