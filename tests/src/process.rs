@@ -166,7 +166,7 @@ pub fn repo_root() -> &'static Path {
 /// A program that tests/tools.sh has installed.
 pub fn tool(name: &str) -> PathBuf {
     let path = repo_root().join(".tools/bin").join(name);
-    assert!(path.exists(), "{} is missing: run `make tools`", path.display());
+    assert!(path.exists(), "{} is missing: `make test-rust` installs it", path.display());
     path
 }
 
