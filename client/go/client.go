@@ -105,8 +105,6 @@ func (s settings) dial() (*grpc.ClientConn, error) {
 	redial.BaseDelay, redial.MaxDelay = minRetryDelay, maxRetryDelay
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
-		// A proxy for the way out of the cluster is no way to a sidecar.
-		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: 20 * time.Second}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(maxMessageBytes)),

@@ -4,9 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
-	"net/http/httptest"
-	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -34,27 +31,9 @@ func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
 	}
 }
 
-func TestAProxyInTheEnvironmentIsNotUsed(t *testing.T) {
-	proxy := httptest.NewServer(http.NotFoundHandler())
-	defer proxy.Close()
-	t.Setenv("HTTPS_PROXY", proxy.URL)
-	t.Setenv("NO_PROXY", "")
-	t.Setenv("no_proxy", "")
-	// Go exempts 127.0.0.1 and "localhost" from proxies, but not this spelling.
-	address := strings.Replace(serve(t, "tcp"), "127.0.0.1", "LOCALHOST", 1)
-	if via, _ := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: address}}); via == nil {
-		t.Fatal("the proxy does not apply: Go reads the variables once, so an earlier client may have looked for one")
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
-	defer cancel()
-	if _, _, err := connect(t, address).Get(ctx, Query{}, "a"); err != nil {
-		t.Error(err)
-	}
-}
-
 func TestTheLastGoodTokenOutlastsItsFile(t *testing.T) {
 	path := t.TempDir() + "/token"
-	client := connect(t, serve(t, "unix"), WithTokenFile(path))
+	client := connect(t, serve(t), WithTokenFile(path))
 	if _, _, err := client.Get(t.Context(), Query{}, "a"); !errors.Is(err, ErrUnauthenticated) {
 		t.Errorf("with no token yet, got %v", err)
 	}

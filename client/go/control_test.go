@@ -48,7 +48,7 @@ func TestAWrappedTerminalErrorIsTerminal(t *testing.T) {
 }
 
 func TestAStopGivesUpOnAStreamThatNeverEnds(t *testing.T) {
-	client := connect(t, serve(t, "unix"))
+	client := connect(t, serve(t))
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	ended := make(chan error, 1)

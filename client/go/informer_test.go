@@ -83,7 +83,7 @@ func TestOnStateHearsOfALostStreamAndOfItsReturn(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	var states []State
-	informer := connect(t, serve(t, "unix")).NewInformer(Query{}, InformerOptions{OnState: func(s State) {
+	informer := connect(t, serve(t)).NewInformer(Query{}, InformerOptions{OnState: func(s State) {
 		if states = append(states, s); len(states) == 2 {
 			cancel()
 		}

@@ -40,14 +40,10 @@ func (mock) Work(stream pb.Queue_WorkServer) error {
 	return nil
 }
 
-// serve starts a mock on a "unix" socket or a loopback "tcp" port, and returns its address.
-func serve(t *testing.T, network string) string {
+// serve starts a mock, and returns its address.
+func serve(t *testing.T) string {
 	t.Helper()
-	scheme, address := "", "127.0.0.1:0"
-	if network == "unix" {
-		scheme, address = "unix://", t.TempDir()+"/s"
-	}
-	listener, err := net.Listen(network, address)
+	listener, err := net.Listen("unix", t.TempDir()+"/s")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,7 +52,7 @@ func serve(t *testing.T, network string) string {
 	pb.RegisterQueueServer(server, mock{})
 	go server.Serve(listener)
 	t.Cleanup(server.Stop)
-	return scheme + listener.Addr().String()
+	return "unix://" + listener.Addr().String()
 }
 
 func connect(t *testing.T, address string, options ...Option) *Client {

@@ -86,7 +86,7 @@ async fn a_call_waits_for_a_sidecar_that_starts_later() {
 }
 
 #[tokio::test]
-async fn a_timeout_ends_a_list_that_is_still_arriving() {
+async fn a_timeout_spares_a_list_that_has_begun() {
     let space = crowded_space().await;
     let sidecar = Sidecar::start(&old_plane().await.kubeconfig(), &[]).await;
     let relay = Relay::start(sidecar.address().parse().unwrap()).await;
@@ -96,7 +96,7 @@ async fn a_timeout_ends_a_list_that_is_still_arriving() {
     // The headers take 0.2 s, and the objects more than 6 s.
     relay.delay(Duration::from_millis(100));
     let list = client.list(&maps(&space).timeout(Duration::from_secs(2))).await;
-    assert_eq!(list.err().map(|error| error.kind()), Some(ErrorKind::Unavailable));
+    assert!(list.unwrap().objects.len() > 1);
 }
 
 #[tokio::test]

@@ -146,7 +146,7 @@ pub struct Read {
     /// Fail if the cache has been out of touch with the apiserver for longer
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub max_staleness: Option<Duration>,
-    /// A read's deadline, and so its wait for a first sync (else 30s) or a write (else 3s)
+    /// How long a read waits for a first sync (else 30s) or for a write (else 3s)
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub request_timeout: Option<Duration>,
 }

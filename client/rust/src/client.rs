@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 
 use informerd_proto::v1::{self, cache_client::CacheClient, queue_client::QueueClient};
 use prost::Message;
-use tokio::time::{self, Instant, sleep};
+use tokio::time::{Instant, sleep};
 use tonic::{Code, Request, Status, transport::Channel};
 
 use crate::{
@@ -188,15 +188,10 @@ impl Client {
         let mut backoff = Backoff::default();
         loop {
             let mut request = self.authorized(message.clone()).await?;
-            let outcome = if let Some(timeout) = timeout {
-                let left = timeout.saturating_sub(started.elapsed()).min(MAX_TIMEOUT);
-                // This tells informerd, but tonic holds only the response's headers to it.
-                request.set_timeout(left);
-                time::timeout(left, attempt(request)).await.map_err(|_| Error::late())?
-            } else {
-                attempt(request).await
-            };
-            let error = match outcome {
+            if let Some(timeout) = timeout {
+                request.set_timeout(timeout.saturating_sub(started.elapsed()).min(MAX_TIMEOUT));
+            }
+            let error = match attempt(request).await {
                 Ok(reply) => return Ok(reply),
                 Err(status) => Error::from_status(&status, self.address()),
             };

@@ -65,17 +65,16 @@ impl Error {
         Self::new(ErrorKind::Unreachable, format!("no answer from informerd at {address}: {cause}"))
     }
 
-    pub(crate) fn late() -> Self {
-        Self::new(ErrorKind::Unavailable, "informerd did not answer within the timeout")
-    }
-
     pub(crate) fn from_status(status: &Status, address: &str) -> Self {
         // tonic reports a deadline as CANCELLED, on either side.
         let late = status.code() == Code::DeadlineExceeded
             || (status.code() == Code::Cancelled
                 && status.message() == TimeoutExpired(()).to_string());
         if late {
-            return Self::late();
+            return Self::new(
+                ErrorKind::Unavailable,
+                "informerd did not answer within the timeout",
+            );
         }
         // Only a status made on this side, from a transport error, has a source.
         if let Some(cause) = iter::successors(status.source(), |&error| error.source()).last() {

@@ -108,8 +108,8 @@ impl Query {
         self
     }
 
-    /// The deadline of a whole read, up to its last object, and so how long it waits for a first
-    /// sync (else 30 s) or for a write (else 3 s). Watches have none.
+    /// How long a read waits for its answer to begin, and so for a first sync (else 30 s) or for
+    /// a write (else 3 s). A list that has begun runs to its end. Watches have none.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
