@@ -41,7 +41,8 @@ pub type Reply<T> = stream::Empty<Result<T, Status>>;
 #[derive(Clone)]
 struct TrueBody(Arc<Mutex<Body>>);
 
-/// A source that is not being asked for a message, and since when, unless it has been released.
+/// A source that is not being asked for a message, and when it gave the last. There is no time
+/// before the first, or after a release.
 type Rest<S> = Arc<Mutex<Option<(Box<S>, Option<Instant>)>>>;
 
 /// It ends with OK only where its source says so, so a reply that was cut never looks whole.
@@ -50,7 +51,7 @@ pub fn reply<S: Source>(
     stall: Duration,
     stop: &CancellationToken,
 ) -> Response<Reply<S::Message>> {
-    let rest = Arc::new(Mutex::new(Some((Box::new(source), Some(Instant::now())))));
+    let rest = Arc::new(Mutex::new(Some((Box::new(source), None))));
     let watchdog = AbortOnDropHandle::new(tokio::spawn(notice_stalls(rest.clone(), stall)));
     let stopped = Box::pin(stop.clone().cancelled_owned());
     let next = async |(rest, mut stopped, watchdog): (Rest<S>, _, _)| {

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf, unix::AsyncFd};
 
 pub struct Stream {
     socket: AsyncFd<UnixStream>,
-    /// A second descriptor, while the socket is full.
+    /// A second descriptor, while the socket is full. If none is to be had, the write fails.
     full: Option<AsyncFd<UnixStream>>,
 }
 
