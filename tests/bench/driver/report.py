@@ -32,6 +32,7 @@ DETAILS = {
     "A watcher stalled on live events, KiB": "backlog/live",
     "A watcher stalled in its snapshot, KiB": "backlog/snapshot",
     "Delay added to an event, p50, during Lists, µs": "delay/p50",
+    "Delay added to an event, p99, during Lists of another sidecar, µs": "delay/elsewhere/p99",
 }
 
 

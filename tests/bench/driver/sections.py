@@ -110,14 +110,12 @@ class Bench:
 
     def delay(self) -> None:
         """The delay added to events while Lists are under way."""
-        events = 2000
         for sidecar in self._runs_on_one_sidecar(self.pods):
-            with sidecar.probe("delay", events) as watcher, sidecar.probe("list-forever") as lists:
-                watcher.read()
-                lists.read()
-                cluster.write("change", events, rate=200)
-                self.results.add("delay", watcher.read())
-                lists.check_running()
+            self.results.add("delay", delay_during_lists(sidecar, sidecar))
+            with Sidecar() as other:
+                other.await_sync()
+                cluster.await_idle()
+                self.results.add("delay/elsewhere", delay_during_lists(sidecar, other))
 
     def controllers(self) -> None:
         """Four Python controllers and the sidecar, against four Python informers."""
@@ -261,6 +259,17 @@ def bare_fanout(messages: int, rate: int, size: int) -> float:
         if readers.read()["bytes"] != WATCHERS * messages * size:
             raise BenchError("the bare sockets lost bytes")
         return spent
+
+
+def delay_during_lists(watched: Sidecar, listed: Sidecar) -> Figures:
+    events = 2000
+    with watched.probe("delay", events) as watcher, listed.probe("list-forever") as lists:
+        watcher.read()
+        lists.read()
+        cluster.write("change", events, rate=200)
+        figures = watcher.read()
+        lists.check_running()
+        return figures
 
 
 def backlog_kib(events: int) -> float:
