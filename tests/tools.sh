@@ -3,8 +3,8 @@
 #
 #   tests/tools.sh NAME...
 #
-# NAME is a conda-forge package pinned below; etcd-current, which Go builds from tests/etcd; or
-# promtool, which conda-forge lacks: that is the one on PATH, else the distribution's.
+# NAME is a conda-forge package pinned below; etcd-current, which Go builds from tests/etcd;
+# cargo-semver-checks, which Cargo builds; or promtool, which conda-forge lacks: that is the one on PATH, else the distribution's.
 # KUBEBUILDER_ASSETS, if set, supplies kube-apiserver, etcd and kubectl.
 set -euo pipefail
 
@@ -80,6 +80,19 @@ build_etcd() {
   link "../$built" etcd-current
 }
 
+# This version reads the rustdoc JSON of Rust 1.95. The dev profile builds it soonest.
+build_semver_checks() {
+  local version=0.51.0
+  local prefix=cargo-semver-checks-$version
+  if [[ ! -x $tools/$prefix/bin/cargo-semver-checks ]]; then
+    echo "tools.sh: building cargo-semver-checks $version, which takes a few minutes" >&2
+    CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 cargo install --quiet --locked --debug \
+      --root "$tools/$prefix" --target-dir "$tools/$prefix/build" "cargo-semver-checks@$version"
+    rm -rf "$tools/$prefix/build"
+  fi
+  link "../$prefix/bin/cargo-semver-checks" cargo-semver-checks
+}
+
 # Unpacks the package with private package lists, so it needs no root and changes no system.
 unpack_promtool() {
   local work=$tools/apt found
@@ -103,6 +116,7 @@ unpack_promtool() {
 mkdir -p "$tools/bin"
 for name in "$@"; do
   case $name in
+    cargo-semver-checks) build_semver_checks ;;
     etcd-current) build_etcd ;;
     promtool) unpack_promtool ;;
     *) install_package "$name" ;;
