@@ -1,10 +1,11 @@
-//! `check`: compares the cache with the apiserver, which it asks itself.
+//! `check`: compares the cache with the apiserver, which it lists directly.
 //!
 //! The cache is read between two lists from the apiserver. A key that differs is read again
-//! until it agrees or the grace period ends, so a change in flight is no difference.
+//! until it agrees or the grace period ends, so a change in flight is not reported as a difference.
 
 mod cluster;
 mod compare;
+mod part;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -15,10 +16,11 @@ use tokio::time::{Instant, sleep};
 use self::{
     cluster::Resource,
     compare::{Snapshot, Version},
+    part::Part,
 };
 use crate::{
-    Negative,
-    args::{Selectors, duration},
+    exit::Negative,
+    flags::{Selectors, duration},
     output::{self, Table, row},
     read,
 };
@@ -46,13 +48,6 @@ pub struct Check {
     context: Option<String>,
 }
 
-/// One list, put alike to the cache and to the apiserver.
-struct Part {
-    namespace: String,
-    selectors: Selectors,
-    metadata_only: bool,
-}
-
 impl Check {
     pub async fn execute(&self, client: &Client) -> Result<()> {
         let caches = client.status().await?.caches;
@@ -60,7 +55,7 @@ impl Check {
         let resource = Resource::find(kube.clone(), &self.resource).await?;
         let mut scopes = Vec::new();
         for mut cache in caches {
-            // Until it has synced, a cache may still go by the spelling of its config.
+            // Until it has synced, a cache may still report its resource as the config spells it.
             if cache.phase() == Phase::Syncing
                 && let Ok(resolved) = Resource::find(kube.clone(), &cache.resource).await
             {
@@ -72,21 +67,23 @@ impl Check {
         // A cache that follows a namespace selector may not know its namespaces yet.
         let parts = self.parts(scopes, resource.namespaced);
         ensure!(!parts.is_empty(), "nothing to check: no namespace of {resource} is cached");
-        let (mut objects, mut differences) = (0, Vec::new());
+        let mut objects = 0;
+        let mut differences = Vec::new();
         for part in parts {
             objects += self.compare(client, &resource, &part, &mut differences).await?;
         }
         if differences.is_empty() {
             return output::print(&format!("{resource}: {objects} objects agree\n"));
         }
-        // The verdict holds even if nobody reads the table.
+        // The exit code must report the difference even if standard output is closed.
         let header = row([&"OBJECT", &"APISERVER", &"CACHE", &"DIFFERENCE"]);
         let count = differences.len();
         _ = output::print(&Table::default().render(&[vec![header], differences].concat()));
         Err(Negative(format!("{resource}: {count} objects differ")).into())
     }
 
-    /// What the flags name; without flags, what the running caches hold.
+    /// The lists to compare: the one that the flags name or, without flags, one for each namespace
+    /// of each running cache.
     fn parts(&self, scopes: Vec<Scope>, namespaced: bool) -> Vec<Part> {
         let Selectors { labels, field_selector } = &self.selectors;
         let flagged = self.namespace.is_some() || self.all_namespaces;

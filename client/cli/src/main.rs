@@ -1,9 +1,11 @@
 //! informerctl: informerd from a shell. Results go to standard output and all else to standard
-//! error. This file maps commands to their modules, and failures to exit codes.
+//! error. This file maps commands to their modules.
 
 mod args;
 mod check;
 mod exact;
+mod exit;
+mod flags;
 mod output;
 mod read;
 mod run;
@@ -13,26 +15,14 @@ use std::{io, process::ExitCode, thread};
 
 use anyhow::{Result, anyhow};
 use clap::Parser;
-use informerd_client::{Client, ErrorKind};
+use informerd_client::Client;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::args::{Args, Command};
 
-/// Printing recurses as deep as an object nests, and the apiserver accepts 10,000 levels. Pages
-/// that are never touched cost nothing.
+/// Printing recurses as deep as an object nests, and the apiserver accepts 10,000 levels. Stack
+/// pages that are never touched cost no memory.
 const STACK_BYTES: usize = 256 << 20;
-
-/// The command worked, and its answer is no: the object is absent, or the cache differs.
-#[derive(Debug)]
-struct Negative(String);
-
-impl std::fmt::Display for Negative {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Negative {}
 
 fn main() -> ExitCode {
     let args = Args::parse();
@@ -48,7 +38,7 @@ fn main() -> ExitCode {
         Ok(thread) => thread.join().unwrap_or_else(|_| Err(anyhow!("informerctl panicked"))),
         Err(error) => Err(error.into()),
     };
-    result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+    result.map_or_else(|error| exit::report(&error), |()| ExitCode::SUCCESS)
 }
 
 async fn execute(args: Args) -> Result<()> {
@@ -70,24 +60,4 @@ async fn execute(args: Args) -> Result<()> {
             Ok(client.enqueue(&queue, &namespace.unwrap_or_default(), &name).await?)
         }
     }
-}
-
-fn report(error: &anyhow::Error) -> ExitCode {
-    if error.is::<output::Closed>() {
-        return ExitCode::SUCCESS;
-    }
-    let kind = error.downcast_ref().map(informerd_client::Error::kind);
-    let hint = match kind {
-        Some(ErrorKind::Unreachable) => {
-            "\nIs `informerd serve` running? See --address and --ca-file."
-        }
-        _ => "",
-    };
-    output::note(&format!("error: {error:#}{hint}"));
-    ExitCode::from(match kind {
-        None if error.is::<Negative>() => 1,
-        Some(ErrorKind::Config | ErrorKind::InvalidArgument) => 2,
-        Some(ErrorKind::Unreachable | ErrorKind::Unavailable) => 3,
-        _ => 4,
-    })
 }

@@ -44,7 +44,7 @@ pub fn yaml(value: &impl Serialize) -> Result<String> {
     Ok(serde_saphyr::to_string(&Exact(&to_raw_value(value)?))?)
 }
 
-/// Aligns columns. They only ever widen, so that rows which come one by one line up too.
+/// Aligns columns. Columns never narrow, so the rows that a watch prints one by one line up too.
 #[derive(Default)]
 pub struct Table {
     widths: Vec<usize>,

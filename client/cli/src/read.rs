@@ -1,5 +1,5 @@
-//! get, list, index and watch. What limits an answer (staleness, a missing namespace, `--limit`)
-//! is always said on standard error.
+//! get, list, index and watch. Whatever makes an answer incomplete (staleness, a missing namespace,
+//! `--limit`) gets a warning on standard error.
 
 use anyhow::Result;
 use informerd_client::{Change, Client, DeleteReason, Error, Object, Query, State, WatchOptions};
@@ -8,13 +8,13 @@ use kube::config::Kubeconfig;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Negative,
-    args::{Format, Read},
+    exit::Negative,
+    flags::{Format, Read},
     output::{self, Table, note, print, row},
 };
 
 pub async fn get(client: &Client, read: &Read, name: &str) -> Result<()> {
-    let (found, place) = read.in_scope(async |query| client.get(&query, name).await).await?;
+    let (found, place) = read.in_namespace(async |query| client.get(&query, name).await).await?;
     warn(&found.state);
     let absent = || Negative(format!("{} {name:?} not found{place}", read.resource));
     let object = found.object.ok_or_else(absent)?;
@@ -40,7 +40,7 @@ pub async fn list(
         None => client.list(&query.limit(limit)).await,
         Some((index, values)) => client.get_by_index(&query.limit(limit), index, values).await,
     };
-    let (list, place) = read.in_scope(fetch).await?;
+    let (list, place) = read.in_namespace(fetch).await?;
     warn(&list.state);
     if list.truncated {
         note(&format!("warning: more than {limit} objects match"));
@@ -76,7 +76,7 @@ pub async fn watch(client: &Client, read: &Read, options: WatchOptions) -> Resul
             }
         }
     };
-    let ((mut first, mut informer), _) = read.in_scope(open).await?;
+    let ((mut first, mut informer), _) = read.in_namespace(open).await?;
     let mut table = Table::default();
     let mut header = read.header().map(|cells| [row([&"EVENT   "]), cells].concat());
     loop {
@@ -120,9 +120,10 @@ impl Read {
         self.output.or((!self.fields.is_empty()).then_some(Format::Yaml))
     }
 
-    /// Makes a call in the chosen namespace, and says for messages where that was. Like
-    /// kubectl, it ignores the namespace if the resource turns out to have none.
-    async fn in_scope<T>(
+    /// Makes a call in the chosen namespace. Returns its result, and a phrase that names the
+    /// namespace for use in messages. Like kubectl, it ignores the namespace if the resource turns
+    /// out to be cluster-scoped.
+    async fn in_namespace<T>(
         &self,
         call: impl AsyncFn(Query) -> Result<T, Error>,
     ) -> Result<(T, String), Error> {

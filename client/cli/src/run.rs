@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use self::{command::Program, source::Spec};
-use crate::args::{Selectors, duration};
+use crate::flags::{Selectors, duration};
 
 const HELP: &str = "\
 SOURCE is a resource, then options after semicolons: namespace=, selector=, field-selector=,

@@ -5,7 +5,7 @@ use informerd_client::{CacheStatus, QueueStatus, Scope, StatusResponse};
 use serde_json::{Value, json};
 
 use crate::{
-    args::Format,
+    flags::Format,
     output::{self, Table, key, row},
 };
 

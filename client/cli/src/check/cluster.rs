@@ -13,7 +13,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Part, compare::Snapshot};
+use super::{compare::Snapshot, part::Part};
 
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<Client> {
     let options = KubeConfigOptions { context, ..Default::default() };
@@ -55,8 +55,12 @@ impl Resource {
                     continue;
                 }
                 let named = [&plural, &singular_name, &kind.to_lowercase()].contains(&&name);
-                let (client, api_version) = (client.clone(), api_version.clone());
-                let resource = Self { client, api_version, plural, namespaced };
+                let resource = Self {
+                    client: client.clone(),
+                    api_version: api_version.clone(),
+                    plural,
+                    namespaced,
+                };
                 if named {
                     return Ok(resource);
                 } else if served.short_names.is_some_and(|names| names.contains(&name)) {
@@ -68,7 +72,7 @@ impl Resource {
         Ok(found)
     }
 
-    /// A consistent read, in pages.
+    /// Lists `part` on the apiserver, by a consistent read in pages.
     pub async fn list(&self, part: &Part) -> Result<Snapshot> {
         #[derive(Deserialize)]
         struct Page<'a> {
@@ -112,7 +116,8 @@ impl fmt::Display for Resource {
     }
 }
 
-/// The name in `spelling`, if the group and version that it gives allow `api_version`.
+/// The resource's bare name in `spelling`, unless `spelling` names a group or a version other than
+/// that of `api_version`.
 fn name_within(spelling: &str, api_version: &str) -> Option<String> {
     if let Some((wanted, name)) = spelling.rsplit_once('/') {
         return (wanted == api_version).then(|| name.into());

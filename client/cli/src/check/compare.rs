@@ -21,14 +21,15 @@ pub struct Snapshot {
 pub struct Version {
     uid: String,
     pub version: String,
-    /// A hash of the body, where all of it is known.
+    /// A hash of the body. `None` if the cache holds only a part of the object.
     body: Option<u64>,
 }
 
 impl Snapshot {
     pub fn add_cached(&mut self, object: &Object) -> Result<()> {
         let body = (!object.is_partial()).then(|| digest(object.json())).transpose()?;
-        let (uid, version) = (object.uid().into(), object.resource_version().into());
+        let uid = object.uid().into();
+        let version = object.resource_version().into();
         self.objects.insert(key(object.namespace(), object.name()), Version { uid, version, body });
         Ok(())
     }
@@ -57,7 +58,7 @@ impl Snapshot {
 
 fn digest(json: &str) -> Result<u64> {
     let mut fields: BTreeMap<String, Exact> = serde_json::from_str(json)?;
-    // The items of a built-in list lack these.
+    // The apiserver leaves these two fields out of the items of a built-in resource's list.
     fields.retain(|name, _| name != "apiVersion" && name != "kind");
     let mut hasher = DefaultHasher::new();
     serde_json::to_vec(&fields)?.hash(&mut hasher);
@@ -98,7 +99,7 @@ pub fn difference(
     })
 }
 
-/// Versions are decimal numbers of any length.
+/// A sort key for resource versions, which are decimal numbers of any length.
 fn order(version: &str) -> (usize, &str) {
     (version.len(), version)
 }

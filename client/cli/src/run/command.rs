@@ -1,7 +1,8 @@
 //! Runs the command for one item, and reads its outcome.
 //!
 //! The key travels in the environment and never through a shell. The command has a process group
-//! of its own: Ctrl-C does not cut it short, and a cancelled item kills all that it started.
+//! of its own: Ctrl-C does not cut it short, and a cancelled item kills every process that the
+//! command started.
 
 use std::{
     env,
@@ -21,7 +22,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use crate::args::duration;
+use crate::flags::duration;
 
 /// `EX_DATAERR` of sysexits.h: the input is wrong, so trying again will not help.
 const TERMINAL: i32 = 65;
@@ -67,12 +68,12 @@ impl Program {
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot start {}", self.path.display()))?;
-        let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let mut group = KillOnDrop(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
 
         let stdin = child.stdin.take();
         let feed = async {
             if let (Some(mut stdin), Ok(json)) = (stdin, item.object.as_ref().map(Object::json)) {
-                // The command need not read it.
+                // The command need not read its input, so a failed write is no error.
                 _ = stdin.write_all(format!("{json}\n").as_bytes()).await;
             }
             std::future::pending().await
@@ -99,10 +100,10 @@ impl Program {
     }
 }
 
-/// Kills a command that is dropped before it has ended.
-struct Group(Option<Pid>);
+/// Kills the command's process group when dropped, unless the ID was cleared because it has exited.
+struct KillOnDrop(Option<Pid>);
 
-impl Drop for Group {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         if let Some(leader) = self.0 {
             _ = kill_process_group(leader, Signal::KILL);
@@ -114,7 +115,8 @@ fn read(file: &Path) -> Result<String> {
     Ok(if file.exists() { fs::read_to_string(file)? } else { String::new() })
 }
 
-/// The file holds what `kubectl -o json` prints: objects, or lists of them, one after another.
+/// Calls `note` for each object in `file`, which holds what `kubectl -o json` prints: objects, or
+/// lists of them, one after another.
 fn each_object(
     file: &Path,
     note: impl Fn(&RawValue) -> Result<(), informerd_client::Error>,

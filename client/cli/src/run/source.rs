@@ -1,5 +1,5 @@
 //! Parses the values of `--owns` and `--watches`: `RESOURCE;option=value;...`. The separator is
-//! a semicolon because selectors use commas. An option that nothing takes is an error.
+//! a semicolon because selectors use commas. An unknown or misplaced option is an error.
 
 use informerd_client::{Mapping, Source};
 
@@ -48,7 +48,7 @@ fn parse(text: &str) -> (Spec, Options<'_>) {
     (Spec { source, namespace: options.value("namespace") }, options)
 }
 
-/// The options that have not been taken yet.
+/// The options that the parser has not consumed yet.
 struct Options<'a>(Vec<&'a str>);
 
 impl Options<'_> {

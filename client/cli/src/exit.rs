@@ -1,0 +1,40 @@
+//! Turns a command's failure into a message and an exit code.
+
+use std::process::ExitCode;
+
+use informerd_client::ErrorKind;
+
+use crate::output;
+
+/// The command worked, and its answer is no: the object is absent, or the cache differs.
+#[derive(Debug)]
+pub struct Negative(pub String);
+
+impl std::fmt::Display for Negative {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Negative {}
+
+/// Prints `error` to standard error, and returns the exit code for it.
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if error.is::<output::Closed>() {
+        return ExitCode::SUCCESS;
+    }
+    let kind = error.downcast_ref().map(informerd_client::Error::kind);
+    let hint = match kind {
+        Some(ErrorKind::Unreachable) => {
+            "\nIs `informerd serve` running? See --address and --ca-file."
+        }
+        _ => "",
+    };
+    output::note(&format!("error: {error:#}{hint}"));
+    ExitCode::from(match kind {
+        None if error.is::<Negative>() => 1,
+        Some(ErrorKind::Config | ErrorKind::InvalidArgument) => 2,
+        Some(ErrorKind::Unreachable | ErrorKind::Unavailable) => 3,
+        _ => 4,
+    })
+}
