@@ -31,7 +31,7 @@ pub fn config_map(namespace: &str, name: &str, value: &str) -> Value {
     })
 }
 
-/// A client of the apiserver. All but [`Api::try_request`] panic unless the call succeeds.
+/// A client of the apiserver. Every method but [`Api::try_request`] panics if its call fails.
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
@@ -46,7 +46,7 @@ impl Api {
         self.client.clone()
     }
 
-    /// Sends one request, with no body if that is null, and returns the status and the reply.
+    /// Sends one request, with no body if `body` is null, and returns the status and the reply.
     /// A PATCH is a server-side apply if the path has a `fieldManager`, else a merge patch.
     pub async fn try_request(
         &self,
@@ -67,7 +67,7 @@ impl Api {
         Ok((head.status.as_u16(), String::from_utf8_lossy(&body).into_owned()))
     }
 
-    /// Sends a request that must succeed, again while the apiserver answers 429.
+    /// Sends a request that must succeed, and retries while the apiserver answers 429.
     pub async fn request(&self, method: &str, path: &str, body: &Value) -> Value {
         let send = async {
             loop {
@@ -125,7 +125,7 @@ impl Api {
         items
     }
 
-    /// Creates a namespace with a [`unique`] name, and returns that.
+    /// Creates a namespace with a [`unique`] name, and returns the name.
     pub async fn namespace(&self, prefix: &str) -> String {
         let name = unique(prefix);
         self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
@@ -161,7 +161,8 @@ impl Api {
         let spec = &crd["spec"];
         let base = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
         let plural = text(&spec["names"]["plural"]);
-        let (quoted, list) = (format!("\"{plural}\""), format!("{base}/{plural}"));
+        let quoted = format!("\"{plural}\"");
+        let list = format!("{base}/{plural}");
         eventually("the CRD to be served", async || {
             let (_, discovery) = self.try_request("GET", &base, &Value::Null).await.ok()?;
             let (status, _) = self.try_request("GET", &list, &Value::Null).await.ok()?;
@@ -187,8 +188,8 @@ impl Api {
             .sum()
     }
 
-    /// How many watches of a plural are open, by the apiserver's own count. That includes the
-    /// ones it has on itself, of pods, services and secrets among others.
+    /// How many watches of the resource `plural` are open, by the apiserver's own count. That
+    /// includes the apiserver's internal watches, of pods, services and secrets among others.
     pub async fn open_watches(&self, plural: &str) -> u64 {
         let labels = [("resource", plural), ("verb", "WATCH")];
         self.metric("apiserver_longrunning_requests", &labels).await as u64

@@ -40,19 +40,19 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// The one that all tests of a binary share, on a current etcd. Work in a namespace of
-    /// your own ([`Api::namespace`]), and give anything cluster-scoped a [`unique`] name.
+    /// The control plane that all tests of a binary share, on a current etcd. Work in a namespace
+    /// of your own ([`Api::namespace`]), and give anything cluster-scoped a [`unique`] name.
     pub async fn shared() -> &'static Self {
         static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
         SHARED.get_or_init(|| Self::start(Etcd::Current)).await
     }
 
-    /// A private one. A start costs about 5 CPU-seconds.
+    /// Starts a control plane for one test. A start costs about 5 CPU-seconds.
     pub async fn start(etcd: Etcd) -> Self {
         Self::start_with(etcd, &[]).await
     }
 
-    /// A private one with more apiserver flags, which override the usual ones.
+    /// As [`Self::start`], with more apiserver flags, which override the usual ones.
     pub async fn start_with(etcd: Etcd, flags: &[&str]) -> Self {
         let dir = Scratch::new();
         pki::write(&dir).expect("make certificates");
@@ -116,14 +116,14 @@ impl ControlPlane {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
-            // It would refuse every pod: no controller makes the `default` accounts.
+            // This plugin would refuse every pod: no controller makes the `default` accounts.
             "--disable-admission-plugins=ServiceAccount",
         ]);
         if self.version == Etcd::Old && std::env::var_os("KUBEBUILDER_ASSETS").is_some() {
-            // The etcd from there may well be current.
+            // The etcd in KUBEBUILDER_ASSETS may be a current one, so turn streaming lists off.
             command.arg("--feature-gates=WatchList=false");
         }
-        // Fewer collections make a start cheaper.
+        // Fewer garbage collections make a start cheaper.
         command.args(&self.flags).env("GOGC", "200");
         let log = self.dir().join("apiserver.log");
         let mut apiserver = Process::spawn_logged(&mut command, &log);

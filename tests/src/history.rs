@@ -1,9 +1,10 @@
 //! Checks what clients saw against what writers did, with no I/O and no clock.
 //!
-//! [`Truth`] is built from the apiserver's replies to writes, so it owes nothing to a sidecar.
-//! A [`Stream`] checks one watcher against it, and [`Work`] one queue. They are fed only when
-//! every write so far has been acknowledged. Once all are at rest the writes can be forgotten,
-//! so a long run needs no more memory than a short one.
+//! [`Truth`] is built from the apiserver's replies to writes, so it does not depend on a sidecar. A
+//! [`Stream`] checks one watcher's recording against it, and [`Work`] one queue's. They are fed
+//! only *at rest*: when writing has stopped and every write has been acknowledged. Once every
+//! recording has passed, the writes can be forgotten, so a long run needs no more memory than a
+//! short one.
 
 mod recording;
 mod stream;
@@ -14,10 +15,10 @@ mod work;
 
 use std::fmt;
 
-pub use recording::{Change, Event, Filter, Seen};
+pub use recording::{Change, Event, Filter, WatchStep};
 pub use stream::Stream;
 pub use truth::{Gap, Object, Truth, Write};
-pub use work::{Act, Work};
+pub use work::{QueueStep, Work};
 
 /// A broken guarantee.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ pub struct Violation {
 /// The ways in which a history can be wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
-    /// A change never came, or `state` claimed it before it came.
+    /// A change never came, or `state` reported its version before its event came.
     Lost,
     /// A change came twice, or after a later one of its key.
     Repeated,
@@ -43,7 +44,8 @@ pub enum Rule {
     WrongOld,
     /// The watch's selectors or `changed` should have kept the event out.
     Unfiltered,
-    /// A snapshot is no state that the cluster was in, or an earlier one than the reader knew.
+    /// A snapshot matches no state that the cluster was in, or only one older than the watcher
+    /// knew.
     TornSnapshot,
     /// SYNCED is missing or out of place, or a valid call was refused.
     Protocol,

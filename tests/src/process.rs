@@ -1,4 +1,5 @@
-//! Child processes and temporary folders that can't outlive this process, and where programs are.
+//! Child processes and temporary folders that can't outlive this process, and the paths of the
+//! programs that tests run.
 //!
 //! Destructors don't run on SIGKILL, nor for statics. So each child and folder has a guard: a
 //! shell that waits for the end of a pipe which only this process holds, and then cleans up.
@@ -31,7 +32,7 @@ impl Guard {
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // A group of its own keeps it alive through a Ctrl-C.
+            // A process group of its own keeps the guard alive through a Ctrl-C.
             .process_group(0)
             .spawn();
         Self(guard.expect("start /bin/sh"))
@@ -133,7 +134,8 @@ impl Scratch {
 
     /// Writes a file in one step, so that no reader sees half of it, and returns its path.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
-        let (path, partial) = (self.path.join(name), self.path.join(format!("{name}.partial")));
+        let path = self.path.join(name);
+        let partial = self.path.join(format!("{name}.partial"));
         fs::write(&partial, contents).expect("write to the temporary folder");
         fs::rename(partial, &path).expect("rename in the temporary folder");
         path

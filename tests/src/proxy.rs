@@ -1,4 +1,5 @@
-//! An HTTP proxy in front of the real apiserver, for the faults that it can't be made to show.
+//! An HTTP proxy in front of the real apiserver, to inject faults that the apiserver itself can't
+//! be made to produce.
 //!
 //! The sidecar speaks plain HTTP/1.1 to it. It records every request, and forwards each with
 //! the sidecar's own credentials unless a rule says otherwise.
@@ -45,12 +46,12 @@ impl Seen {
         self.query.get(name).map(String::as_str)
     }
 
-    /// Whether it lists or watches this plural, or `NAMESPACE/PLURAL`.
+    /// Whether the request lists or watches a resource, given as `PLURAL` or `NAMESPACE/PLURAL`.
     pub fn is_for(&self, plural: &str) -> bool {
         self.method == "GET" && self.path.ends_with(&format!("/{plural}"))
     }
 
-    /// A watch, whether or not it begins with a streaming list.
+    /// Whether the request is a watch, with or without a streaming list.
     pub fn is_watch(&self) -> bool {
         matches!(self.param("watch"), Some("true" | "1"))
     }
@@ -80,7 +81,7 @@ struct Shared {
     rule: Mutex<Rule>,
     seen: Mutex<Vec<Seen>>,
     held: watch::Sender<BTreeSet<String>>,
-    /// For the open watches of a plural: bytes to send, or none to end them.
+    /// Orders for the open watches of a resource: bytes to send, or `None` to end the watches.
     orders: broadcast::Sender<(String, Option<Bytes>)>,
 }
 
@@ -115,7 +116,8 @@ impl Proxy {
         format!("http://{}", self.address)
     }
 
-    /// Decides the fate of each later request, in place of the previous rule.
+    /// Sets the rule that chooses an [`Action`] for each later request. It replaces the previous
+    /// rule.
     pub fn intercept(&self, rule: impl FnMut(&Seen) -> Action + Send + 'static) {
         *self.shared.rule.lock() = Box::new(rule);
     }
@@ -130,12 +132,13 @@ impl Proxy {
         self.shared.seen.lock().clone()
     }
 
-    /// The lists and watches of a plural so far.
+    /// The lists and watches of the resource `plural` so far.
     pub fn requests(&self, plural: &str) -> Vec<Seen> {
         self.seen().into_iter().filter(|request| request.is_for(plural)).collect()
     }
 
-    /// Delays all events on watches of a plural, open or not yet, until [`Self::release`].
+    /// Delays all events on watches of the resource `plural`, also on those opened later, until
+    /// [`Self::release`].
     pub fn hold(&self, plural: &str) {
         self.shared.held.send_modify(|held| held.extend([plural.to_owned()]));
     }
@@ -144,12 +147,13 @@ impl Proxy {
         self.shared.held.send_modify(|held| held.retain(|other| other != plural));
     }
 
-    /// Sends `bytes` between two events on the open watches of a plural.
+    /// Sends `bytes` between two events on the open watches of the resource `plural`.
     pub fn inject(&self, plural: &str, bytes: impl Into<Bytes>) {
         let _ = self.shared.orders.send((plural.to_owned(), Some(bytes.into())));
     }
 
-    /// Ends the open watches of a plural cleanly, as their timeout would. Held events are lost.
+    /// Ends the open watches of the resource `plural` cleanly, as their timeout would. Held events
+    /// are lost.
     pub fn end_watches(&self, plural: &str) {
         let _ = self.shared.orders.send((plural.to_owned(), None));
     }
@@ -177,7 +181,8 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
         query: query.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
         headers: head.headers.clone(),
     };
-    // Before the request shows, so that an order given on seeing it reaches it.
+    // Subscribe before the request is recorded, so that it gets any order that a test gives on
+    // seeing it.
     let orders = shared.orders.subscribe();
     let action = (shared.rule.lock())(&seen);
     shared.seen.lock().push(seen.clone());

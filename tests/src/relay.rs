@@ -19,7 +19,8 @@ use tokio_util::task::AbortOnDropHandle;
 struct Link {
     cut: bool,
     muted: bool,
-    /// Counted, so that a connection suffers a fault that healed before it looked.
+    /// Faults are counted, so that a connection also notices one that healed before its task next
+    /// ran.
     cuts: u64,
     mutes: u64,
     delay: Duration,

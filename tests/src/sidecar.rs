@@ -36,7 +36,7 @@ impl Sidecar {
         Self::launch(Scratch::new(), kubeconfig, flags).await
     }
 
-    /// Likewise, with the text of a config file.
+    /// As [`Self::start`], with the text of a config file.
     pub async fn with_config(kubeconfig: &Path, config: &str, flags: &[&str]) -> Self {
         let dir = Scratch::new();
         let file = dir.write("config.yaml", config);
@@ -71,7 +71,7 @@ impl Sidecar {
         command
     }
 
-    /// Kills it if it runs, and starts it again with the same flags and address.
+    /// Kills the sidecar if it is running, and starts it again with the same flags and address.
     pub async fn restart(&mut self) {
         self.kill();
         let mut command = Self::command();
@@ -87,7 +87,7 @@ impl Sidecar {
         self.process = Some(process);
     }
 
-    /// SIGKILL.
+    /// Kills the sidecar with SIGKILL.
     pub fn kill(&mut self) {
         self.process = None;
     }
@@ -102,12 +102,12 @@ impl Sidecar {
         self.process.as_mut().expect("the sidecar was killed")
     }
 
-    /// As `INFORMERD_ADDRESS` takes it.
+    /// The sidecar's address, as `INFORMERD_ADDRESS` takes it.
     pub fn address(&self) -> &str {
         &self.address
     }
 
-    /// All that it has printed, across restarts.
+    /// All that the sidecar has printed, across restarts.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log_file()).unwrap_or_default()).into_owned()
     }
@@ -164,7 +164,7 @@ impl Sidecar {
         within("Status", self.cache().status(StatusRequest {})).await.expect("Status").into_inner()
     }
 
-    /// The status of the first cache of a plural, such as `configmaps`.
+    /// The status of the first cache of the resource `plural`, such as `configmaps`.
     pub async fn cache_status(&self, plural: &str) -> CacheStatus {
         let caches = self.status().await.caches;
         let cache = caches.iter().find(|cache| cache.resource.contains(plural));

@@ -1,12 +1,13 @@
 //! Random writers, watchers, workers and faults on a real control plane, under the checker in
 //! [`crate::history`]. docs/soak.md has the method.
 //!
-//! A run is a series of rounds. Each ends at rest, where every recording is checked and dropped.
-//! The seed fixes what each participant chooses, though not how their steps interleave.
+//! A run is a series of rounds. At the end of each the writers stop, and every recording is checked
+//! and dropped. The seed fixes what each participant chooses, though not how their steps
+//! interleave.
 
 mod faults;
 mod report;
-mod site;
+mod rig;
 mod watcher;
 mod worker;
 mod writer;
@@ -22,8 +23,8 @@ use tokio::time::sleep;
 
 pub use self::{faults::Fault, report::Report};
 use self::{
-    faults::{Deck, Upstream},
-    site::Site,
+    faults::{FaultDeck, Upstream},
+    rig::SidecarRig,
     writer::Writers,
 };
 use crate::{ControlPlane, Etcd, Relay, history::Gap};
@@ -31,7 +32,7 @@ use crate::{ControlPlane, Etcd, Relay, history::Gap};
 /// What to run.
 pub struct Plan {
     pub seed: u64,
-    /// No round starts after this, unless a kind of fault has not had its turn.
+    /// No round starts after this much time, unless some kind of fault has not run yet.
     pub duration: Duration,
     /// The kinds of fault to draw from.
     pub faults: Vec<Fault>,
@@ -48,13 +49,13 @@ pub async fn run(plan: &Plan) -> Result<Report> {
     let writers = Writers::new(plane.api()).await;
     let (local, upstream) = plan.faults.iter().partition(|fault| fault.is_local());
     let mut soak = Soak {
-        sites: [
-            Site::start("steady", &kubeconfig, &mut rng).await,
-            Site::start("killed", &kubeconfig, &mut rng).await,
+        rigs: [
+            SidecarRig::start("steady", &kubeconfig, &mut rng).await,
+            SidecarRig::start("killed", &kubeconfig, &mut rng).await,
         ],
         upstream: Upstream { plane, relay },
-        upstream_faults: Deck::new(upstream, &mut rng),
-        local_faults: Deck::new(local, &mut rng),
+        upstream_faults: FaultDeck::new(upstream, &mut rng),
+        local_faults: FaultDeck::new(local, &mut rng),
         report: Report::new(plan.seed),
     };
 
@@ -63,18 +64,18 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         let fault = soak.upstream_faults.draw();
         let round = soak.round(fault, &writers, &mut rng).await;
         round.with_context(|| format!("seed {}, in a round with {fault:?}", plan.seed))?;
-        let rss = soak.sites.each_mut().map(Site::rss_bytes);
+        let rss = soak.rigs.each_mut().map(SidecarRig::rss_bytes);
         soak.report.end_round(started.elapsed(), fault, rss);
     }
     Ok(soak.report)
 }
 
 struct Soak {
-    /// The first is never killed, so that a leak has time to show.
-    sites: [Site; 2],
+    /// The first sidecar is never killed, so that a leak has time to show.
+    rigs: [SidecarRig; 2],
     upstream: Upstream,
-    upstream_faults: Deck,
-    local_faults: Deck,
+    upstream_faults: FaultDeck,
+    local_faults: FaultDeck,
     report: Report,
 }
 
@@ -82,20 +83,20 @@ impl Soak {
     async fn round(&mut self, fault: Fault, writers: &Writers, rng: &mut StdRng) -> Result<()> {
         let over = Cell::new(false);
         let churn = writers.churn(rng.random(), &over);
-        let trouble = async {
-            let gaps = self.trouble(fault, writers, rng).await;
+        let faults = async {
+            let gaps = self.run_faults(fault, writers, rng).await;
             over.set(true);
             gaps
         };
-        let ((), gaps) = tokio::join!(churn, trouble);
+        let ((), gaps) = tokio::join!(churn, faults);
 
         writers.mark_all().await;
         let listed = writers.list().await;
         let mut truth = writers.take_truth();
-        truth.agrees(&listed, |_| true).context("the apiserver's list")?;
-        for (site, gap) in self.sites.iter_mut().zip(gaps) {
-            let checked = site.rest(&truth, gap, &mut self.report).await;
-            checked.with_context(|| site.describe())?;
+        truth.check_list(&listed, |_| true).context("the apiserver's list")?;
+        for (rig, gap) in self.rigs.iter_mut().zip(gaps) {
+            let checked = rig.check_at_rest(&truth, gap, &mut self.report).await;
+            checked.with_context(|| rig.describe())?;
         }
         self.report.writes = writers.count();
         truth.forget();
@@ -103,50 +104,51 @@ impl Soak {
         Ok(())
     }
 
-    /// One fault upstream, with local ones before, during and after it. It returns where each
-    /// sidecar may have relisted; everywhere else, watchers are held to every single write.
-    async fn trouble(
+    /// Injects one upstream fault, with local faults before, during and after it. Returns, for each
+    /// sidecar, the range of versions that it may have learned by a relist. Outside that range,
+    /// watchers must see every single write.
+    async fn run_faults(
         &mut self,
         fault: Fault,
         writers: &Writers,
         rng: &mut StdRng,
     ) -> [Option<Gap>; 2] {
-        let Self { sites, upstream, local_faults, report, .. } = self;
-        let (outage, steady) =
-            (Duration::from_millis(rng.random_range(200..3000)), sites[0].probe());
-        let mut local_fault = async |sites: &mut [Site; 2]| {
+        let Self { rigs, upstream, local_faults, report, .. } = self;
+        let outage = Duration::from_millis(rng.random_range(200..3000));
+        let steady = rigs[0].probe();
+        let mut local_fault = async |rigs: &mut [SidecarRig; 2]| {
             sleep(Duration::from_millis(rng.random_range(500..3500))).await;
             let fault = local_faults.draw();
-            let site = if fault == Fault::KillSidecar { 1 } else { rng.random_range(0..2) };
-            sites[site].suffer(fault, rng).await;
+            let rig = if fault == Fault::KillSidecar { 1 } else { rng.random_range(0..2) };
+            rigs[rig].inject(fault, rng).await;
             report.count(fault);
         };
 
-        local_fault(sites).await;
-        let before = [sites[0].position(0).await, sites[1].position(0).await];
+        local_fault(rigs).await;
+        let before = [rigs[0].position(0).await, rigs[1].position(0).await];
         let recovered = Cell::new(false);
-        let suffer = async {
-            upstream.suffer(fault, outage, writers).await;
+        let inject = async {
+            upstream.inject(fault, outage, writers).await;
             // Only a watch that was made after the fault can deliver this write.
             let proof = writers.mark().await;
-            steady.reach(proof).await;
+            steady.wait_for_version(proof).await;
             recovered.set(true);
             proof
         };
         let meanwhile = async {
             while !recovered.get() {
-                local_fault(sites).await;
+                local_fault(rigs).await;
                 sleep(Duration::from_secs(2)).await;
             }
         };
-        let (proof, ()) = tokio::join!(suffer, meanwhile);
-        let after = [sites[0].position(proof).await, sites[1].position(proof).await];
-        local_fault(sites).await;
+        let (proof, ()) = tokio::join!(inject, meanwhile);
+        let after = [rigs[0].position(proof).await, rigs[1].position(proof).await];
+        local_fault(rigs).await;
 
         report.count(fault);
         report.relists += after[0].relists - before[0].relists;
-        [0, 1].map(|site| {
-            let (before, after) = (before[site], after[site]);
+        [0, 1].map(|rig| {
+            let (before, after) = (before[rig], after[rig]);
             let listed = (before.kills, before.relists) != (after.kills, after.relists);
             listed.then_some(Gap { from: before.version, to: after.version })
         })

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-/// How long any wait may take. It bounds how long a failure takes to show, and nothing else.
+/// How long any wait may take. It only bounds how long a failing test runs: no test asserts a
+/// timing by it.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Awaits `future`, and panics with `what` if that takes longer than [`PATIENCE`].

@@ -26,7 +26,8 @@ pub struct Watcher {
     stream: Streaming<WatchResponse>,
     request: WatchRequest,
     unread: VecDeque<Event>,
-    /// Whether `objects` is all that the watch covers, so that a gap or a repeat shows.
+    /// Whether `objects` holds every object that the watch covers. Only then can a gap or a repeat
+    /// be detected.
     complete: bool,
     /// What the messages so far add up to, by namespace and name.
     pub objects: BTreeMap<(String, String), Object>,
@@ -55,7 +56,7 @@ impl Watcher {
         })
     }
 
-    /// Opens the watch again from its token, and keeps what it knew.
+    /// Opens the watch again from its token, and keeps `objects`.
     pub async fn resume(&mut self, mut client: CacheClient<impl Transport>) -> Result<(), Status> {
         let resume_token = self.token.clone();
         if resume_token.is_empty() {

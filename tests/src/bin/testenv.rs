@@ -14,7 +14,8 @@ use tokio::signal::unix::{SignalKind, signal};
 /// Starts a control plane, runs COMMAND, stops it all, and exits as COMMAND did.
 ///
 /// COMMAND gets an admin's KUBECONFIG, INFORMERD_BIN, INFORMERCTL_BIN and the pinned tools on
-/// its PATH; and TESTENV_ETCD (a URL) and TESTENV_APISERVER_PID, to load and measure the two.
+/// its PATH; and TESTENV_ETCD (a URL) and TESTENV_APISERVER_PID, with which the benchmark loads
+/// etcd and measures the apiserver.
 #[derive(Parser)]
 struct Arguments {
     #[arg(long, value_enum, default_value = "current")]
@@ -39,8 +40,9 @@ async fn main() -> io::Result<ExitCode> {
         .env("PATH", tool_path());
 
     let status = if io::stdin().is_terminal() {
-        // Only the terminal's own process group may read from it. Ctrl-C reaches the command
-        // too, and what it means is the command's choice.
+        // Only the terminal's own process group may read from the terminal, so the command stays in
+        // this group. Ctrl-C then reaches both processes, and this one leaves the reaction to the
+        // command.
         let _survive = signal(SignalKind::interrupt())?;
         command.status()?
     } else {

@@ -16,7 +16,7 @@ pub(super) fn write(dir: &Scratch) -> Result<(), rcgen::Error> {
     dir.write("ca.der", ca.der());
 
     let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
-    // Python's strict verification asks for it.
+    // Python's strict certificate verification requires this extension.
     server.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
     dir.write("tls.crt", server.signed_by(&key, &ca)?.pem());

@@ -1,4 +1,4 @@
-//! What a watcher records, and the event that each write should be to it.
+//! What a watcher records, and the event that it should get for each write.
 
 use super::{Object, Write};
 
@@ -7,17 +7,17 @@ use super::{Object, Write};
 pub struct Filter {
     pub namespace: Option<String>,
     pub color: Option<String>,
-    /// `changed` names [`Object::value`].
+    /// Whether the watch sets `changed`, to the path of [`Object::value`].
     pub changed: bool,
     pub with_old: bool,
 }
 
 /// One step of a watcher's recording.
 #[derive(Clone, Debug)]
-pub enum Seen {
-    /// It starts afresh, as a new reader.
+pub enum WatchStep {
+    /// The watcher starts afresh, as a new reader.
     Joined(Filter),
-    /// It connects: with a token, or else for a snapshot.
+    /// The watcher opens a stream: it resumes with a token, or else gets a snapshot.
     Opened {
         resumed: bool,
     },
@@ -59,7 +59,7 @@ impl Filter {
         if self.changed { a.uid == b.uid && a.value == b.value } else { a == b }
     }
 
-    /// The event that a write is to this watch, if any.
+    /// The event that this watch should get for `write`, if any.
     pub(super) fn event(&self, write: &Write) -> Option<Event> {
         let held = write.old.as_ref().filter(|old| self.matches(old));
         let (change, old) = match held {

@@ -1,24 +1,26 @@
 //! Checks what one watcher saw, across its connections.
 //!
-//! The truth and the filter fix the next event exactly. The one exception is a [`Gap`], which a
-//! cache reports as differences, in any order: there each event must be a true step forward
-//! from what the watcher held, and the result must be the state at the gap's end.
+//! A watcher's *position* is the version up to which it has had every event. The true writes and
+//! the watcher's filter determine the next event exactly. The one exception is a [`Gap`], whose
+//! writes a cache learns by a relist and reports as differences, in any order. There each event
+//! must be a real version, newer than the one that the watcher held, and the events must add up to
+//! the state at the gap's end.
 
 use std::{collections::BTreeMap, mem};
 
-use super::{Change, Event, Filter, Gap, Rule, Seen, Truth, Violation, Write, truth::State};
+use super::{Change, Event, Filter, Gap, Rule, Truth, Violation, WatchStep, Write, truth::State};
 
 /// What one watcher has been told so far.
 #[derive(Debug, Default)]
 pub struct Stream {
     filter: Filter,
-    /// What the events add up to.
+    /// The objects that the watcher holds after its events so far.
     view: State,
     /// The snapshot under way.
     snapshot: Option<State>,
     awaits_synced: bool,
-    /// The watcher is complete up to one of these versions, in ascending order. There are
-    /// several after a snapshot of a state that held for several.
+    /// The positions that the watcher may be at, in ascending order. There are several when its
+    /// snapshot matches the cluster at several versions.
     positions: Vec<u64>,
     /// The last version that came for each key.
     latest: BTreeMap<String, u64>,
@@ -30,16 +32,18 @@ impl Stream {
         &mut self,
         truth: &Truth,
         gap: Option<Gap>,
-        steps: &[Seen],
+        steps: &[WatchStep],
     ) -> Result<(), Violation> {
         for (index, step) in steps.iter().enumerate() {
             self.step(truth, gap, step).map_err(|mut violation| {
                 let comes_later = |missed: Event| {
-                    steps[index..].iter().any(|step| matches!(step, Seen::Event(e) if *e == missed))
+                    steps[index..]
+                        .iter()
+                        .any(|step| matches!(step, WatchStep::Event(e) if *e == missed))
                 };
                 let at = self.positions.last().copied().unwrap_or_default();
                 if violation.rule == Rule::Lost
-                    && matches!(step, Seen::Event(_))
+                    && matches!(step, WatchStep::Event(_))
                     && self.first_between(truth, at, u64::MAX).is_some_and(comes_later)
                 {
                     violation.rule = Rule::Reordered;
@@ -52,50 +56,56 @@ impl Stream {
     }
 
     /// Checks that the watcher has every write. If so, the truth may forget them.
-    pub fn rest(&mut self, truth: &Truth, gap: Option<Gap>) -> Result<(), Violation> {
+    pub fn check_at_rest(&mut self, truth: &Truth, gap: Option<Gap>) -> Result<(), Violation> {
         if self.awaits_synced || self.positions.is_empty() {
             return Rule::Protocol.broken("SYNCED never came");
         }
-        self.positions = self.possible(|at| {
-            self.complete(truth, gap, at, truth.version()).map(|()| truth.version())
+        self.positions = self.next_positions(|at| {
+            self.check_complete(truth, gap, at, truth.version()).map(|()| truth.version())
         })?;
         Ok(())
     }
 
-    fn step(&mut self, truth: &Truth, gap: Option<Gap>, step: &Seen) -> Result<(), Violation> {
+    fn step(&mut self, truth: &Truth, gap: Option<Gap>, step: &WatchStep) -> Result<(), Violation> {
         match (step, &mut self.snapshot) {
-            (Seen::Joined(filter), _) => *self = Self { filter: filter.clone(), ..Self::default() },
-            (Seen::Opened { resumed: true }, None) => self.awaits_synced = true,
-            (Seen::Opened { resumed: true }, Some(_)) => {
+            (WatchStep::Joined(filter), _) => {
+                *self = Self { filter: filter.clone(), ..Self::default() }
+            }
+            (WatchStep::Opened { resumed: true }, None) => self.awaits_synced = true,
+            (WatchStep::Opened { resumed: true }, Some(_)) => {
                 return Rule::Protocol.broken("a token came during a snapshot");
             }
-            (Seen::Opened { resumed: false } | Seen::Reset, _) => {
-                (self.snapshot, self.awaits_synced) = (Some(State::new()), true);
+            (WatchStep::Opened { resumed: false } | WatchStep::Reset, _) => {
+                self.snapshot = Some(State::new());
+                self.awaits_synced = true;
             }
-            (Seen::Refused(error), _) => return Rule::Protocol.broken(error),
-            (Seen::Synced, _) => {
+            (WatchStep::Refused(error), _) => return Rule::Protocol.broken(error),
+            (WatchStep::Synced, _) => {
                 if !mem::take(&mut self.awaits_synced) {
                     return Rule::Protocol.broken("a second SYNCED");
                 }
                 if let Some(snapshot) = self.snapshot.take() {
-                    self.positions = self.place(truth, &snapshot)?;
+                    self.positions = self.positions_of(truth, &snapshot)?;
                     self.view = snapshot;
                     self.latest.clear();
                 }
             }
-            (Seen::Version(_), Some(_)) => {}
-            (Seen::Version(version), None) => {
-                self.positions =
-                    self.possible(|at| self.complete(truth, gap, at, *version).map(|()| at))?;
+            (WatchStep::Version(_), Some(_)) => {}
+            (WatchStep::Version(version), None) => {
+                self.positions = self.next_positions(|at| {
+                    self.check_complete(truth, gap, at, *version).map(|()| at)
+                })?;
             }
-            (Seen::Event(Event { change: Change::Added, object, .. }), Some(snapshot)) => {
+            (WatchStep::Event(Event { change: Change::Added, object, .. }), Some(snapshot)) => {
                 if snapshot.insert(object.key.clone(), object.clone()).is_some() {
                     return Rule::Repeated.broken("a snapshot has a key twice");
                 }
             }
-            (Seen::Event(_), Some(_)) => return Rule::Protocol.broken("a change before SYNCED"),
-            (Seen::Event(event), None) => {
-                self.positions = self.possible(|at| self.advance(truth, gap, at, event))?;
+            (WatchStep::Event(_), Some(_)) => {
+                return Rule::Protocol.broken("a change before SYNCED");
+            }
+            (WatchStep::Event(event), None) => {
+                self.positions = self.next_positions(|at| self.advance(truth, gap, at, event))?;
                 let Event { change, object, .. } = event;
                 self.latest.insert(object.key.clone(), object.version);
                 match change {
@@ -109,8 +119,9 @@ impl Stream {
         Ok(())
     }
 
-    /// Where `step` leads from each position that allows it; if none does, why the last does not.
-    fn possible(
+    /// Applies `step` to each possible position, and returns the results where it succeeds. If it
+    /// fails at all of them, returns the violation at the last one.
+    fn next_positions(
         &self,
         step: impl Fn(u64) -> Result<u64, Violation>,
     ) -> Result<Vec<u64>, Violation> {
@@ -123,8 +134,9 @@ impl Stream {
         }
     }
 
-    /// The versions, none before the watcher's position, at which the cluster was `snapshot`.
-    fn place(&self, truth: &Truth, snapshot: &State) -> Result<Vec<u64>, Violation> {
+    /// The versions, none before the watcher's position, at which the cluster's matching objects
+    /// were exactly `snapshot`.
+    fn positions_of(&self, truth: &Truth, snapshot: &State) -> Result<Vec<u64>, Violation> {
         let earliest = self.positions.first().map_or(truth.base(), |&at| at.max(truth.base()));
         let mut state = truth.at(earliest);
         let fits =
@@ -149,12 +161,13 @@ impl Stream {
         at: u64,
         event: &Event,
     ) -> Result<u64, Violation> {
-        let (version, inferred) = (event.object.version, event.change == Change::Inferred);
+        let version = event.object.version;
+        let inferred = event.change == Change::Inferred;
         let covers =
             |gap: &Gap| at < gap.to && version <= gap.to && (inferred || version > gap.from);
         if let Some(gap) = gap.filter(covers) {
-            self.complete(truth, None, at, gap.from)?;
-            return self.difference(truth, gap, at, event).map(|()| at);
+            self.check_complete(truth, None, at, gap.from)?;
+            return self.check_in_gap(truth, gap, at, event).map(|()| at);
         }
         if inferred {
             return Rule::Invented.broken("a delete was inferred with no relist");
@@ -165,7 +178,7 @@ impl Stream {
             None => return Rule::Invented.broken("no write produced this object"),
             Some(Some(due)) => due,
         };
-        self.complete(truth, gap, at, version - 1)?;
+        self.check_complete(truth, gap, at, version - 1)?;
         if due.change != event.change {
             return Rule::WrongType.broken(format!("expected {due:?}"));
         }
@@ -176,7 +189,13 @@ impl Stream {
     }
 
     /// Checks an event in a gap.
-    fn difference(&self, truth: &Truth, gap: Gap, at: u64, event: &Event) -> Result<(), Violation> {
+    fn check_in_gap(
+        &self,
+        truth: &Truth,
+        gap: Gap,
+        at: u64,
+        event: &Event,
+    ) -> Result<(), Violation> {
         let Event { change, object, old } = event;
         let held = self.view.get(&object.key);
         let deletes_it = |write: &Write| write.deleted && write.object.uid == object.uid;
@@ -211,7 +230,7 @@ impl Stream {
     }
 
     /// Checks that a watcher at position `at` misses nothing up to `version`.
-    fn complete(
+    fn check_complete(
         &self,
         truth: &Truth,
         gap: Option<Gap>,
@@ -222,7 +241,7 @@ impl Stream {
             let missed = self.first_between(truth, at, version);
             return missed.map_or(Ok(()), |event| Rule::Lost.broken(format!("missed {event:?}")));
         };
-        self.complete(truth, None, at, gap.from)?;
+        self.check_complete(truth, None, at, gap.from)?;
         if version < gap.to {
             return Ok(());
         }
@@ -234,7 +253,7 @@ impl Stream {
                 return Rule::Lost.broken(format!("a relist left {held:?} in place of {due:?}"));
             }
         }
-        self.complete(truth, None, gap.to, version)
+        self.check_complete(truth, None, gap.to, version)
     }
 
     fn first_between(&self, truth: &Truth, from: u64, to: u64) -> Option<Event> {

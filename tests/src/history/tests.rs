@@ -29,34 +29,35 @@ fn truth_until(last: u64) -> Truth {
     truth
 }
 
-fn event(change: Change, version: u64) -> Seen {
-    Seen::Event(Event { change, object: object(version), old: None })
+fn event(change: Change, version: u64) -> WatchStep {
+    WatchStep::Event(Event { change, object: object(version), old: None })
 }
 
-fn with_old(change: Change, version: u64, old: u64) -> Seen {
-    Seen::Event(Event { change, object: object(version), old: Some(object(old)) })
+fn with_old(change: Change, version: u64, old: u64) -> WatchStep {
+    WatchStep::Event(Event { change, object: object(version), old: Some(object(old)) })
 }
 
 /// What an unfiltered watcher sees after an empty snapshot.
-fn live() -> Vec<Seen> {
+fn live() -> Vec<WatchStep> {
     let changes = [Added, Added, Modified, Modified, Deleted, Added, Modified, Added];
     changes.into_iter().zip(1..).map(|(change, version)| event(change, version)).collect()
 }
 
-/// The same, where the cache learned of versions 3 to 6 by a relist.
-fn relisted() -> Vec<Seen> {
+/// What that watcher sees if the cache learned of versions 3 to 6 by a relist.
+fn relisted() -> Vec<WatchStep> {
     let differences = [event(Inferred, 2), event(Added, 6), event(Modified, 4)];
     [&live()[..2], &differences, &live()[6..]].concat()
 }
 
-fn check(filter: Filter, gap: Option<Gap>, steps: &[Seen]) -> Result<(), Rule> {
+fn check(filter: Filter, gap: Option<Gap>, steps: &[WatchStep]) -> Result<(), Rule> {
     let (truth, mut stream) = (truth_until(8), Stream::default());
-    let start = [Seen::Joined(filter), Seen::Opened { resumed: false }, Seen::Synced];
+    let start =
+        [WatchStep::Joined(filter), WatchStep::Opened { resumed: false }, WatchStep::Synced];
     let fed = stream.feed(&truth, gap, &[&start, steps].concat());
-    fed.and_then(|()| stream.rest(&truth, gap)).map_err(|violation| violation.rule)
+    fed.and_then(|()| stream.check_at_rest(&truth, gap)).map_err(|violation| violation.rule)
 }
 
-fn edited(gap: Option<Gap>, edit: impl FnOnce(&mut Vec<Seen>)) -> Result<(), Rule> {
+fn edited(gap: Option<Gap>, edit: impl FnOnce(&mut Vec<WatchStep>)) -> Result<(), Rule> {
     let mut steps = if gap.is_some() { relisted() } else { live() };
     edit(&mut steps);
     check(Filter::default(), gap, &steps)
@@ -67,10 +68,14 @@ fn right_streams_pass() {
     assert_eq!(check(Filter::default(), None, &live()), Ok(()));
     assert_eq!(check(Filter::default(), RELIST, &live()), Ok(()));
     assert_eq!(check(Filter::default(), RELIST, &relisted()), Ok(()));
-    let resume =
-        [Seen::Version(2), Seen::Opened { resumed: true }, event(Modified, 3), Seen::Synced];
+    let resume = [
+        WatchStep::Version(2),
+        WatchStep::Opened { resumed: true },
+        event(Modified, 3),
+        WatchStep::Synced,
+    ];
     assert_eq!(edited(None, |steps| _ = steps.splice(2..3, resume)), Ok(()));
-    let reset = [Seen::Reset, event(Added, 4), event(Added, 6), Seen::Synced];
+    let reset = [WatchStep::Reset, event(Added, 4), event(Added, 6), WatchStep::Synced];
     assert_eq!(edited(None, |steps| _ = steps.splice(1..6, reset)), Ok(()));
 }
 
@@ -99,13 +104,13 @@ fn any_reordered_event_is_found() {
 
 #[test]
 fn a_version_that_runs_ahead_of_the_events_is_found() {
-    assert_eq!(edited(None, |steps| steps.insert(2, Seen::Version(3))), Err(Rule::Lost));
+    assert_eq!(edited(None, |steps| steps.insert(2, WatchStep::Version(3))), Err(Rule::Lost));
 }
 
 #[test]
 fn a_changed_body_or_a_wrong_type_is_found() {
     let object = Object { digest: 1, ..object(3) };
-    let corrupt = Seen::Event(Event { change: Modified, object, old: None });
+    let corrupt = WatchStep::Event(Event { change: Modified, object, old: None });
     assert_eq!(edited(None, |steps| steps[2] = corrupt), Err(Rule::Invented));
     assert_eq!(edited(None, |steps| steps[5] = event(Modified, 6)), Err(Rule::WrongType));
     assert_eq!(edited(None, |steps| steps[4] = event(LeftSelector, 5)), Err(Rule::WrongType));
@@ -114,7 +119,7 @@ fn a_changed_body_or_a_wrong_type_is_found() {
 #[test]
 fn filters_and_old_objects_are_checked() {
     let red = Filter { color: Some("red".into()), changed: true, with_old: true, namespace: None };
-    let check_with = |edit: fn(&mut Vec<Seen>)| {
+    let check_with = |edit: fn(&mut Vec<WatchStep>)| {
         let mut steps = live()[..6].to_vec();
         steps.splice(2..4, [with_old(Modified, 3, 1)]);
         steps.push(with_old(LeftSelector, 7, 4));
@@ -145,7 +150,8 @@ fn differences_pass_only_in_a_gap_and_only_if_complete() {
 fn a_snapshot_must_be_one_state_and_no_earlier_one() {
     let after = |seen: usize, versions: &[u64]| {
         let snapshot: Vec<_> = versions.iter().map(|&version| event(Added, version)).collect();
-        let steps = [&live()[..seen], &[Seen::Reset], &snapshot, &[Seen::Synced]].concat();
+        let steps =
+            [&live()[..seen], &[WatchStep::Reset], &snapshot, &[WatchStep::Synced]].concat();
         check(Filter::default(), None, &steps)
     };
     assert_eq!(after(2, &[8, 7, 6]), Ok(()));
@@ -156,9 +162,9 @@ fn a_snapshot_must_be_one_state_and_no_earlier_one() {
 
 #[test]
 fn synced_comes_once_for_each_start() {
-    assert_eq!(edited(None, |steps| steps.push(Seen::Synced)), Err(Rule::Protocol));
-    assert_eq!(edited(None, |s| s.push(Seen::Opened { resumed: true })), Err(Rule::Protocol));
-    assert_eq!(edited(None, |steps| steps.insert(2, Seen::Reset)), Err(Rule::Protocol));
+    assert_eq!(edited(None, |steps| steps.push(WatchStep::Synced)), Err(Rule::Protocol));
+    assert_eq!(edited(None, |s| s.push(WatchStep::Opened { resumed: true })), Err(Rule::Protocol));
+    assert_eq!(edited(None, |steps| steps.insert(2, WatchStep::Reset)), Err(Rule::Protocol));
 }
 
 #[test]
@@ -167,7 +173,7 @@ fn a_list_must_be_the_present_state_also_after_forgetting() {
     truth.forget();
     let verdict = |versions: &[u64]| {
         let listed: Vec<_> = versions.iter().copied().map(object).collect();
-        truth.agrees(&listed, |_| true).map_err(|violation| violation.rule)
+        truth.check_list(&listed, |_| true).map_err(|violation| violation.rule)
     };
     assert_eq!(verdict(&[8, 7, 6]), Ok(()));
     for wrong in [&[8, 7][..], &[8, 4, 6], &[7, 6, 8], &[8, 7, 6, 6]] {
@@ -175,22 +181,22 @@ fn a_list_must_be_the_present_state_also_after_forgetting() {
     }
 }
 
-fn took(worker: usize, key: &str, version: Option<u64>) -> Act {
-    Act::Took { worker, key: key.into(), object: version.map(object) }
+fn took(worker: usize, key: &str, version: Option<u64>) -> QueueStep {
+    QueueStep::Took { worker, key: key.into(), object: version.map(object) }
 }
 
-fn finished(key: &str, succeeded: bool) -> Act {
-    Act::Finished { key: key.into(), succeeded }
+fn finished(key: &str, succeeded: bool) -> QueueStep {
+    QueueStep::Finished { key: key.into(), succeeded }
 }
 
 /// After five writes `n/a` is at version 4, and `n/b` has come and gone.
-fn work(a: &[Act], b: &[Act]) -> Result<(), Rule> {
+fn work(a: &[QueueStep], b: &[QueueStep]) -> Result<(), Rule> {
     let (truth, mut work) = (truth_until(5), Work::default());
     let fed = work.feed(&truth, &[a, b].concat());
-    fed.and_then(|()| work.rest(&truth, None)).map_err(|violation| violation.rule)
+    fed.and_then(|()| work.check_at_rest(&truth, None)).map_err(|violation| violation.rule)
 }
 
-fn reconciled(key: &str, versions: &[Option<u64>]) -> Vec<Act> {
+fn reconciled(key: &str, versions: &[Option<u64>]) -> Vec<QueueStep> {
     versions.iter().flat_map(|&version| [took(0, key, version), finished(key, true)]).collect()
 }
 
@@ -199,7 +205,7 @@ fn a_key_is_with_one_worker_until_that_finishes_or_leaves() {
     let b = reconciled("n/b", &[None]);
     let mut a = vec![took(0, "n/a", Some(1)), took(1, "n/a", Some(4)), finished("n/a", true)];
     assert_eq!(work(&a, &b), Err(Rule::SharedKey));
-    a.insert(1, Act::Left { worker: 0 });
+    a.insert(1, QueueStep::Left { worker: 0 });
     assert_eq!(work(&a, &b), Ok(()));
 }
 
@@ -210,8 +216,8 @@ fn each_change_needs_a_successful_reconcile_that_sees_it() {
     assert_eq!(work(&a, &reconciled("n/b", &[Some(2)])), Err(Rule::Unreconciled));
     assert_eq!(work(&a, &[]), Err(Rule::Unreconciled));
     assert_eq!(work(&a, &[took(0, "n/b", None), finished("n/b", false)]), Err(Rule::Unreconciled));
-    assert_eq!(work(&[a.clone(), b].concat(), &[Act::Restarted]), Err(Rule::Unreconciled));
-    assert_eq!(work(&[Act::Restarted], &a), Ok(()));
+    assert_eq!(work(&[a.clone(), b].concat(), &[QueueStep::Restarted]), Err(Rule::Unreconciled));
+    assert_eq!(work(&[QueueStep::Restarted], &a), Ok(()));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The acknowledged writes since the last rest, in the order of their versions.
+//! The acknowledged writes of the current round, in the order of their versions.
 
 use std::collections::BTreeMap;
 
@@ -55,13 +55,14 @@ impl Truth {
         self.writes.last_key_value().map_or(self.base, |(&version, _)| version)
     }
 
-    /// Drops the writes and keeps their result.
+    /// Drops the writes, and keeps only the state that they led to.
     pub fn forget(&mut self) {
         *self = Self { base: self.version(), start: self.at(u64::MAX), writes: BTreeMap::new() };
     }
 
-    /// Checks that `listed` is the present objects that are `wanted`, in the order of their keys.
-    pub fn agrees(
+    /// Checks that `listed` holds exactly the current objects that `wanted` accepts, in the order
+    /// of their keys.
+    pub fn check_list(
         &self,
         listed: &[Object],
         wanted: impl Fn(&Object) -> bool,

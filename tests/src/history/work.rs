@@ -1,7 +1,7 @@
 //! Checks what the workers of one queue did, from one recording in the order of real time.
 //!
-//! A worker records an item after it has come, and its end before the sidecar can know of
-//! that. So two workers that overlap in the recording did overlap.
+//! A worker records an item after receiving it, and records the item's end before the sidecar can
+//! know of it. So two workers that overlap in the recording really did overlap.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use super::{Gap, Object, Rule, Truth, Violation};
 
 /// One step of a queue's recording.
 #[derive(Clone, Debug)]
-pub enum Act {
+pub enum QueueStep {
     /// An item came, with its object or as not found.
     Took { worker: usize, key: String, object: Option<Object> },
     /// The worker reports success or failure.
@@ -34,55 +34,56 @@ pub struct Work {
 #[derive(Debug, Default)]
 struct Key {
     holder: Option<usize>,
-    /// The version in its last item, or `None` if that was not found.
+    /// The object's version in the key's last item, or `None` if that item said NOT_FOUND.
     saw: Option<u64>,
     newest: u64,
     succeeded: bool,
 }
 
 impl Work {
-    pub fn feed(&mut self, truth: &Truth, acts: &[Act]) -> Result<(), Violation> {
-        acts.iter().try_for_each(|act| self.act(truth, act))
+    pub fn feed(&mut self, truth: &Truth, queue_steps: &[QueueStep]) -> Result<(), Violation> {
+        queue_steps.iter().try_for_each(|step| self.step(truth, step))
     }
 
-    fn act(&mut self, truth: &Truth, act: &Act) -> Result<(), Violation> {
-        match act {
-            Act::Took { worker, key, object } => {
+    fn step(&mut self, truth: &Truth, step: &QueueStep) -> Result<(), Violation> {
+        match step {
+            QueueStep::Took { worker, key, object } => {
                 let state = self.keys.entry(key.clone()).or_default();
                 if let Some(holder) = state.holder.replace(*worker) {
-                    return Rule::SharedKey.broken(format!("worker {holder} held it at {act:?}"));
+                    return Rule::SharedKey.broken(format!("worker {holder} held it at {step:?}"));
                 }
                 if let Some(object) = object {
                     if object.key != *key || !truth.had(object) {
-                        return Rule::Invented.broken(format!("no write explains {act:?}"));
+                        return Rule::Invented.broken(format!("no write explains {step:?}"));
                     }
                     if object.version < state.newest {
-                        return Rule::WentBack.broken(format!("{act:?} after {}", state.newest));
+                        return Rule::WentBack.broken(format!("{step:?} after {}", state.newest));
                     }
                     state.newest = object.version;
                 }
                 (state.saw, state.succeeded) = (object.as_ref().map(|o| o.version), false);
                 self.taken.insert(key.clone());
             }
-            Act::Finished { key, succeeded } => {
+            QueueStep::Finished { key, succeeded } => {
                 let state = self.keys.entry(key.clone()).or_default();
                 (state.holder, state.succeeded) = (None, *succeeded);
             }
-            Act::Left { worker } => {
+            QueueStep::Left { worker } => {
                 let held = self.keys.values_mut().filter(|state| state.holder == Some(*worker));
                 held.for_each(|state| state.holder = None);
             }
-            Act::Restarted => *self = Self { restarted: true, ..Self::default() },
-            Act::Refused(error) => return Rule::Protocol.broken(error),
+            QueueStep::Restarted => *self = Self { restarted: true, ..Self::default() },
+            QueueStep::Refused(error) => return Rule::Protocol.broken(error),
         }
         Ok(())
     }
 
-    /// Checks that each key's last item saw its present state, and succeeded.
-    pub fn rest(&mut self, truth: &Truth, gap: Option<Gap>) -> Result<(), Violation> {
+    /// Checks that each key's last item saw the object's current state, and succeeded.
+    pub fn check_at_rest(&mut self, truth: &Truth, gap: Option<Gap>) -> Result<(), Violation> {
         let present = truth.at(u64::MAX);
         for key in present.keys().chain(self.keys.keys()) {
-            let (due, last) = (present.get(key).map(|object| object.version), self.keys.get(key));
+            let due = present.get(key).map(|object| object.version);
+            let last = self.keys.get(key);
             if !last.is_some_and(|last| last.succeeded && last.saw == due) {
                 return Rule::Unreconciled.broken(format!("{key} is at {due:?}; last: {last:?}"));
             }

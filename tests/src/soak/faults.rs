@@ -1,4 +1,5 @@
-//! The kinds of fault, the order in which they come, and those between sidecars and the cluster.
+//! The kinds of fault, the order in which they come, and how the upstream ones (between the
+//! sidecars and the cluster) are injected.
 
 use std::time::Duration;
 
@@ -29,20 +30,20 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Whether it hits one sidecar, and not the link to the cluster that both share.
+    /// Whether the fault hits one sidecar, and not the link to the cluster that both share.
     pub(super) fn is_local(self) -> bool {
         matches!(self, Self::CutClients | Self::SlowClients | Self::KillSidecar)
     }
 }
 
 /// Deals faults in a random order, each kind once before any comes again.
-pub(super) struct Deck {
+pub(super) struct FaultDeck {
     kinds: Vec<Fault>,
     left: Vec<Fault>,
     rng: StdRng,
 }
 
-impl Deck {
+impl FaultDeck {
     pub(super) fn new(kinds: Vec<Fault>, rng: &mut StdRng) -> Self {
         Self { kinds, left: Vec::new(), rng: StdRng::from_rng(rng) }
     }
@@ -63,7 +64,7 @@ pub(super) struct Upstream {
 }
 
 impl Upstream {
-    pub(super) async fn suffer(&mut self, fault: Fault, outage: Duration, writers: &Writers) {
+    pub(super) async fn inject(&mut self, fault: Fault, outage: Duration, writers: &Writers) {
         match fault {
             Fault::CutUpstream | Fault::Expire => self.relay.cut(),
             Fault::MuteUpstream => self.relay.mute(),

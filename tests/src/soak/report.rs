@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use anyhow::{Result, ensure};
 
 use super::Fault;
-use crate::history::{Change, Seen};
+use crate::history::{Change, WatchStep};
 
 /// Fewer samples can't tell growth from warming up.
 const LEAST_ROUNDS: usize = 15;
@@ -23,9 +23,9 @@ pub struct Report {
     pub resets: usize,
     /// Work items checked.
     pub items: usize,
-    /// By the sidecar that is never killed.
+    /// Relists by the sidecar that is never killed.
     pub relists: u64,
-    /// Of that sidecar, at the end of each round.
+    /// The RSS of that sidecar, at the end of each round.
     rss_bytes: Vec<u64>,
 }
 
@@ -38,15 +38,15 @@ impl Report {
         *self.faults.entry(fault).or_default() += 1;
     }
 
-    pub(super) fn count_steps(&mut self, steps: &[Seen]) {
+    pub(super) fn count_steps(&mut self, steps: &[WatchStep]) {
         for step in steps {
             match step {
-                Seen::Event(event) => {
+                WatchStep::Event(event) => {
                     self.events += 1;
                     self.inferred_deletes += usize::from(event.change == Change::Inferred);
                 }
-                Seen::Opened { resumed: true } => self.resumes += 1,
-                Seen::Reset => self.resets += 1,
+                WatchStep::Opened { resumed: true } => self.resumes += 1,
+                WatchStep::Reset => self.resets += 1,
                 _ => {}
             }
         }

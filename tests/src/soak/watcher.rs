@@ -16,15 +16,15 @@ use tokio::{
 use tonic::{Status, transport::Endpoint};
 
 use super::{
-    site::{RETRY, is_explained},
+    rig::{RETRY, is_explained},
     writer::{COLORS, NAMESPACES, RESOURCE, observed},
 };
-use crate::history::{Change, Event, Filter, Seen};
+use crate::history::{Change, Event, Filter, WatchStep};
 
 pub(super) struct Watcher {
     pub(super) endpoint: Endpoint,
     pub(super) rng: StdRng,
-    pub(super) recording: UnboundedSender<Seen>,
+    pub(super) recording: UnboundedSender<WatchStep>,
 }
 
 impl Watcher {
@@ -35,10 +35,10 @@ impl Watcher {
                 match self.watch(&mut request).await {
                     Err(status) if is_explained(&status) => sleep(RETRY).await,
                     Err(status) => {
-                        self.record(Seen::Refused(status.to_string()));
+                        self.record(WatchStep::Refused(status.to_string()));
                         sleep(RETRY).await;
                     }
-                    // A long absence outlasts the log.
+                    // Stay away long enough for the change log to drop the resume position.
                     Ok(()) if self.rng.random_bool(0.25) => sleep(self.seconds(5)).await,
                     Ok(()) => {}
                 }
@@ -51,7 +51,8 @@ impl Watcher {
             choices.get(self.rng.random_range(0..2 * choices.len())).map(|&one| one.to_owned())
         };
         let (namespace, color) = (pick(&NAMESPACES), pick(&COLORS));
-        let (changed, with_old) = (self.rng.random_bool(0.25), self.rng.random());
+        let changed = self.rng.random_bool(0.25);
+        let with_old = self.rng.random();
         let request = WatchRequest {
             resource: RESOURCE.into(),
             namespace: namespace.clone().unwrap_or_default(),
@@ -63,14 +64,14 @@ impl Watcher {
             with_old,
             ..Default::default()
         };
-        self.record(Seen::Joined(Filter { namespace, color, changed, with_old }));
+        self.record(WatchStep::Joined(Filter { namespace, color, changed, with_old }));
         request
     }
 
-    /// One connection, for a random time. It keeps the token in `request`.
+    /// Watches on one connection for a random time, and keeps the last resume token in `request`.
     async fn watch(&mut self, request: &mut WatchRequest) -> Result<(), Status> {
-        self.record(Seen::Opened { resumed: !request.resume_token.is_empty() });
-        // A small window lets a stall reach the sidecar soon.
+        self.record(WatchStep::Opened { resumed: !request.resume_token.is_empty() });
+        // With a small flow-control window, the sidecar soon notices that this reader has stalled.
         let channel = self.endpoint.clone().initial_stream_window_size(16 << 10).connect_lazy();
         let mut stream = CacheClient::new(channel).watch(request.clone()).await?.into_inner();
         let leave = Instant::now() + self.seconds(15);
@@ -97,31 +98,31 @@ impl Watcher {
             *token = message.resume_token;
         }
         let version = message.state.unwrap_or_default().resource_version;
-        self.record(Seen::Version(version.parse().unwrap_or_default()));
+        self.record(WatchStep::Version(version.parse().unwrap_or_default()));
     }
 
     fn seconds(&mut self, most: u64) -> Duration {
         Duration::from_millis(self.rng.random_range(0..most * 1000))
     }
 
-    fn record(&self, step: Seen) {
+    fn record(&self, step: WatchStep) {
         _ = self.recording.send(step);
     }
 }
 
-fn step(event: &v1::Event) -> Seen {
+fn step(event: &v1::Event) -> WatchStep {
     let change = match (event.r#type(), event.delete_reason()) {
-        (Type::Synced, _) => return Seen::Synced,
-        (Type::Reset, _) => return Seen::Reset,
+        (Type::Synced, _) => return WatchStep::Synced,
+        (Type::Reset, _) => return WatchStep::Reset,
         (Type::Added, DeleteReason::Unspecified) => Change::Added,
         (Type::Modified, DeleteReason::Unspecified) => Change::Modified,
         (Type::Deleted, DeleteReason::Observed) => Change::Deleted,
         (Type::Deleted, DeleteReason::Inferred) => Change::Inferred,
         (Type::Deleted, DeleteReason::LeftSelector) => Change::LeftSelector,
-        other => return Seen::Refused(format!("an event that nothing asked for: {other:?}")),
+        other => return WatchStep::Refused(format!("an event that nothing asked for: {other:?}")),
     };
     let Some(object) = event.object.as_ref().map(observed) else {
-        return Seen::Refused(format!("{change:?} with no object"));
+        return WatchStep::Refused(format!("{change:?} with no object"));
     };
-    Seen::Event(Event { change, object, old: event.old_object.as_ref().map(observed) })
+    WatchStep::Event(Event { change, object, old: event.old_object.as_ref().map(observed) })
 }

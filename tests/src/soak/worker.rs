@@ -1,5 +1,5 @@
 //! A worker that holds each item for a random time, fails some, and now and then drops its
-//! stream with items unfinished. It records an end before it tells the sidecar.
+//! stream with items unfinished. It records an item's end before it tells the sidecar.
 
 use std::time::Duration;
 
@@ -19,25 +19,25 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, transport::Endpoint};
 
 use super::{
-    site::{RETRY, is_explained},
+    rig::{RETRY, is_explained},
     writer::{RESOURCE, observed},
 };
-use crate::history::Act;
+use crate::history::QueueStep;
 
 pub(super) struct Worker {
     pub(super) id: usize,
     pub(super) endpoint: Endpoint,
     pub(super) rng: StdRng,
-    pub(super) recording: UnboundedSender<Act>,
+    pub(super) recording: UnboundedSender<QueueStep>,
 }
 
 impl Worker {
     pub(super) async fn run(mut self) {
         loop {
             if let Err(status) = self.work().await {
-                self.record(Act::Left { worker: self.id });
+                self.record(QueueStep::Left { worker: self.id });
                 if !is_explained(&status) {
-                    self.record(Act::Refused(status.to_string()));
+                    self.record(QueueStep::Refused(status.to_string()));
                 }
                 sleep(RETRY).await;
             }
@@ -68,7 +68,7 @@ impl Worker {
                             Some(Primary::Absent(why)) if why == Absence::NotFound as i32 => None,
                             other => return Err(Status::failed_precondition(format!("{other:?}"))),
                         };
-                        self.record(Act::Took { worker: self.id, key: key.clone(), object });
+                        self.record(QueueStep::Took { worker: self.id, key: key.clone(), object });
                         let hold = sleep(Duration::from_millis(self.rng.random_range(0..200)));
                         held.spawn(async move {
                             hold.await;
@@ -78,19 +78,19 @@ impl Worker {
                 }
                 Some(Ok((id, key))) = held.join_next() => {
                     let succeeded = self.rng.random_bool(0.9);
-                    self.record(Act::Finished { key, succeeded });
+                    self.record(QueueStep::Finished { key, succeeded });
                     let error = (!succeeded).then(|| "failed on purpose".into());
                     send(Message::Done(Done { id, error, ..Default::default() }));
                 }
                 () = sleep_until(leave) => {
-                    self.record(Act::Left { worker: self.id });
+                    self.record(QueueStep::Left { worker: self.id });
                     return Ok(());
                 }
             }
         }
     }
 
-    fn record(&self, act: Act) {
-        _ = self.recording.send(act);
+    fn record(&self, step: QueueStep) {
+        _ = self.recording.send(step);
     }
 }

@@ -1,7 +1,8 @@
 //! Writes PodTemplates, and records each reply as the truth.
 //!
-//! Nothing else in a cluster writes that kind, and unlike most it answers a delete with the
-//! final state at the delete's own version. A key has one writer, so its old state is known.
+//! Nothing else in a cluster writes that kind, and unlike with most kinds the apiserver answers a
+//! delete with the final state at the delete's own version. A key has one writer, so its old state
+//! is known.
 
 use std::{
     cell::{Cell, RefCell},
@@ -28,7 +29,7 @@ use crate::{
 pub(super) const RESOURCE: &str = "podtemplates";
 pub(super) const NAMESPACES: [&str; 2] = ["east", "west"];
 pub(super) const COLORS: [&str; 3] = ["red", "green", "blue"];
-/// An object's value is below this. It also decides its node and its owner.
+/// An object's value is below this. The value also determines the object's node and owner.
 pub(super) const VALUES: u64 = 4;
 const WRITERS: u64 = 3;
 const NAMES_PER_WRITER: u64 = 6;
@@ -59,7 +60,7 @@ impl Writers {
             while !over.get() {
                 let namespace = NAMESPACES[rng.random_range(0..NAMESPACES.len())];
                 let name = format!("w{writer}-{}", rng.random_range(0..NAMES_PER_WRITER));
-                // Several writes in a row make the races that one key can have.
+                // Several writes in a row to one key provoke races on that key.
                 for _ in 0..rng.random_range(1..=3) {
                     let color = COLORS[rng.random_range(0..COLORS.len())];
                     let size = if rng.random_bool(0.1) { 8192 } else { 16 };
@@ -80,8 +81,8 @@ impl Writers {
         self.mark_in(NAMESPACES[0], COLORS[0]).await
     }
 
-    /// Makes a write that each possible filter lets through, so that a watcher which has those
-    /// has nothing earlier still on its way.
+    /// Makes one write for each possible filter. A watcher that has received its write has no
+    /// earlier event still on its way.
     pub(super) async fn mark_all(&self) {
         for namespace in NAMESPACES {
             for color in COLORS {
@@ -118,7 +119,7 @@ impl Writers {
         version
     }
 
-    /// Waits for the writes in flight, and holds back the others.
+    /// Waits for the writes in flight, and blocks new ones until the guard is dropped.
     pub(super) async fn pause(&self) -> RwLockWriteGuard<'_, Api> {
         self.api.write().await
     }
@@ -180,7 +181,8 @@ fn summarize(body: &Value) -> Object {
     }
 }
 
-/// An object from a sidecar. Its identity comes from the message, so that is checked too.
+/// Converts an object from a sidecar. The identity is taken from the message's fields, not from the
+/// body, so that those fields are checked too.
 pub(super) fn observed(object: &v1::Object) -> Object {
     Object {
         key: format!("{}/{}", object.namespace, object.name),

@@ -25,14 +25,14 @@ use super::{
 };
 use crate::{
     PATIENCE, Relay, Sidecar, eventually,
-    history::{Act, Gap, Object, Seen, Stream, Truth, Violation, Work},
+    history::{Gap, Object, QueueStep, Stream, Truth, Violation, WatchStep, Work},
 };
 
 const WATCHERS: usize = 4;
 const WORKERS: usize = 3;
 pub(super) const RETRY: Duration = Duration::from_millis(300);
 
-/// The log holds a few seconds of writes, so that absent and stalled readers fall off it.
+/// The log holds a few seconds of writes, so that absent and stalled watchers get RESET.
 const CONFIG: &str = "
 caches: [{resource: podtemplates}]
 limits: {logBytes: 65536, stallTimeout: 2s}
@@ -46,22 +46,22 @@ pub(super) fn is_explained(status: &Status) -> bool {
         || (cut_short && status.details().is_empty())
 }
 
-pub(super) struct Site {
+pub(super) struct SidecarRig {
     name: &'static str,
     sidecar: Sidecar,
     kills: u64,
-    /// Watchers and workers connect through it; checks do not.
+    /// Watchers and workers connect through this relay; checks do not.
     relay: Relay,
     endpoint: Endpoint,
     _watchers: JoinSet<()>,
-    streams: Vec<(UnboundedReceiver<Seen>, Stream)>,
+    streams: Vec<(UnboundedReceiver<WatchStep>, Stream)>,
     workers: JoinSet<()>,
-    recorder: UnboundedSender<Act>,
-    acts: UnboundedReceiver<Act>,
+    recorder: UnboundedSender<QueueStep>,
+    queue_steps: UnboundedReceiver<QueueStep>,
     work: Work,
 }
 
-/// How far a live cache has come, and how often it has listed.
+/// A live cache's version, how often it has relisted, and how often its sidecar was killed.
 #[derive(Clone, Copy)]
 pub(super) struct Position {
     pub(super) version: u64,
@@ -69,12 +69,12 @@ pub(super) struct Position {
     pub(super) kills: u64,
 }
 
-/// Asks a sidecar for its status while the site is busy.
+/// Asks a sidecar for its status without borrowing its [`SidecarRig`].
 pub(super) struct Probe(CacheClient<Channel>);
 
 impl Probe {
     /// Waits until the cache is live at `version` or later. Returns its version and relists.
-    pub(super) async fn reach(&self, version: u64) -> (u64, u64) {
+    pub(super) async fn wait_for_version(&self, version: u64) -> (u64, u64) {
         eventually("the cache to catch up", async || {
             let status = self.0.clone().status(StatusRequest {}).await.ok()?;
             let cache = status.into_inner().caches.pop().filter(|c| c.phase() == Phase::Live)?;
@@ -85,7 +85,7 @@ impl Probe {
     }
 }
 
-impl Site {
+impl SidecarRig {
     pub(super) async fn start(name: &'static str, kubeconfig: &Path, rng: &mut StdRng) -> Self {
         let sidecar = Sidecar::with_config(kubeconfig, CONFIG, &[]).await;
         let relay = Relay::start(sidecar.address().parse().expect("a TCP address")).await;
@@ -93,13 +93,14 @@ impl Site {
         let mut watchers = JoinSet::new();
         let streams = iter::repeat_with(|| {
             let (recording, steps) = unbounded_channel();
-            let (endpoint, rng) = (endpoint.clone(), StdRng::from_rng(rng));
+            let endpoint = endpoint.clone();
+            let rng = StdRng::from_rng(rng);
             watchers.spawn(Watcher { endpoint, rng, recording }.run());
             (steps, Stream::default())
         });
         let streams = streams.take(WATCHERS).collect();
-        let (recorder, acts) = unbounded_channel();
-        let mut site = Self {
+        let (recorder, queue_steps) = unbounded_channel();
+        let mut rig = Self {
             name,
             sidecar,
             kills: 0,
@@ -109,14 +110,14 @@ impl Site {
             streams,
             workers: JoinSet::new(),
             recorder,
-            acts,
+            queue_steps,
             work: Work::default(),
         };
-        site.start_workers(rng);
-        site
+        rig.start_workers(rng);
+        rig
     }
 
-    pub(super) async fn suffer(&mut self, fault: Fault, rng: &mut StdRng) {
+    pub(super) async fn inject(&mut self, fault: Fault, rng: &mut StdRng) {
         let outage = Duration::from_millis(rng.random_range(0..1000));
         if fault == Fault::SlowClients {
             faults::slow(&self.relay);
@@ -130,11 +131,11 @@ impl Site {
         // A worker learns of a broken link later than the sidecar does. Ending them all before
         // any can join again keeps that delay out of the recording.
         self.workers.shutdown().await;
-        (0..WORKERS).for_each(|worker| _ = self.recorder.send(Act::Left { worker }));
+        (0..WORKERS).for_each(|worker| _ = self.recorder.send(QueueStep::Left { worker }));
         sleep(outage).await;
         if fault == Fault::KillSidecar {
             self.kills += 1;
-            _ = self.recorder.send(Act::Restarted);
+            _ = self.recorder.send(QueueStep::Restarted);
             self.sidecar.restart().await;
         }
         self.relay.heal();
@@ -143,7 +144,8 @@ impl Site {
 
     fn start_workers(&mut self, rng: &mut StdRng) {
         for id in 0..WORKERS {
-            let (endpoint, recording) = (self.endpoint.clone(), self.recorder.clone());
+            let endpoint = self.endpoint.clone();
+            let recording = self.recorder.clone();
             self.workers
                 .spawn(Worker { id, endpoint, rng: StdRng::from_rng(rng), recording }.run());
         }
@@ -154,12 +156,13 @@ impl Site {
     }
 
     pub(super) async fn position(&self, at_least: u64) -> Position {
-        let (version, relists) = self.probe().reach(at_least).await;
+        let (version, relists) = self.probe().wait_for_version(at_least).await;
         Position { version, relists, kills: self.kills }
     }
 
-    /// With no write in flight: checks reads, and each recording until it is complete.
-    pub(super) async fn rest(
+    /// Checks the sidecar's reads, then each recording, waiting for it to catch up with the truth.
+    /// No write may be in flight.
+    pub(super) async fn check_at_rest(
         &mut self,
         truth: &Truth,
         gap: Option<Gap>,
@@ -168,30 +171,35 @@ impl Site {
         self.position(truth.version()).await;
         self.check_reads(truth).await?;
         for (index, (recording, stream)) in self.streams.iter_mut().enumerate() {
-            let check = |steps: &[Seen]| {
+            let check = |steps: &[WatchStep]| {
                 report.count_steps(steps);
-                stream.feed(truth, gap, steps).map(|()| stream.rest(truth, gap))
+                stream.feed(truth, gap, steps).map(|()| stream.check_at_rest(truth, gap))
             };
             settle(recording, check).await.with_context(|| format!("watcher {index}"))?;
         }
-        let check = |acts: &[Act]| {
-            report.items += acts.iter().filter(|act| matches!(act, Act::Took { .. })).count();
-            self.work.feed(truth, acts).map(|()| self.work.rest(truth, gap))
+        let check = |queue_steps: &[QueueStep]| {
+            report.items +=
+                queue_steps.iter().filter(|step| matches!(step, QueueStep::Took { .. })).count();
+            self.work.feed(truth, queue_steps).map(|()| self.work.check_at_rest(truth, gap))
         };
-        settle(&mut self.acts, check).await.context("the queue")
+        settle(&mut self.queue_steps, check).await.context("the queue")
     }
 
     async fn check_reads(&self, truth: &Truth) -> Result<()> {
         let all = ListRequest { resource: RESOURCE.into(), ..Default::default() };
         let listed: Vec<_> = self.sidecar.list(all).await?.iter().map(observed).collect();
-        truth.agrees(&listed, |_| true).context("List")?;
+        truth.check_list(&listed, |_| true).context("List")?;
 
         let lookup = async |index: &str, value: String, wanted: &dyn Fn(&Object) -> bool| {
-            let (resource, index, values) = (RESOURCE.into(), index.into(), vec![value]);
-            let request = GetByIndexRequest { resource, index, values, ..Default::default() };
+            let request = GetByIndexRequest {
+                resource: RESOURCE.into(),
+                index: index.into(),
+                values: vec![value],
+                ..Default::default()
+            };
             let found = self.sidecar.get_by_index(request.clone()).await?;
             let found: Vec<_> = found.iter().map(observed).collect();
-            truth.agrees(&found, wanted).with_context(|| format!("{request:?}"))
+            truth.check_list(&found, wanted).with_context(|| format!("{request:?}"))
         };
         for namespace in NAMESPACES {
             lookup("namespace", namespace.into(), &|o| o.key.starts_with(namespace)).await?;
@@ -211,7 +219,7 @@ impl Site {
         self.sidecar.process().rss_bytes()
     }
 
-    /// Its name and the end of its log, for a failure.
+    /// The sidecar's name and the end of its log, for a failure's message.
     pub(super) fn describe(&self) -> String {
         let log = self.sidecar.log();
         let lines: Vec<_> = log.lines().collect();
@@ -220,8 +228,9 @@ impl Site {
     }
 }
 
-/// Gives `check` each new part of a recording. Its outer error is a violation at once; its inner
-/// one says what has yet to come, and is a violation if that never does.
+/// Gives `check` each new part of a recording. An outer error from `check` is a violation at once.
+/// An inner error names what the recording still lacks, and becomes a violation if that does not
+/// come in time.
 async fn settle<T>(
     recording: &mut UnboundedReceiver<T>,
     mut check: impl FnMut(&[T]) -> Result<Result<(), Violation>, Violation>,
