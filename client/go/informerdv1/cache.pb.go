@@ -35,9 +35,10 @@ const (
 	// The snapshot, or the replay after a resume, is complete. A snapshot replaces what
 	// the reader knew: whatever was not in it is gone.
 	Event_SYNCED Event_Type = 4
-	// Changes were missed. Drop the token, and any snapshot still under way: a new one follows.
+	// Changes were missed. Drop the token, and any snapshot still under way: a new snapshot
+	// follows.
 	Event_RESET Event_Type = 5
-	// The version that the reader already has, again.
+	// A replay, for `resync_period`, of the version that the reader already has.
 	Event_RESYNC Event_Type = 6
 )
 
@@ -96,12 +97,14 @@ const (
 	Event_DELETE_REASON_UNSPECIFIED Event_DeleteReason = 0
 	// The apiserver reported the deletion. `object` is its final state.
 	Event_OBSERVED Event_DeleteReason = 1
-	// It was missing after a gap upstream. `object` is its last known state.
+	// The object was missing when the cache listed again. `object` is its last known state.
 	Event_INFERRED Event_DeleteReason = 2
-	// It exists, and no longer matches this watch's selectors. `object` is the new version.
+	// The object exists, and no longer matches this watch's selectors. `object` is the new
+	// version.
 	Event_LEFT_SELECTOR Event_DeleteReason = 3
-	// The cache no longer holds it, and it may still exist. A cache with upstream selectors
-	// can say no more, since the apiserver reports a deletion and a departure alike.
+	// The cache no longer holds the object, which may still exist. A cache that has
+	// selectors of its own can say no more, since the apiserver reports an object that
+	// stops matching them as deleted.
 	Event_LEFT_SCOPE Event_DeleteReason = 4
 )
 
@@ -157,29 +160,32 @@ type GetRequest struct {
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	// Required for a namespaced resource, and empty for a cluster-scoped one.
 	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	// The apiserver's grammar, answers and refusals.
+	// Matches and refuses what the apiserver's labelSelector does.
 	LabelSelector string `protobuf:"bytes,3,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
-	// The apiserver's grammar, answers and refusals. Beyond them, a field with a leading
-	// dot is a path: `.spec.replicas=3`.
+	// Matches and refuses what the apiserver's fieldSelector does. In addition, a field with
+	// a leading dot is a path: `.spec.replicas=3`.
 	FieldSelector string `protobuf:"bytes,4,opt,name=field_selector,json=fieldSelector,proto3" json:"field_selector,omitempty"`
-	// Answer from what the cache holds where the request is wider than that. Without it
-	// such a request fails. A miss that proves nothing is still not NOT_FOUND.
+	// If the request is wider than the cache, answer from what the cache holds instead of
+	// failing. A Get of an object that may exist outside the cache still fails, and not with
+	// NOT_FOUND.
 	CachedScope bool `protobuf:"varint,5,opt,name=cached_scope,json=cachedScope,proto3" json:"cached_scope,omitempty"`
 	// Return only these paths, with `apiVersion`, `kind` and the object's identity.
 	Fields []string `protobuf:"bytes,6,rep,name=fields,proto3" json:"fields,omitempty"`
-	// Return no body. Excludes `fields` and `as_struct`.
+	// Return no body. It can't be combined with `fields` or `as_struct`.
 	KeysOnly bool `protobuf:"varint,7,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
 	// Return the body in `value` instead of `json`, for reading in grpcurl.
 	AsStruct bool `protobuf:"varint,8,opt,name=as_struct,json=asStruct,proto3" json:"as_struct,omitempty"`
 	// Wait until the cache has reached this version of this resource: for 3 s, or until
-	// the call's deadline if it has one. Then UNAVAILABLE, never an older answer. A cache
-	// with several upstream watches needs `namespace`.
+	// the call's deadline if it has one. After that the call fails with UNAVAILABLE; it never
+	// gets an older answer. If the cache watches each namespace separately, `namespace` is
+	// required.
 	MinResourceVersion string `protobuf:"bytes,9,opt,name=min_resource_version,json=minResourceVersion,proto3" json:"min_resource_version,omitempty"`
-	// Wait likewise until the object with this UID is gone or terminating. A UID not yet
-	// seen also looks gone, so send its last known version as `min_resource_version`.
+	// Wait likewise until the object with this UID is gone or terminating. An object that the
+	// cache has not seen yet also looks gone, so send its last known version as
+	// `min_resource_version`.
 	GoneUid string `protobuf:"bytes,10,opt,name=gone_uid,json=goneUid,proto3" json:"gone_uid,omitempty"`
-	// Fail with UNAVAILABLE if the cache has been out of touch for longer than this. A
-	// quiet but live watch is in touch.
+	// Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
+	// than this. An upstream watch that is live but has no events counts as in touch.
 	MaxStaleness *durationpb.Duration `protobuf:"bytes,11,opt,name=max_staleness,json=maxStaleness,proto3" json:"max_staleness,omitempty"`
 	// Required.
 	Name          string `protobuf:"bytes,20,opt,name=name,proto3" json:"name,omitempty"`
@@ -305,7 +311,7 @@ type GetResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Always set.
 	Object *Object `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
-	// Taken in one step with `object`.
+	// The cache's state at the moment when `object` was read.
 	State         *State `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -362,29 +368,32 @@ type ListRequest struct {
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	// Empty means all. It must be empty for a cluster-scoped resource.
 	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	// The apiserver's grammar, answers and refusals.
+	// Matches and refuses what the apiserver's labelSelector does.
 	LabelSelector string `protobuf:"bytes,3,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
-	// The apiserver's grammar, answers and refusals. Beyond them, a field with a leading
-	// dot is a path: `.spec.replicas=3`.
+	// Matches and refuses what the apiserver's fieldSelector does. In addition, a field with
+	// a leading dot is a path: `.spec.replicas=3`.
 	FieldSelector string `protobuf:"bytes,4,opt,name=field_selector,json=fieldSelector,proto3" json:"field_selector,omitempty"`
-	// Answer from what the cache holds where the request is wider than that. Without it
-	// such a request fails. A miss that proves nothing is still not NOT_FOUND.
+	// If the request is wider than the cache, answer from what the cache holds instead of
+	// failing. A Get of an object that may exist outside the cache still fails, and not with
+	// NOT_FOUND.
 	CachedScope bool `protobuf:"varint,5,opt,name=cached_scope,json=cachedScope,proto3" json:"cached_scope,omitempty"`
 	// Return only these paths, with `apiVersion`, `kind` and the object's identity.
 	Fields []string `protobuf:"bytes,6,rep,name=fields,proto3" json:"fields,omitempty"`
-	// Return no body. Excludes `fields` and `as_struct`.
+	// Return no body. It can't be combined with `fields` or `as_struct`.
 	KeysOnly bool `protobuf:"varint,7,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
 	// Return the body in `value` instead of `json`, for reading in grpcurl.
 	AsStruct bool `protobuf:"varint,8,opt,name=as_struct,json=asStruct,proto3" json:"as_struct,omitempty"`
 	// Wait until the cache has reached this version of this resource: for 3 s, or until
-	// the call's deadline if it has one. Then UNAVAILABLE, never an older answer. A cache
-	// with several upstream watches needs `namespace`.
+	// the call's deadline if it has one. After that the call fails with UNAVAILABLE; it never
+	// gets an older answer. If the cache watches each namespace separately, `namespace` is
+	// required.
 	MinResourceVersion string `protobuf:"bytes,9,opt,name=min_resource_version,json=minResourceVersion,proto3" json:"min_resource_version,omitempty"`
-	// Wait likewise until the object with this UID is gone or terminating. A UID not yet
-	// seen also looks gone, so send its last known version as `min_resource_version`.
+	// Wait likewise until the object with this UID is gone or terminating. An object that the
+	// cache has not seen yet also looks gone, so send its last known version as
+	// `min_resource_version`.
 	GoneUid string `protobuf:"bytes,10,opt,name=gone_uid,json=goneUid,proto3" json:"gone_uid,omitempty"`
-	// Fail with UNAVAILABLE if the cache has been out of touch for longer than this. A
-	// quiet but live watch is in touch.
+	// Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
+	// than this. An upstream watch that is live but has no events counts as in touch.
 	MaxStaleness *durationpb.Duration `protobuf:"bytes,11,opt,name=max_staleness,json=maxStaleness,proto3" json:"max_staleness,omitempty"`
 	// At most this many objects; 0 means all.
 	Limit         uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
@@ -577,34 +586,38 @@ type GetByIndexRequest struct {
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	// Empty means all. It must be empty for a cluster-scoped resource.
 	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	// The apiserver's grammar, answers and refusals.
+	// Matches and refuses what the apiserver's labelSelector does.
 	LabelSelector string `protobuf:"bytes,3,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
-	// The apiserver's grammar, answers and refusals. Beyond them, a field with a leading
-	// dot is a path: `.spec.replicas=3`.
+	// Matches and refuses what the apiserver's fieldSelector does. In addition, a field with
+	// a leading dot is a path: `.spec.replicas=3`.
 	FieldSelector string `protobuf:"bytes,4,opt,name=field_selector,json=fieldSelector,proto3" json:"field_selector,omitempty"`
-	// Answer from what the cache holds where the request is wider than that. Without it
-	// such a request fails. A miss that proves nothing is still not NOT_FOUND.
+	// If the request is wider than the cache, answer from what the cache holds instead of
+	// failing. A Get of an object that may exist outside the cache still fails, and not with
+	// NOT_FOUND.
 	CachedScope bool `protobuf:"varint,5,opt,name=cached_scope,json=cachedScope,proto3" json:"cached_scope,omitempty"`
 	// Return only these paths, with `apiVersion`, `kind` and the object's identity.
 	Fields []string `protobuf:"bytes,6,rep,name=fields,proto3" json:"fields,omitempty"`
-	// Return no body. Excludes `fields` and `as_struct`.
+	// Return no body. It can't be combined with `fields` or `as_struct`.
 	KeysOnly bool `protobuf:"varint,7,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
 	// Return the body in `value` instead of `json`, for reading in grpcurl.
 	AsStruct bool `protobuf:"varint,8,opt,name=as_struct,json=asStruct,proto3" json:"as_struct,omitempty"`
 	// Wait until the cache has reached this version of this resource: for 3 s, or until
-	// the call's deadline if it has one. Then UNAVAILABLE, never an older answer. A cache
-	// with several upstream watches needs `namespace`.
+	// the call's deadline if it has one. After that the call fails with UNAVAILABLE; it never
+	// gets an older answer. If the cache watches each namespace separately, `namespace` is
+	// required.
 	MinResourceVersion string `protobuf:"bytes,9,opt,name=min_resource_version,json=minResourceVersion,proto3" json:"min_resource_version,omitempty"`
-	// Wait likewise until the object with this UID is gone or terminating. A UID not yet
-	// seen also looks gone, so send its last known version as `min_resource_version`.
+	// Wait likewise until the object with this UID is gone or terminating. An object that the
+	// cache has not seen yet also looks gone, so send its last known version as
+	// `min_resource_version`.
 	GoneUid string `protobuf:"bytes,10,opt,name=gone_uid,json=goneUid,proto3" json:"gone_uid,omitempty"`
-	// Fail with UNAVAILABLE if the cache has been out of touch for longer than this. A
-	// quiet but live watch is in touch.
+	// Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
+	// than this. An upstream watch that is live but has no events counts as in touch.
 	MaxStaleness *durationpb.Duration `protobuf:"bytes,11,opt,name=max_staleness,json=maxStaleness,proto3" json:"max_staleness,omitempty"`
 	// At most this many objects; 0 means all.
 	Limit uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
 	// `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
-	// path. A bare word is always a name. It is built on first use and kept current.
+	// path. A bare word is always a name, never a path. The index is built on first use and
+	// kept current.
 	Index string `protobuf:"bytes,21,opt,name=index,proto3" json:"index,omitempty"`
 	// At least one. An object that has any of them comes once. Numbers and booleans are
 	// indexed as their JSON text.
@@ -812,43 +825,47 @@ type WatchRequest struct {
 	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	// Empty means all. It must be empty for a cluster-scoped resource.
 	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
-	// The apiserver's grammar, answers and refusals.
+	// Matches and refuses what the apiserver's labelSelector does.
 	LabelSelector string `protobuf:"bytes,3,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
-	// The apiserver's grammar, answers and refusals. Beyond them, a field with a leading
-	// dot is a path: `.spec.replicas=3`.
+	// Matches and refuses what the apiserver's fieldSelector does. In addition, a field with
+	// a leading dot is a path: `.spec.replicas=3`.
 	FieldSelector string `protobuf:"bytes,4,opt,name=field_selector,json=fieldSelector,proto3" json:"field_selector,omitempty"`
-	// Answer from what the cache holds where the request is wider than that. Without it
-	// such a request fails. A miss that proves nothing is still not NOT_FOUND.
+	// If the request is wider than the cache, answer from what the cache holds instead of
+	// failing. A Get of an object that may exist outside the cache still fails, and not with
+	// NOT_FOUND.
 	CachedScope bool `protobuf:"varint,5,opt,name=cached_scope,json=cachedScope,proto3" json:"cached_scope,omitempty"`
 	// Return only these paths, with `apiVersion`, `kind` and the object's identity.
 	Fields []string `protobuf:"bytes,6,rep,name=fields,proto3" json:"fields,omitempty"`
-	// Return no body. Excludes `fields` and `as_struct`.
+	// Return no body. It can't be combined with `fields` or `as_struct`.
 	KeysOnly bool `protobuf:"varint,7,opt,name=keys_only,json=keysOnly,proto3" json:"keys_only,omitempty"`
 	// Return the body in `value` instead of `json`, for reading in grpcurl.
 	AsStruct bool `protobuf:"varint,8,opt,name=as_struct,json=asStruct,proto3" json:"as_struct,omitempty"`
 	// Wait until the cache has reached this version of this resource: for 3 s, or until
-	// the call's deadline if it has one. Then UNAVAILABLE, never an older answer. A cache
-	// with several upstream watches needs `namespace`.
+	// the call's deadline if it has one. After that the call fails with UNAVAILABLE; it never
+	// gets an older answer. If the cache watches each namespace separately, `namespace` is
+	// required.
 	MinResourceVersion string `protobuf:"bytes,9,opt,name=min_resource_version,json=minResourceVersion,proto3" json:"min_resource_version,omitempty"`
-	// Wait likewise until the object with this UID is gone or terminating. A UID not yet
-	// seen also looks gone, so send its last known version as `min_resource_version`.
+	// Wait likewise until the object with this UID is gone or terminating. An object that the
+	// cache has not seen yet also looks gone, so send its last known version as
+	// `min_resource_version`.
 	GoneUid string `protobuf:"bytes,10,opt,name=gone_uid,json=goneUid,proto3" json:"gone_uid,omitempty"`
-	// Fail with UNAVAILABLE if the cache has been out of touch for longer than this. A
-	// quiet but live watch is in touch. Checked at the start alone.
+	// Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
+	// than this. An upstream watch that is live but has no events counts as in touch. It is
+	// checked only when this watch starts.
 	MaxStaleness *durationpb.Duration `protobuf:"bytes,11,opt,name=max_staleness,json=maxStaleness,proto3" json:"max_staleness,omitempty"`
 	// The last token received. The watch sends exactly what was missed, then SYNCED. Where
 	// it can't (the token is too old, or from another process or filter) it sends RESET, a
 	// snapshot and SYNCED.
 	ResumeToken string `protobuf:"bytes,20,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
-	// Omit the snapshot of a start with no token, and no other. SYNCED still comes. Clear
-	// it when you reconnect after a RESET.
+	// Omit the initial snapshot of a watch that starts with no token. SYNCED still comes, and
+	// so does the snapshot after a RESET. Clear this field when you reconnect after a RESET.
 	SkipInitial bool `protobuf:"varint,21,opt,name=skip_initial,json=skipInitial,proto3" json:"skip_initial,omitempty"`
 	// Send the previous version with each MODIFIED, and with a DELETED that is LEFT_SELECTOR.
 	WithOld bool `protobuf:"varint,22,opt,name=with_old,json=withOld,proto3" json:"with_old,omitempty"`
-	// Paths. MODIFIED is sent only where one of them differs between the two versions.
+	// If set, MODIFIED is sent only when one of these paths differs between the two versions.
 	Changed []string `protobuf:"bytes,23,rep,name=changed,proto3" json:"changed,omitempty"`
 	// Replay the matching objects as RESYNC this often (plus up to a tenth), to this watcher
-	// alone and with no call upstream. At least 1 s; unset or 0 means never.
+	// alone and with no call to the apiserver. At least 1 s; unset or 0 means never.
 	ResyncPeriod  *durationpb.Duration `protobuf:"bytes,24,opt,name=resync_period,json=resyncPeriod,proto3" json:"resync_period,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1000,7 +1017,8 @@ func (x *WatchRequest) GetResyncPeriod() *durationpb.Duration {
 type WatchResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Events []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
-	// Opaque. It covers every event up to the end of this message. Empty during a snapshot.
+	// Opaque. A watch that resumes from it continues after this message's last event. Empty
+	// during a snapshot.
 	ResumeToken string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	// Its `resource_version` never runs ahead of the events sent, except during a snapshot.
 	State         *State `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
@@ -1067,7 +1085,7 @@ type Event struct {
 	Object *Object `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
 	// See `with_old`.
 	OldObject *Object `protobuf:"bytes,3,opt,name=old_object,json=oldObject,proto3" json:"old_object,omitempty"`
-	// Set for DELETED alone.
+	// Set only for DELETED.
 	DeleteReason  Event_DeleteReason `protobuf:"varint,4,opt,name=delete_reason,json=deleteReason,proto3,enum=informerd.v1.Event_DeleteReason" json:"delete_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

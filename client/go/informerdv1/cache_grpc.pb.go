@@ -35,31 +35,32 @@ const (
 // A call waits for its cache's first sync: for 30 s, or until its deadline if it has one.
 // Every error has a `google.rpc.ErrorInfo` in the domain `informerd`.
 //
-//	NOT_FOUND            only: the object is absent from a synced cache that covers it
+//	NOT_FOUND            only if the object is absent from a synced cache that covers it
 //	INVALID_ARGUMENT     a malformed selector, path, version or token; an unknown index;
 //	                     input past a limit
 //	FAILED_PRECONDITION  the resource is not served or not cached here, or the request is
 //	                     wider than the cache
 //	UNAUTHENTICATED      shared mode: no token, or a bad one
-//	PERMISSION_DENIED    the apiserver forbids informerd or the caller; an unnamed Secret
+//	PERMISSION_DENIED    the apiserver forbids informerd or the caller; Secrets that the
+//	                     configuration does not name
 //	UNAVAILABLE          not synced or not caught up in time; too stale; shutting down
-//	RESOURCE_EXHAUSTED   a cap on caches, indexes, queues or streams
+//	RESOURCE_EXHAUSTED   a limit on caches, indexes, queues or streams is reached
 //
 // A path is written as in kubectl's JSONPath, with braces and the leading dot optional:
 // `.spec.volumes[*].secret.secretName`, `.metadata.labels['app.kubernetes.io/name']`,
 // `.status.conditions[?(@.type=="Ready")].status`.
 type CacheClient interface {
-	// One object by name. One that fails the selectors is NOT_FOUND.
+	// One object by name. An object that does not match the selectors is NOT_FOUND.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
 	// Every matching object, from one snapshot.
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListResponse], error)
-	// Every matching object with one of some values in an index, from one snapshot.
+	// Every matching object that has one of `values` in an index, from one snapshot.
 	GetByIndex(ctx context.Context, in *GetByIndexRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetByIndexResponse], error)
-	// ADDED for each object, SYNCED, then every change in order, with no gap and no repeat.
-	// Across several upstream watches the order holds within a namespace. Trouble upstream
-	// never ends the stream: `state` reports it.
+	// Sends ADDED for each object, SYNCED, then every change in order, with no gap and no
+	// repeat. If the cache watches each namespace separately, the order holds only within a
+	// namespace. A failure of the apiserver never ends the stream: `state` reports it.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
-	// What is cached and queued, and what is wrong. It starts nothing and never waits.
+	// Reports the caches and queues, and their errors. It starts no cache and never waits.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 }
 
@@ -157,31 +158,32 @@ func (c *cacheClient) Status(ctx context.Context, in *StatusRequest, opts ...grp
 // A call waits for its cache's first sync: for 30 s, or until its deadline if it has one.
 // Every error has a `google.rpc.ErrorInfo` in the domain `informerd`.
 //
-//	NOT_FOUND            only: the object is absent from a synced cache that covers it
+//	NOT_FOUND            only if the object is absent from a synced cache that covers it
 //	INVALID_ARGUMENT     a malformed selector, path, version or token; an unknown index;
 //	                     input past a limit
 //	FAILED_PRECONDITION  the resource is not served or not cached here, or the request is
 //	                     wider than the cache
 //	UNAUTHENTICATED      shared mode: no token, or a bad one
-//	PERMISSION_DENIED    the apiserver forbids informerd or the caller; an unnamed Secret
+//	PERMISSION_DENIED    the apiserver forbids informerd or the caller; Secrets that the
+//	                     configuration does not name
 //	UNAVAILABLE          not synced or not caught up in time; too stale; shutting down
-//	RESOURCE_EXHAUSTED   a cap on caches, indexes, queues or streams
+//	RESOURCE_EXHAUSTED   a limit on caches, indexes, queues or streams is reached
 //
 // A path is written as in kubectl's JSONPath, with braces and the leading dot optional:
 // `.spec.volumes[*].secret.secretName`, `.metadata.labels['app.kubernetes.io/name']`,
 // `.status.conditions[?(@.type=="Ready")].status`.
 type CacheServer interface {
-	// One object by name. One that fails the selectors is NOT_FOUND.
+	// One object by name. An object that does not match the selectors is NOT_FOUND.
 	Get(context.Context, *GetRequest) (*GetResponse, error)
 	// Every matching object, from one snapshot.
 	List(*ListRequest, grpc.ServerStreamingServer[ListResponse]) error
-	// Every matching object with one of some values in an index, from one snapshot.
+	// Every matching object that has one of `values` in an index, from one snapshot.
 	GetByIndex(*GetByIndexRequest, grpc.ServerStreamingServer[GetByIndexResponse]) error
-	// ADDED for each object, SYNCED, then every change in order, with no gap and no repeat.
-	// Across several upstream watches the order holds within a namespace. Trouble upstream
-	// never ends the stream: `state` reports it.
+	// Sends ADDED for each object, SYNCED, then every change in order, with no gap and no
+	// repeat. If the cache watches each namespace separately, the order holds only within a
+	// namespace. A failure of the apiserver never ends the stream: `state` reports it.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
-	// What is cached and queued, and what is wrong. It starts nothing and never waits.
+	// Reports the caches and queues, and their errors. It starts no cache and never waits.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	mustEmbedUnimplementedCacheServer()
 }

@@ -27,7 +27,7 @@ const (
 type State_Reason int32
 
 const (
-	// It is in touch.
+	// The cache is in touch.
 	State_REASON_UNSPECIFIED State_Reason = 0
 	// A first list or a relist is under way.
 	State_SYNCING State_Reason = 1
@@ -200,19 +200,19 @@ func (x *Object) GetPartial() bool {
 // How current an answer is. It is on every reply and in the details of NOT_FOUND.
 type State struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The answer reflects every change up to this version: the least over the
-	// namespaces asked for. Compare it only with versions of the same resource.
+	// The answer reflects every change up to this version: with several namespaces, the
+	// lowest of their versions. Compare it only with versions of the same resource.
 	ResourceVersion string `protobuf:"bytes,1,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
 	// An upstream watch behind this answer is down, so changes may be missing.
 	Stale bool `protobuf:"varint,2,opt,name=stale,proto3" json:"stale,omitempty"`
-	// The present while the watch is live; else when the apiserver was last heard.
+	// When the apiserver was last heard from. While the watch is live, the current time.
 	LastContact *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last_contact,json=lastContact,proto3" json:"last_contact,omitempty"`
 	// Set when `stale` is.
 	Reason State_Reason `protobuf:"varint,4,opt,name=reason,proto3,enum=informerd.v1.State_Reason" json:"reason,omitempty"`
 	// The cause, for people. Its wording may change.
 	Message string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
 	// Namespaces asked for that the answer leaves out, because they are outside the
-	// cache or have not synced. Only with `cached_scope`, or on an open watch.
+	// cache or have not synced. Set only with `cached_scope`, or on an open watch.
 	MissingNamespaces []string `protobuf:"bytes,6,rep,name=missing_namespaces,json=missingNamespaces,proto3" json:"missing_namespaces,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache

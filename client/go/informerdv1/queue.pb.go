@@ -27,11 +27,11 @@ type Item_Absence int32
 
 const (
 	Item_ABSENCE_UNSPECIFIED Item_Absence = 0
-	// It does not exist.
+	// The object does not exist.
 	Item_NOT_FOUND Item_Absence = 1
-	// It exists, and does not match the primary's selectors.
+	// The object exists, and does not match the primary's selectors.
 	Item_NOT_SELECTED Item_Absence = 2
-	// The cache does not cover it, and it may exist.
+	// The cache does not cover the object, which may exist.
 	Item_OUT_OF_SCOPE Item_Absence = 3
 )
 
@@ -149,7 +149,7 @@ type isWorkRequest_Message interface {
 }
 
 type WorkRequest_Join struct {
-	// First, and once.
+	// The first message of the stream, sent only once.
 	Join *Join `protobuf:"bytes,1,opt,name=join,proto3,oneof"`
 }
 
@@ -161,11 +161,13 @@ func (*WorkRequest_Join) isWorkRequest_Message() {}
 
 func (*WorkRequest_Done) isWorkRequest_Message() {}
 
-// Defines a queue and joins it. All but `concurrency` is the definition: another one under
-// the same name is refused with FAILED_PRECONDITION while the queue has workers.
+// Defines a queue and joins it. Every field but `concurrency` is part of the definition. A
+// different definition under the same name is refused with FAILED_PRECONDITION while the
+// queue has workers.
 type Join struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Workers that join one name share its keys. In shared mode names are per identity.
+	// Workers that join one name share its keys. In shared mode each username has its own
+	// queue names.
 	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
 	// Required. A change enqueues the object's own key.
 	Primary *Source `protobuf:"bytes,2,opt,name=primary,proto3" json:"primary,omitempty"`
@@ -459,7 +461,7 @@ func (*Mapping_ByIndex) isMapping_To() {}
 
 func (*Mapping_Key) isMapping_To() {}
 
-// The changed object names its primaries.
+// For a changed object that holds the names of its primaries.
 type ByPath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A path in the changed object. Each value is a primary's name.
@@ -514,7 +516,7 @@ func (x *ByPath) GetNamespace() string {
 	return ""
 }
 
-// Primaries name the changed object.
+// For primaries that refer to the changed object. They are found through an index.
 type ByIndex struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An index on the primary, as in `GetByIndexRequest`.
@@ -747,7 +749,7 @@ type Item struct {
 	//	*Item_Object
 	//	*Item_Absent
 	Primary isItem_Primary `protobuf_oneof:"primary"`
-	// 1, plus the failures of this key in a row.
+	// 1, plus the number of consecutive failures of this key.
 	Attempt       uint32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -852,12 +854,13 @@ func (*Item_Object) isItem_Primary() {}
 
 func (*Item_Absent) isItem_Primary() {}
 
-// The outcome of an item. One for an `id` that this stream does not hold is ignored.
+// The outcome of an item. It is ignored if this stream holds no item with that `id`.
 type Done struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// If present, even empty, the item failed. Retries wait 5 ms, doubling to 1,000 s, under
-	// a bucket that the queue shares (10 a second, burst 100). A change cuts the wait short.
+	// a rate limit for the whole queue (10 a second, burst 100). A change cuts the wait
+	// short.
 	Error *string `protobuf:"bytes,2,opt,name=error,proto3,oneof" json:"error,omitempty"`
 	// With `error`: do not retry until the next change.
 	Terminal bool `protobuf:"varint,3,opt,name=terminal,proto3" json:"terminal,omitempty"`
@@ -934,7 +937,7 @@ func (x *Done) GetWrote() []*Write {
 	return nil
 }
 
-// A write to the apiserver. One that no cache covers holds nothing back.
+// A write to the apiserver. A write that no cache covers does not delay the key.
 type Write struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in `GetRequest`, so an object's `apiVersion`, a slash and its `kind` will do.

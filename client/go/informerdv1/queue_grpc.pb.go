@@ -29,8 +29,10 @@ const (
 //
 // Work queues: changes become keys, and keys go to workers. Errors are those of `Cache`.
 //
-// Delivery is at least once. A key is with one worker at a time, and a key that changed
-// meanwhile comes again, once. Live changes go before initial and resync keys.
+// A queue's primary is the resource that it reconciles, and a key is the namespace and name
+// of one such object. Delivery is at least once. A key is with one worker at a time, and a
+// key that changed meanwhile comes again, once. Live changes go before initial and resync
+// keys.
 type QueueClient interface {
 	// The worker sends `join`, then a `done` for each item. When it closes its side, the
 	// stream ends with OK. However the stream ends, unfinished items go to other workers, so
@@ -78,8 +80,10 @@ func (c *queueClient) Enqueue(ctx context.Context, in *EnqueueRequest, opts ...g
 //
 // Work queues: changes become keys, and keys go to workers. Errors are those of `Cache`.
 //
-// Delivery is at least once. A key is with one worker at a time, and a key that changed
-// meanwhile comes again, once. Live changes go before initial and resync keys.
+// A queue's primary is the resource that it reconciles, and a key is the namespace and name
+// of one such object. Delivery is at least once. A key is with one worker at a time, and a
+// key that changed meanwhile comes again, once. Live changes go before initial and resync
+// keys.
 type QueueServer interface {
 	// The worker sends `join`, then a `done` for each item. When it closes its side, the
 	// stream ends with OK. However the stream ends, unfinished items go to other workers, so

@@ -25,11 +25,12 @@ type CacheStatus_Phase int32
 
 const (
 	CacheStatus_PHASE_UNSPECIFIED CacheStatus_Phase = 0
-	// Some part has not synced yet; `last_error` says why, if it failed.
+	// The cache, or one of its namespaces, has not synced yet; `last_error` says why, if it
+	// failed.
 	CacheStatus_SYNCING CacheStatus_Phase = 1
 	// Synced, and every upstream watch is live.
 	CacheStatus_LIVE CacheStatus_Phase = 2
-	// Synced once, and out of touch now.
+	// Synced once, and now out of touch with the apiserver.
 	CacheStatus_STALE CacheStatus_Phase = 3
 )
 
@@ -112,7 +113,8 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 	return file_informerd_v1_status_proto_rawDescGZIP(), []int{0}
 }
 
-// In shared mode it has only what the caller may list, and the caller's own queues.
+// In shared mode it has only the caches that the caller may list, and the caller's own
+// queues.
 type StatusResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Caches        []*CacheStatus         `protobuf:"bytes,1,rep,name=caches,proto3" json:"caches,omitempty"`
@@ -172,7 +174,7 @@ type CacheStatus struct {
 	Resource string            `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
 	Scope    *Scope            `protobuf:"bytes,2,opt,name=scope,proto3" json:"scope,omitempty"`
 	Phase    CacheStatus_Phase `protobuf:"varint,3,opt,name=phase,proto3,enum=informerd.v1.CacheStatus_Phase" json:"phase,omitempty"`
-	// The trouble that holds now. Empty once it has healed.
+	// The cache's current error. Empty once the cache has recovered.
 	LastError string `protobuf:"bytes,4,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	Objects   uint64 `protobuf:"varint,5,opt,name=objects,proto3" json:"objects,omitempty"`
 	// Memory that the stored objects take.
@@ -309,7 +311,8 @@ func (x *CacheStatus) GetLogBytes() uint64 {
 // What a cache holds of its resource.
 type Scope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty, with no `namespace_selector`, means all. With one, those that match now.
+	// Empty, with no `namespace_selector`, means all. With a selector, the namespaces that
+	// match it now.
 	Namespaces        []string `protobuf:"bytes,1,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
 	NamespaceSelector string   `protobuf:"bytes,2,opt,name=namespace_selector,json=namespaceSelector,proto3" json:"namespace_selector,omitempty"`
 	// Both selectors are applied by the apiserver.
@@ -398,7 +401,7 @@ type IndexStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As `GetByIndex` takes it.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Pairs of a value and an object.
+	// The number of (value, object) pairs in the index.
 	Entries uint64 `protobuf:"varint,2,opt,name=entries,proto3" json:"entries,omitempty"`
 	// Object versions in which the path met a value that can't be indexed: a map, a nested
 	// list or an overlong string. Their other values and other indexes are unaffected.
@@ -588,7 +591,7 @@ type KeyError struct {
 	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// The worker's text, cut to 1 KiB.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
-	// Failures in a row.
+	// The number of consecutive failures.
 	Failures      uint32 `protobuf:"varint,4,opt,name=failures,proto3" json:"failures,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

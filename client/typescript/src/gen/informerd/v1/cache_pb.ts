@@ -38,23 +38,24 @@ export type GetRequest = Message<"informerd.v1.GetRequest"> & {
   namespace: string;
 
   /**
-   * The apiserver's grammar, answers and refusals.
+   * Matches and refuses what the apiserver's labelSelector does.
    *
    * @generated from field: string label_selector = 3;
    */
   labelSelector: string;
 
   /**
-   * The apiserver's grammar, answers and refusals. Beyond them, a field with a leading
-   * dot is a path: `.spec.replicas=3`.
+   * Matches and refuses what the apiserver's fieldSelector does. In addition, a field with
+   * a leading dot is a path: `.spec.replicas=3`.
    *
    * @generated from field: string field_selector = 4;
    */
   fieldSelector: string;
 
   /**
-   * Answer from what the cache holds where the request is wider than that. Without it
-   * such a request fails. A miss that proves nothing is still not NOT_FOUND.
+   * If the request is wider than the cache, answer from what the cache holds instead of
+   * failing. A Get of an object that may exist outside the cache still fails, and not with
+   * NOT_FOUND.
    *
    * @generated from field: bool cached_scope = 5;
    */
@@ -68,7 +69,7 @@ export type GetRequest = Message<"informerd.v1.GetRequest"> & {
   fields: string[];
 
   /**
-   * Return no body. Excludes `fields` and `as_struct`.
+   * Return no body. It can't be combined with `fields` or `as_struct`.
    *
    * @generated from field: bool keys_only = 7;
    */
@@ -83,24 +84,26 @@ export type GetRequest = Message<"informerd.v1.GetRequest"> & {
 
   /**
    * Wait until the cache has reached this version of this resource: for 3 s, or until
-   * the call's deadline if it has one. Then UNAVAILABLE, never an older answer. A cache
-   * with several upstream watches needs `namespace`.
+   * the call's deadline if it has one. After that the call fails with UNAVAILABLE; it never
+   * gets an older answer. If the cache watches each namespace separately, `namespace` is
+   * required.
    *
    * @generated from field: string min_resource_version = 9;
    */
   minResourceVersion: string;
 
   /**
-   * Wait likewise until the object with this UID is gone or terminating. A UID not yet
-   * seen also looks gone, so send its last known version as `min_resource_version`.
+   * Wait likewise until the object with this UID is gone or terminating. An object that the
+   * cache has not seen yet also looks gone, so send its last known version as
+   * `min_resource_version`.
    *
    * @generated from field: string gone_uid = 10;
    */
   goneUid: string;
 
   /**
-   * Fail with UNAVAILABLE if the cache has been out of touch for longer than this. A
-   * quiet but live watch is in touch.
+   * Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
+   * than this. An upstream watch that is live but has no events counts as in touch.
    *
    * @generated from field: google.protobuf.Duration max_staleness = 11;
    */
@@ -133,7 +136,7 @@ export type GetResponse = Message<"informerd.v1.GetResponse"> & {
   object?: Object$ | undefined;
 
   /**
-   * Taken in one step with `object`.
+   * The cache's state at the moment when `object` was read.
    *
    * @generated from field: informerd.v1.State state = 2;
    */
@@ -167,23 +170,24 @@ export type ListRequest = Message<"informerd.v1.ListRequest"> & {
   namespace: string;
 
   /**
-   * The apiserver's grammar, answers and refusals.
+   * Matches and refuses what the apiserver's labelSelector does.
    *
    * @generated from field: string label_selector = 3;
    */
   labelSelector: string;
 
   /**
-   * The apiserver's grammar, answers and refusals. Beyond them, a field with a leading
-   * dot is a path: `.spec.replicas=3`.
+   * Matches and refuses what the apiserver's fieldSelector does. In addition, a field with
+   * a leading dot is a path: `.spec.replicas=3`.
    *
    * @generated from field: string field_selector = 4;
    */
   fieldSelector: string;
 
   /**
-   * Answer from what the cache holds where the request is wider than that. Without it
-   * such a request fails. A miss that proves nothing is still not NOT_FOUND.
+   * If the request is wider than the cache, answer from what the cache holds instead of
+   * failing. A Get of an object that may exist outside the cache still fails, and not with
+   * NOT_FOUND.
    *
    * @generated from field: bool cached_scope = 5;
    */
@@ -197,7 +201,7 @@ export type ListRequest = Message<"informerd.v1.ListRequest"> & {
   fields: string[];
 
   /**
-   * Return no body. Excludes `fields` and `as_struct`.
+   * Return no body. It can't be combined with `fields` or `as_struct`.
    *
    * @generated from field: bool keys_only = 7;
    */
@@ -212,24 +216,26 @@ export type ListRequest = Message<"informerd.v1.ListRequest"> & {
 
   /**
    * Wait until the cache has reached this version of this resource: for 3 s, or until
-   * the call's deadline if it has one. Then UNAVAILABLE, never an older answer. A cache
-   * with several upstream watches needs `namespace`.
+   * the call's deadline if it has one. After that the call fails with UNAVAILABLE; it never
+   * gets an older answer. If the cache watches each namespace separately, `namespace` is
+   * required.
    *
    * @generated from field: string min_resource_version = 9;
    */
   minResourceVersion: string;
 
   /**
-   * Wait likewise until the object with this UID is gone or terminating. A UID not yet
-   * seen also looks gone, so send its last known version as `min_resource_version`.
+   * Wait likewise until the object with this UID is gone or terminating. An object that the
+   * cache has not seen yet also looks gone, so send its last known version as
+   * `min_resource_version`.
    *
    * @generated from field: string gone_uid = 10;
    */
   goneUid: string;
 
   /**
-   * Fail with UNAVAILABLE if the cache has been out of touch for longer than this. A
-   * quiet but live watch is in touch.
+   * Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
+   * than this. An upstream watch that is live but has no events counts as in touch.
    *
    * @generated from field: google.protobuf.Duration max_staleness = 11;
    */
@@ -304,23 +310,24 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
   namespace: string;
 
   /**
-   * The apiserver's grammar, answers and refusals.
+   * Matches and refuses what the apiserver's labelSelector does.
    *
    * @generated from field: string label_selector = 3;
    */
   labelSelector: string;
 
   /**
-   * The apiserver's grammar, answers and refusals. Beyond them, a field with a leading
-   * dot is a path: `.spec.replicas=3`.
+   * Matches and refuses what the apiserver's fieldSelector does. In addition, a field with
+   * a leading dot is a path: `.spec.replicas=3`.
    *
    * @generated from field: string field_selector = 4;
    */
   fieldSelector: string;
 
   /**
-   * Answer from what the cache holds where the request is wider than that. Without it
-   * such a request fails. A miss that proves nothing is still not NOT_FOUND.
+   * If the request is wider than the cache, answer from what the cache holds instead of
+   * failing. A Get of an object that may exist outside the cache still fails, and not with
+   * NOT_FOUND.
    *
    * @generated from field: bool cached_scope = 5;
    */
@@ -334,7 +341,7 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
   fields: string[];
 
   /**
-   * Return no body. Excludes `fields` and `as_struct`.
+   * Return no body. It can't be combined with `fields` or `as_struct`.
    *
    * @generated from field: bool keys_only = 7;
    */
@@ -349,24 +356,26 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
 
   /**
    * Wait until the cache has reached this version of this resource: for 3 s, or until
-   * the call's deadline if it has one. Then UNAVAILABLE, never an older answer. A cache
-   * with several upstream watches needs `namespace`.
+   * the call's deadline if it has one. After that the call fails with UNAVAILABLE; it never
+   * gets an older answer. If the cache watches each namespace separately, `namespace` is
+   * required.
    *
    * @generated from field: string min_resource_version = 9;
    */
   minResourceVersion: string;
 
   /**
-   * Wait likewise until the object with this UID is gone or terminating. A UID not yet
-   * seen also looks gone, so send its last known version as `min_resource_version`.
+   * Wait likewise until the object with this UID is gone or terminating. An object that the
+   * cache has not seen yet also looks gone, so send its last known version as
+   * `min_resource_version`.
    *
    * @generated from field: string gone_uid = 10;
    */
   goneUid: string;
 
   /**
-   * Fail with UNAVAILABLE if the cache has been out of touch for longer than this. A
-   * quiet but live watch is in touch.
+   * Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
+   * than this. An upstream watch that is live but has no events counts as in touch.
    *
    * @generated from field: google.protobuf.Duration max_staleness = 11;
    */
@@ -381,7 +390,8 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
 
   /**
    * `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
-   * path. A bare word is always a name. It is built on first use and kept current.
+   * path. A bare word is always a name, never a path. The index is built on first use and
+   * kept current.
    *
    * @generated from field: string index = 21;
    */
@@ -457,23 +467,24 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
   namespace: string;
 
   /**
-   * The apiserver's grammar, answers and refusals.
+   * Matches and refuses what the apiserver's labelSelector does.
    *
    * @generated from field: string label_selector = 3;
    */
   labelSelector: string;
 
   /**
-   * The apiserver's grammar, answers and refusals. Beyond them, a field with a leading
-   * dot is a path: `.spec.replicas=3`.
+   * Matches and refuses what the apiserver's fieldSelector does. In addition, a field with
+   * a leading dot is a path: `.spec.replicas=3`.
    *
    * @generated from field: string field_selector = 4;
    */
   fieldSelector: string;
 
   /**
-   * Answer from what the cache holds where the request is wider than that. Without it
-   * such a request fails. A miss that proves nothing is still not NOT_FOUND.
+   * If the request is wider than the cache, answer from what the cache holds instead of
+   * failing. A Get of an object that may exist outside the cache still fails, and not with
+   * NOT_FOUND.
    *
    * @generated from field: bool cached_scope = 5;
    */
@@ -487,7 +498,7 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
   fields: string[];
 
   /**
-   * Return no body. Excludes `fields` and `as_struct`.
+   * Return no body. It can't be combined with `fields` or `as_struct`.
    *
    * @generated from field: bool keys_only = 7;
    */
@@ -502,24 +513,27 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
 
   /**
    * Wait until the cache has reached this version of this resource: for 3 s, or until
-   * the call's deadline if it has one. Then UNAVAILABLE, never an older answer. A cache
-   * with several upstream watches needs `namespace`.
+   * the call's deadline if it has one. After that the call fails with UNAVAILABLE; it never
+   * gets an older answer. If the cache watches each namespace separately, `namespace` is
+   * required.
    *
    * @generated from field: string min_resource_version = 9;
    */
   minResourceVersion: string;
 
   /**
-   * Wait likewise until the object with this UID is gone or terminating. A UID not yet
-   * seen also looks gone, so send its last known version as `min_resource_version`.
+   * Wait likewise until the object with this UID is gone or terminating. An object that the
+   * cache has not seen yet also looks gone, so send its last known version as
+   * `min_resource_version`.
    *
    * @generated from field: string gone_uid = 10;
    */
   goneUid: string;
 
   /**
-   * Fail with UNAVAILABLE if the cache has been out of touch for longer than this. A
-   * quiet but live watch is in touch. Checked at the start alone.
+   * Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
+   * than this. An upstream watch that is live but has no events counts as in touch. It is
+   * checked only when this watch starts.
    *
    * @generated from field: google.protobuf.Duration max_staleness = 11;
    */
@@ -535,8 +549,8 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
   resumeToken: string;
 
   /**
-   * Omit the snapshot of a start with no token, and no other. SYNCED still comes. Clear
-   * it when you reconnect after a RESET.
+   * Omit the initial snapshot of a watch that starts with no token. SYNCED still comes, and
+   * so does the snapshot after a RESET. Clear this field when you reconnect after a RESET.
    *
    * @generated from field: bool skip_initial = 21;
    */
@@ -550,7 +564,7 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
   withOld: boolean;
 
   /**
-   * Paths. MODIFIED is sent only where one of them differs between the two versions.
+   * If set, MODIFIED is sent only when one of these paths differs between the two versions.
    *
    * @generated from field: repeated string changed = 23;
    */
@@ -558,7 +572,7 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
 
   /**
    * Replay the matching objects as RESYNC this often (plus up to a tenth), to this watcher
-   * alone and with no call upstream. At least 1 s; unset or 0 means never.
+   * alone and with no call to the apiserver. At least 1 s; unset or 0 means never.
    *
    * @generated from field: google.protobuf.Duration resync_period = 24;
    */
@@ -584,7 +598,8 @@ export type WatchResponse = Message<"informerd.v1.WatchResponse"> & {
   events: Event[];
 
   /**
-   * Opaque. It covers every event up to the end of this message. Empty during a snapshot.
+   * Opaque. A watch that resumes from it continues after this message's last event. Empty
+   * during a snapshot.
    *
    * @generated from field: string resume_token = 2;
    */
@@ -631,7 +646,7 @@ export type Event = Message<"informerd.v1.Event"> & {
   oldObject?: Object$ | undefined;
 
   /**
-   * Set for DELETED alone.
+   * Set only for DELETED.
    *
    * @generated from field: informerd.v1.Event.DeleteReason delete_reason = 4;
    */
@@ -684,14 +699,15 @@ export enum Event_Type {
   SYNCED = 4,
 
   /**
-   * Changes were missed. Drop the token, and any snapshot still under way: a new one follows.
+   * Changes were missed. Drop the token, and any snapshot still under way: a new snapshot
+   * follows.
    *
    * @generated from enum value: RESET = 5;
    */
   RESET = 5,
 
   /**
-   * The version that the reader already has, again.
+   * A replay, for `resync_period`, of the version that the reader already has.
    *
    * @generated from enum value: RESYNC = 6;
    */
@@ -721,22 +737,24 @@ export enum Event_DeleteReason {
   OBSERVED = 1,
 
   /**
-   * It was missing after a gap upstream. `object` is its last known state.
+   * The object was missing when the cache listed again. `object` is its last known state.
    *
    * @generated from enum value: INFERRED = 2;
    */
   INFERRED = 2,
 
   /**
-   * It exists, and no longer matches this watch's selectors. `object` is the new version.
+   * The object exists, and no longer matches this watch's selectors. `object` is the new
+   * version.
    *
    * @generated from enum value: LEFT_SELECTOR = 3;
    */
   LEFT_SELECTOR = 3,
 
   /**
-   * The cache no longer holds it, and it may still exist. A cache with upstream selectors
-   * can say no more, since the apiserver reports a deletion and a departure alike.
+   * The cache no longer holds the object, which may still exist. A cache that has
+   * selectors of its own can say no more, since the apiserver reports an object that
+   * stops matching them as deleted.
    *
    * @generated from enum value: LEFT_SCOPE = 4;
    */
@@ -755,15 +773,16 @@ export const Event_DeleteReasonSchema: GenEnum<Event_DeleteReason> = /*@__PURE__
  * A call waits for its cache's first sync: for 30 s, or until its deadline if it has one.
  * Every error has a `google.rpc.ErrorInfo` in the domain `informerd`.
  *
- *   NOT_FOUND            only: the object is absent from a synced cache that covers it
+ *   NOT_FOUND            only if the object is absent from a synced cache that covers it
  *   INVALID_ARGUMENT     a malformed selector, path, version or token; an unknown index;
  *                        input past a limit
  *   FAILED_PRECONDITION  the resource is not served or not cached here, or the request is
  *                        wider than the cache
  *   UNAUTHENTICATED      shared mode: no token, or a bad one
- *   PERMISSION_DENIED    the apiserver forbids informerd or the caller; an unnamed Secret
+ *   PERMISSION_DENIED    the apiserver forbids informerd or the caller; Secrets that the
+ *                        configuration does not name
  *   UNAVAILABLE          not synced or not caught up in time; too stale; shutting down
- *   RESOURCE_EXHAUSTED   a cap on caches, indexes, queues or streams
+ *   RESOURCE_EXHAUSTED   a limit on caches, indexes, queues or streams is reached
  *
  * A path is written as in kubectl's JSONPath, with braces and the leading dot optional:
  * `.spec.volumes[*].secret.secretName`, `.metadata.labels['app.kubernetes.io/name']`,
@@ -773,7 +792,7 @@ export const Event_DeleteReasonSchema: GenEnum<Event_DeleteReason> = /*@__PURE__
  */
 export const Cache: GenService<{
   /**
-   * One object by name. One that fails the selectors is NOT_FOUND.
+   * One object by name. An object that does not match the selectors is NOT_FOUND.
    *
    * @generated from rpc informerd.v1.Cache.Get
    */
@@ -793,7 +812,7 @@ export const Cache: GenService<{
     output: typeof ListResponseSchema;
   },
   /**
-   * Every matching object with one of some values in an index, from one snapshot.
+   * Every matching object that has one of `values` in an index, from one snapshot.
    *
    * @generated from rpc informerd.v1.Cache.GetByIndex
    */
@@ -803,9 +822,9 @@ export const Cache: GenService<{
     output: typeof GetByIndexResponseSchema;
   },
   /**
-   * ADDED for each object, SYNCED, then every change in order, with no gap and no repeat.
-   * Across several upstream watches the order holds within a namespace. Trouble upstream
-   * never ends the stream: `state` reports it.
+   * Sends ADDED for each object, SYNCED, then every change in order, with no gap and no
+   * repeat. If the cache watches each namespace separately, the order holds only within a
+   * namespace. A failure of the apiserver never ends the stream: `state` reports it.
    *
    * @generated from rpc informerd.v1.Cache.Watch
    */
@@ -815,7 +834,7 @@ export const Cache: GenService<{
     output: typeof WatchResponseSchema;
   },
   /**
-   * What is cached and queued, and what is wrong. It starts nothing and never waits.
+   * Reports the caches and queues, and their errors. It starts no cache and never waits.
    *
    * @generated from rpc informerd.v1.Cache.Status
    */

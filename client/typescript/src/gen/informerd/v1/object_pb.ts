@@ -83,8 +83,8 @@ export const ObjectSchema: GenMessage<Object$> = /*@__PURE__*/
  */
 export type State = Message<"informerd.v1.State"> & {
   /**
-   * The answer reflects every change up to this version: the least over the
-   * namespaces asked for. Compare it only with versions of the same resource.
+   * The answer reflects every change up to this version: with several namespaces, the
+   * lowest of their versions. Compare it only with versions of the same resource.
    *
    * @generated from field: string resource_version = 1;
    */
@@ -98,7 +98,7 @@ export type State = Message<"informerd.v1.State"> & {
   stale: boolean;
 
   /**
-   * The present while the watch is live; else when the apiserver was last heard.
+   * When the apiserver was last heard from. While the watch is live, the current time.
    *
    * @generated from field: google.protobuf.Timestamp last_contact = 3;
    */
@@ -120,7 +120,7 @@ export type State = Message<"informerd.v1.State"> & {
 
   /**
    * Namespaces asked for that the answer leaves out, because they are outside the
-   * cache or have not synced. Only with `cached_scope`, or on an open watch.
+   * cache or have not synced. Set only with `cached_scope`, or on an open watch.
    *
    * @generated from field: repeated string missing_namespaces = 6;
    */
@@ -141,7 +141,7 @@ export const StateSchema: GenMessage<State> = /*@__PURE__*/
  */
 export enum State_Reason {
   /**
-   * It is in touch.
+   * The cache is in touch.
    *
    * @generated from enum value: REASON_UNSPECIFIED = 0;
    */

@@ -25,7 +25,7 @@ export type WorkRequest = Message<"informerd.v1.WorkRequest"> & {
    */
   message: {
     /**
-     * First, and once.
+     * The first message of the stream, sent only once.
      *
      * @generated from field: informerd.v1.Join join = 1;
      */
@@ -48,14 +48,16 @@ export const WorkRequestSchema: GenMessage<WorkRequest> = /*@__PURE__*/
   messageDesc(file_informerd_v1_queue, 0);
 
 /**
- * Defines a queue and joins it. All but `concurrency` is the definition: another one under
- * the same name is refused with FAILED_PRECONDITION while the queue has workers.
+ * Defines a queue and joins it. Every field but `concurrency` is part of the definition. A
+ * different definition under the same name is refused with FAILED_PRECONDITION while the
+ * queue has workers.
  *
  * @generated from message informerd.v1.Join
  */
 export type Join = Message<"informerd.v1.Join"> & {
   /**
-   * Workers that join one name share its keys. In shared mode names are per identity.
+   * Workers that join one name share its keys. In shared mode each username has its own
+   * queue names.
    *
    * @generated from field: string queue = 1;
    */
@@ -205,7 +207,7 @@ export const MappingSchema: GenMessage<Mapping> = /*@__PURE__*/
   messageDesc(file_informerd_v1_queue, 3);
 
 /**
- * The changed object names its primaries.
+ * For a changed object that holds the names of its primaries.
  *
  * @generated from message informerd.v1.ByPath
  */
@@ -233,7 +235,7 @@ export const ByPathSchema: GenMessage<ByPath> = /*@__PURE__*/
   messageDesc(file_informerd_v1_queue, 4);
 
 /**
- * Primaries name the changed object.
+ * For primaries that refer to the changed object. They are found through an index.
  *
  * @generated from message informerd.v1.ByIndex
  */
@@ -382,7 +384,7 @@ export type Item = Message<"informerd.v1.Item"> & {
   } | { case: undefined; value?: undefined };
 
   /**
-   * 1, plus the failures of this key in a row.
+   * 1, plus the number of consecutive failures of this key.
    *
    * @generated from field: uint32 attempt = 6;
    */
@@ -408,21 +410,21 @@ export enum Item_Absence {
   ABSENCE_UNSPECIFIED = 0,
 
   /**
-   * It does not exist.
+   * The object does not exist.
    *
    * @generated from enum value: NOT_FOUND = 1;
    */
   NOT_FOUND = 1,
 
   /**
-   * It exists, and does not match the primary's selectors.
+   * The object exists, and does not match the primary's selectors.
    *
    * @generated from enum value: NOT_SELECTED = 2;
    */
   NOT_SELECTED = 2,
 
   /**
-   * The cache does not cover it, and it may exist.
+   * The cache does not cover the object, which may exist.
    *
    * @generated from enum value: OUT_OF_SCOPE = 3;
    */
@@ -436,7 +438,7 @@ export const Item_AbsenceSchema: GenEnum<Item_Absence> = /*@__PURE__*/
   enumDesc(file_informerd_v1_queue, 9, 0);
 
 /**
- * The outcome of an item. One for an `id` that this stream does not hold is ignored.
+ * The outcome of an item. It is ignored if this stream holds no item with that `id`.
  *
  * @generated from message informerd.v1.Done
  */
@@ -448,7 +450,8 @@ export type Done = Message<"informerd.v1.Done"> & {
 
   /**
    * If present, even empty, the item failed. Retries wait 5 ms, doubling to 1,000 s, under
-   * a bucket that the queue shares (10 a second, burst 100). A change cuts the wait short.
+   * a rate limit for the whole queue (10 a second, burst 100). A change cuts the wait
+   * short.
    *
    * @generated from field: optional string error = 2;
    */
@@ -484,7 +487,7 @@ export const DoneSchema: GenMessage<Done> = /*@__PURE__*/
   messageDesc(file_informerd_v1_queue, 10);
 
 /**
- * A write to the apiserver. One that no cache covers holds nothing back.
+ * A write to the apiserver. A write that no cache covers does not delay the key.
  *
  * @generated from message informerd.v1.Write
  */
@@ -568,8 +571,10 @@ export const EnqueueResponseSchema: GenMessage<EnqueueResponse> = /*@__PURE__*/
 /**
  * Work queues: changes become keys, and keys go to workers. Errors are those of `Cache`.
  *
- * Delivery is at least once. A key is with one worker at a time, and a key that changed
- * meanwhile comes again, once. Live changes go before initial and resync keys.
+ * A queue's primary is the resource that it reconciles, and a key is the namespace and name
+ * of one such object. Delivery is at least once. A key is with one worker at a time, and a
+ * key that changed meanwhile comes again, once. Live changes go before initial and resync
+ * keys.
  *
  * @generated from service informerd.v1.Queue
  */

@@ -28,7 +28,8 @@ export const StatusRequestSchema: GenMessage<StatusRequest> = /*@__PURE__*/
   messageDesc(file_informerd_v1_status, 0);
 
 /**
- * In shared mode it has only what the caller may list, and the caller's own queues.
+ * In shared mode it has only the caches that the caller may list, and the caller's own
+ * queues.
  *
  * @generated from message informerd.v1.StatusResponse
  */
@@ -75,7 +76,7 @@ export type CacheStatus = Message<"informerd.v1.CacheStatus"> & {
   phase: CacheStatus_Phase;
 
   /**
-   * The trouble that holds now. Empty once it has healed.
+   * The cache's current error. Empty once the cache has recovered.
    *
    * @generated from field: string last_error = 4;
    */
@@ -151,7 +152,8 @@ export enum CacheStatus_Phase {
   PHASE_UNSPECIFIED = 0,
 
   /**
-   * Some part has not synced yet; `last_error` says why, if it failed.
+   * The cache, or one of its namespaces, has not synced yet; `last_error` says why, if it
+   * failed.
    *
    * @generated from enum value: SYNCING = 1;
    */
@@ -165,7 +167,7 @@ export enum CacheStatus_Phase {
   LIVE = 2,
 
   /**
-   * Synced once, and out of touch now.
+   * Synced once, and now out of touch with the apiserver.
    *
    * @generated from enum value: STALE = 3;
    */
@@ -185,7 +187,8 @@ export const CacheStatus_PhaseSchema: GenEnum<CacheStatus_Phase> = /*@__PURE__*/
  */
 export type Scope = Message<"informerd.v1.Scope"> & {
   /**
-   * Empty, with no `namespace_selector`, means all. With one, those that match now.
+   * Empty, with no `namespace_selector`, means all. With a selector, the namespaces that
+   * match it now.
    *
    * @generated from field: repeated string namespaces = 1;
    */
@@ -240,7 +243,7 @@ export type IndexStatus = Message<"informerd.v1.IndexStatus"> & {
   name: string;
 
   /**
-   * Pairs of a value and an object.
+   * The number of (value, object) pairs in the index.
    *
    * @generated from field: uint64 entries = 2;
    */
@@ -362,7 +365,7 @@ export type KeyError = Message<"informerd.v1.KeyError"> & {
   error: string;
 
   /**
-   * Failures in a row.
+   * The number of consecutive failures.
    *
    * @generated from field: uint32 failures = 4;
    */
