@@ -26,7 +26,7 @@ import (
 
 const (
 	defaultAddress = "127.0.0.1:7411"
-	// The largest legal objects pass gRPC's default of 4 MiB.
+	// The largest legal objects exceed gRPC's default of 4 MiB.
 	maxMessageBytes = 64 << 20
 )
 
@@ -100,7 +100,7 @@ func (s settings) dial() (*grpc.ClientConn, error) {
 			return nil, err
 		}
 	}
-	// gRPC's default backoff grows to two minutes, and a sidecar is back in seconds.
+	// gRPC's default backoff grows to two minutes, but a sidecar is back in seconds.
 	redial := backoff.DefaultConfig
 	redial.BaseDelay, redial.MaxDelay = minRetryDelay, maxRetryDelay
 	options := []grpc.DialOption{

@@ -26,7 +26,7 @@ type Handler func(ctx context.Context, item *Item) error
 // one key. When the connection breaks it cancels the handlers, waits for them and joins again.
 //
 // When ctx ends it starts no new item, lets those in flight finish, uncancelled, and returns nil.
-// It returns an error that waiting would not mend, such as a conflicting definition.
+// It returns an error only if a retry would not help, as with a conflicting definition.
 func (c *Client) Control(ctx context.Context, queue Queue, handle Handler) error {
 	log := c.log.With("queue", queue.Name)
 	return c.reconnect(ctx, log, func() (bool, error) {
@@ -64,7 +64,7 @@ func work(ctx context.Context, cancel context.CancelFunc, stop <-chan struct{}, 
 	items := make(chan *pb.Item)
 	go func() {
 		defer close(items)
-		// Here, and not in the loop below, which may be blocked in a Send.
+		// Cancel the handlers here, and not in the loop below, which may be blocked in a Send.
 		defer cancel()
 		for {
 			reply, err := stream.Recv()
@@ -113,7 +113,7 @@ func work(ctx context.Context, cancel context.CancelFunc, stop <-chan struct{}, 
 	}
 }
 
-// reconcile sends one outcome, however the handler ends.
+// reconcile runs the handler and sends exactly one outcome, however the handler ends.
 func reconcile(ctx context.Context, item *Item, log *slog.Logger, handle Handler, outcomes chan<- *pb.WorkRequest) {
 	err := errors.New("the handler did not return")
 	defer func() {

@@ -37,7 +37,7 @@ func (r rotatingTLS) ClientHandshake(ctx context.Context, authority string, conn
 
 func (r rotatingTLS) Clone() credentials.TransportCredentials { return r }
 
-// A tokenFile that is caught in the middle of a rotation keeps its last token.
+// A tokenFile keeps its last good token while the file is missing or empty, as during a rotation.
 type tokenFile struct {
 	path string
 	log  *slog.Logger
@@ -53,7 +53,8 @@ func (f *tokenFile) GetRequestMetadata(context.Context, ...string) (map[string]s
 	content, err := os.ReadFile(f.path)
 	switch token := strings.TrimSpace(string(content)); {
 	case err == nil && token != "":
-		f.last, f.failing = token, false
+		f.last = token
+		f.failing = false
 	case err != nil && f.last == "":
 		return nil, fmt.Errorf("read the token file: %w", err)
 	case !f.failing:

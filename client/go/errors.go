@@ -20,7 +20,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrInvalidArgument means a malformed selector, path, version or token, or an unknown index.
 	ErrInvalidArgument = errors.New("invalid argument")
-	// ErrFailedPrecondition means that the resource is not served, or not cached that widely.
+	// ErrFailedPrecondition means that the resource is not served, or that the request is wider than
+	// the cache.
 	ErrFailedPrecondition = errors.New("failed precondition")
 	// ErrUnauthenticated means that a shared service got no token, or a bad one.
 	ErrUnauthenticated = errors.New("unauthenticated")
@@ -44,7 +45,8 @@ var kinds = map[codes.Code]error{
 	codes.DeadlineExceeded:   context.DeadlineExceeded,
 }
 
-// An Error is a failed call. It wraps the Err value or the context error that has its code.
+// An Error is a failed call. It wraps the Err variable, or the context error, that matches its
+// code.
 type Error struct {
 	Code codes.Code
 	// Reason names the cause for programs. It is empty unless informerd itself answered.

@@ -14,13 +14,14 @@ import (
 // a time, on the goroutine of [Informer.Run].
 type InformerOptions struct {
 	OnAdd func(object *Object)
-	// OnUpdate gets two versions with one UID, the same one twice on a resync. The old one has
-	// a body only with WithOld, and never after a gap.
+	// OnUpdate gets two versions with one UID, the same one twice on a resync. The old one has a body
+	// only with WithOld, and never after a gap (see [Informer]).
 	OnUpdate func(old, object *Object)
 	// OnDelete gets the last known version, which may have no body after a gap.
 	OnDelete func(object *Object, reason DeleteReason)
 	// OnState is told when the view goes stale or recovers, and when the cause or the missing
-	// namespaces change. The loss of informerd itself is stale too, with the reason "UNREACHABLE".
+	// namespaces change. Losing the connection to informerd also counts as stale, with the reason
+	// "UNREACHABLE".
 	OnState func(state State)
 
 	// These mean what they do in [WatchOptions]. After a gap, every new version is an update,
@@ -45,7 +46,8 @@ type Informer struct {
 	err error
 
 	known map[Key]version
-	// unseen is what the snapshot under way has not named yet. It is nil between snapshots.
+	// unseen holds the known keys that the current snapshot has not included yet. It is nil between
+	// snapshots.
 	unseen map[Key]struct{}
 	token  string
 	state  State
@@ -66,8 +68,8 @@ func (c *Client) NewInformer(q Query, options InformerOptions) *Informer {
 	}
 }
 
-// Run calls the handlers until ctx ends, and then returns nil. It returns an error that waiting
-// would not mend, such as a bad selector or a lost right. An informer runs once.
+// Run calls the handlers until ctx ends, and then returns nil. It returns an error only if a retry
+// would not help, as with a bad selector or a lost permission. Call it only once.
 func (i *Informer) Run(ctx context.Context) error {
 	if i.started.Swap(true) {
 		return errors.New("informerd: this informer has already been run")
@@ -87,7 +89,9 @@ func (i *Informer) Run(ctx context.Context) error {
 		}, failFast)
 		if accepted && ctx.Err() == nil && transient(err) {
 			lost := i.state
-			lost.Stale, lost.Reason, lost.Message = true, "UNREACHABLE", err.Error()
+			lost.Stale = true
+			lost.Reason = "UNREACHABLE"
+			lost.Message = err.Error()
 			i.setState(lost)
 		}
 		return accepted, err

@@ -29,14 +29,14 @@ const (
 	OutOfScope Absence = "OUT_OF_SCOPE"
 )
 
-// An Item is one key to reconcile. Its methods are safe for concurrent use, and count until the
-// handler returns.
+// An Item is one key to reconcile. Its methods are safe for concurrent use, and have no effect once
+// the handler has returned.
 type Item struct {
 	Key
-	// Object is the primary as the cache held it, or nil, and then Absent says why.
+	// Object is the primary as the cache held it. If it is nil, Absent says why.
 	Object *Object
 	Absent Absence
-	// Attempt is 1, plus the failures of this key in a row.
+	// Attempt is 1, plus the number of consecutive failures of this key.
 	Attempt int
 
 	id           uint64
@@ -52,8 +52,8 @@ type Written interface {
 }
 
 // Wrote notes the object that a create, update or patch returned. The key does not come again
-// until the cache holds that write, even if the handler fails. The nil or empty result of a failed
-// write notes nothing.
+// until the cache holds that write, even if the handler fails. A nil or empty object, as a failed
+// write returns, is ignored.
 //
 // The resource is spelled as in [Query]. It must be named because typed clients return objects
 // with no apiVersion and kind.
@@ -67,7 +67,7 @@ func (i *Item) Wrote(resource string, object Written) {
 }
 
 // Deleted notes that an object read from the cache was deleted. The key does not come again
-// until the cache has it gone or terminating.
+// until the cache shows the object as gone or terminating.
 func (i *Item) Deleted(resource string, object *Object) {
 	i.note(&pb.Write{Resource: resource, Namespace: object.Namespace, ResourceVersion: object.ResourceVersion, GoneUid: object.UID})
 }
@@ -86,7 +86,7 @@ func (i *Item) RequeueAfter(delay time.Duration) {
 	i.requeueAfter = durationpb.New(delay)
 }
 
-// Terminal marks a handler's error as one that a retry would not mend: the key comes again only
+// Terminal marks a handler's error as one that a retry would not fix: the key comes again only
 // on a change. It returns nil for nil.
 func Terminal(err error) error {
 	if err == nil {
@@ -119,7 +119,8 @@ func (i *Item) done(err error) *pb.WorkRequest {
 		text := err.Error()
 		// Protobuf refuses to encode a string that is not UTF-8.
 		text = strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "\uFFFD")
-		done.Error, done.Terminal = &text, errors.As(err, new(terminalError))
+		done.Error = &text
+		done.Terminal = errors.As(err, new(terminalError))
 	}
 	return &pb.WorkRequest{Message: &pb.WorkRequest_Done{Done: done}}
 }

@@ -72,9 +72,10 @@ type State struct {
 	ResourceVersion string
 	// Stale says that an upstream watch is down, so that changes may be missing.
 	Stale bool
-	// LastContact is when the apiserver was last heard; the present while the watch is live.
+	// LastContact is when the apiserver was last heard from, or the current time while the watch is
+	// live.
 	LastContact time.Time
-	// Reason is why it is stale, as "UNREACHABLE" or "FORBIDDEN".
+	// Reason is why the cache is stale, such as "UNREACHABLE" or "FORBIDDEN".
 	Reason string
 	// Message is the cause, for people.
 	Message string

@@ -11,7 +11,8 @@ import (
 
 // A Queue says which changes lead to a reconcile of which primary object.
 type Queue struct {
-	// Name is shared by the processes that share the keys. They must agree on all but Concurrency.
+	// Name identifies the queue. Processes that use one name share its keys, and must agree on every
+	// field but Concurrency.
 	Name string
 	// Primary is required. A change enqueues the object's own key.
 	Primary Source
@@ -89,7 +90,7 @@ func (q Queue) join() *pb.WorkRequest {
 	}
 	for _, watch := range q.Watches {
 		mapping := &pb.Mapping{Source: watch.Source.proto()}
-		// informerd refuses a mapping with no target, and says which.
+		// informerd refuses a mapping with no target, and its error names the mapping.
 		if watch.To != nil {
 			watch.To.fill(mapping)
 		}

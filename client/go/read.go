@@ -24,7 +24,8 @@ type Query struct {
 	LabelSelector string
 	// FieldSelector has the apiserver's grammar, and also takes paths: ".spec.replicas=3".
 	FieldSelector string
-	// CachedScope answers from what the cache holds where the query is wider, and would else fail.
+	// CachedScope answers from what the cache holds if the query is wider than the cache. Without it,
+	// such a query fails.
 	CachedScope bool
 
 	// Fields returns only these paths, with the object's identity.
@@ -39,11 +40,11 @@ type Query struct {
 
 	// MinResourceVersion waits until the cache has reached this version of this resource.
 	MinResourceVersion string
-	// GoneUID waits until the object with this UID is gone or terminating. A UID not yet seen
-	// also looks gone, so give its last known version as MinResourceVersion.
+	// GoneUID waits until the object with this UID is gone or terminating. An object that the cache
+	// has not seen yet also looks gone, so give its last known version as MinResourceVersion.
 	GoneUID string
-	// MaxStaleness, unless 0, fails with [ErrUnavailable] if the cache has been out of touch
-	// for longer.
+	// MaxStaleness, unless 0, fails with [ErrUnavailable] if the cache has been out of touch with the
+	// apiserver for longer than this.
 	MaxStaleness time.Duration
 }
 

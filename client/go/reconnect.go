@@ -19,14 +19,15 @@ const (
 	maxRetryDelay = 2 * time.Second
 )
 
-// failFast brings a failed dial to reconnect, which logs it. Waiting inside gRPC would hide a
-// wrong address or CA for ever.
+// failFast makes a call return when its dial fails, so that reconnect can log the cause. Waiting
+// inside gRPC would hide a wrong address or CA for ever.
 var failFast = grpc.WaitForReady(false)
 
 // reconnect runs session again and again, until ctx ends (nil) or an error is final. A session
 // reports whether informerd accepted its stream.
 func (c *Client) reconnect(ctx context.Context, log *slog.Logger, session func() (accepted bool, err error)) error {
-	delay, reported := minRetryDelay, ""
+	delay := minRetryDelay
+	reported := ""
 	for ctx.Err() == nil {
 		accepted, err := session()
 		if ctx.Err() != nil {
@@ -36,7 +37,8 @@ func (c *Client) reconnect(ctx context.Context, log *slog.Logger, session func()
 			return err
 		}
 		if accepted {
-			delay, reported = minRetryDelay, ""
+			delay = minRetryDelay
+			reported = ""
 		}
 		if err.Error() != reported {
 			reported = err.Error()
@@ -60,7 +62,7 @@ func transient(err error) bool {
 	case codes.Unavailable, codes.Aborted:
 		return true
 	case codes.Internal, codes.Unknown, codes.Canceled, codes.DeadlineExceeded:
-		// With no reason, these come from a reset stream or a proxy.
+		// Without a reason from informerd, these codes come from a reset stream or a proxy.
 		return e.Reason == ""
 	default:
 		return false

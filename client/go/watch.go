@@ -19,7 +19,8 @@ type WatchOptions struct {
 	// ResumeToken is the last [Batch.ResumeToken] received. The watch sends exactly what was
 	// missed, or else [Reset] and a snapshot.
 	ResumeToken string
-	// SkipInitial omits the snapshot of a start with no token. Clear it after a [Reset].
+	// SkipInitial omits the initial snapshot of a watch that starts with no token. Clear it after a
+	// [Reset].
 	SkipInitial bool
 	// WithOld fills [Event.Old].
 	WithOld bool
@@ -43,7 +44,7 @@ const (
 	Synced EventType = "SYNCED"
 	// Reset says that changes were missed: drop the token, for a new snapshot follows.
 	Reset EventType = "RESET"
-	// Resync is the version that the reader already has, again.
+	// Resync is a periodic replay of the version that the reader already has.
 	Resync EventType = "RESYNC"
 )
 
@@ -89,7 +90,8 @@ func (c *Client) Watch(ctx context.Context, q Query, options WatchOptions) iter.
 	}
 }
 
-// watch returns nil only once each has returned false.
+// watch passes every batch to the callback each. It returns nil only if that callback returns
+// false.
 func (c *Client) watch(ctx context.Context, q Query, o WatchOptions, each func(Batch) bool, call ...grpc.CallOption) error {
 	if q.Limit != 0 {
 		return &Error{Code: codes.InvalidArgument, Message: "a watch takes no Limit"}
@@ -118,7 +120,7 @@ func (c *Client) watch(ctx context.Context, q Query, o WatchOptions, each func(B
 	}
 }
 
-// streamEnded is the error of a stream that should have gone on, even if it ended with OK.
+// streamEnded returns the error for a stream that should never end. An end with OK is an error too.
 func streamEnded(err error) error {
 	if err == io.EOF {
 		return &Error{Code: codes.Unavailable, Message: "the stream ended"}

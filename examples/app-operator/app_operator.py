@@ -60,7 +60,8 @@ def holds(live: object, wanted: object) -> bool:
 
 
 def belongs(child: Object, app: str) -> bool:
-    """Goes by name, so that an Application that is made anew takes over its children."""
+    """Whether `child` belongs to the Application `app`. It compares names and not UIDs, so that a
+    recreated Application takes over its children."""
     mine = {"apiVersion": API, "kind": "Application", "name": app, "controller": True}
     return any(holds(owner, mine) for owner in child["metadata"].get("ownerReferences", []))
 
@@ -106,7 +107,8 @@ class Operator:
         spec = {"resources": entries}
         self.write(item, tracker, {"kind": "ResourceTracker", "metadata": metadata, "spec": spec})
 
-        ready, taken = 0, []
+        ready = 0
+        taken = []
         for body in wanted:
             kind, name = body["kind"], body["metadata"]["name"]
             live = self.read(kind, name, app.namespace)
@@ -115,7 +117,7 @@ class Operator:
             elif not self.write(item, live, body) and kind == "Deployment":
                 ready += is_ready(live)
         self.report(item, app, ready, taken)
-        # Nothing maps another's object to this key, so look again for its name to come free.
+        # No event comes when someone else's object frees a child's name, so check again later.
         return RequeueAfter(30) if taken else None
 
     def report(self, item: Item, app: Object, ready: int, taken: list[str]) -> None:
@@ -142,7 +144,8 @@ class Operator:
         elif holds(live.body, body):
             return False
         else:
-            # With the version, the patch fails if the object is no longer the one that we judged.
+            # With the version, the patch fails if the object is no longer the version that we
+            # compared.
             metadata = body["metadata"] | {"resourceVersion": live.resource_version}
             patch = body | {"metadata": metadata}
             item.wrote(api.patch(body=patch, content_type="application/merge-patch+json"))

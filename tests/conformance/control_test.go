@@ -11,12 +11,12 @@ import (
 	"informerd/tests/rig"
 )
 
-// join defines the queue q over the world's web ConfigMaps.
+// join defines the queue q over the world's ConfigMaps whose tier is web.
 func (w *world) join(more fields) fields {
 	return with(fields{"queue": "q", "primary": w.configMaps(fields{"label_selector": "tier=web"})}, more)
 }
 
-// awaitQueue waits until the sidecar's own account of its one queue satisfies a condition.
+// awaitQueue waits until the status of the sidecar's only queue satisfies a condition.
 func (w *world) awaitQueue(what string, holds func(*pb.QueueStatus) bool) {
 	w.t.Helper()
 	client := w.client()
@@ -84,7 +84,7 @@ func controllerReportsOutcomes(w *world) {
 	rig.Equal(w.t, "the attempt after a success", d.item("a").Attempt, 1)
 	rig.Equal(w.t, "a requeue waits", time.Since(asked) >= 250*time.Millisecond, true)
 
-	// Secrets are no source of the queue, so only the noted write holds the key back.
+	// Secrets are not a source of the queue, so only the noted write holds the key back.
 	withheld := func(q *pb.QueueStatus) bool { return q.AwaitingWrites == 1 }
 	w.relay.hold()
 	secret := []fields{w.create("secrets", "metadata: {name: child}").Object}
@@ -134,7 +134,8 @@ func controllerFollowsSources(w *world) {
 	w.create("secrets", fmt.Sprintf(
 		"metadata: {name: child, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: %q, controller: true}]}", owner.UID))
 	d.succeed("owner")
-	// This is outside `changed`. An item for it would come before the next one.
+	// This patch touches no path in `changed`. If it wrongly caused an item, that item would come
+	// before the next expected one.
 	w.cluster.Patch(w.t, w.path("secrets/child"), `{"metadata": {"labels": {"outside": "changed"}}}`)
 	w.create("secrets", "metadata: {name: pointer, labels: {primary: named, home: "+w.namespace+"}}")
 	d.succeed("named")

@@ -14,8 +14,8 @@ import (
 	"informerd/tests/rig"
 )
 
-// How long a driver must stay silent to count as waiting. On a slow machine that can miss a
-// fault, and never invents one.
+// How long a driver must stay silent to count as waiting. On a slow machine such a check may miss a
+// bug, but it never fails a correct driver.
 const silence = 300 * time.Millisecond
 
 // fields is a request, or any other JSON object.
@@ -134,7 +134,7 @@ func (d *driver) read(timeout <-chan time.Time) (l line, ok bool) {
 	return l, ok
 }
 
-// within returns the next line that is more than a resume token.
+// within returns the next line that is not just a resume token.
 func (d *driver) within(limit time.Duration) (line, bool) {
 	d.t.Helper()
 	for timeout := time.After(limit); ; {

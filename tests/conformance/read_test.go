@@ -11,7 +11,7 @@ import (
 // reads are the ops that answer once. They and watch share the common options.
 var reads = []string{"get", "list", "get_by_index"}
 
-// ask is a request of any op that finds the ConfigMap of this name, if its tier is web.
+// ask builds a request, for any op, that finds the ConfigMap of this name, if its tier is web.
 func (w *world) ask(op, name string, more fields) fields {
 	own := map[string]fields{
 		"get":          {"name": name},
@@ -143,14 +143,15 @@ func errorsAreTyped(w *world) {
 	d.refused("INVALID_ARGUMENT", "get_by_index", w.ask("get_by_index", "a", fields{"index": "unknown"}))
 	d.refused("INVALID_ARGUMENT", "watch", w.configMaps(fields{"resume_token": "not a token"}))
 
-	// The loops give up on an error that waiting would not mend.
+	// Informers and controllers give up on an error that a retry would not fix.
 	unicorns := fields{"resource": "unicorns"}
 	d.refused("FAILED_PRECONDITION", "inform", unicorns)
 	d.refused("FAILED_PRECONDITION", "control", fields{"queue": "q", "primary": unicorns})
 }
 
 func largestObjectsArrive(w *world) {
-	// JSON spells a bell in six bytes and no fewer, so this one object passes gRPC's default limit.
+	// The control character BEL always takes six bytes in JSON, so this one object exceeds gRPC's
+	// default limit.
 	const bells = 4<<20/6 + 1000
 	large := whole(w.create("configmaps", fmt.Sprintf(`{metadata: {name: a}, data: {bells: "%s"}}`, strings.Repeat(`\a`, bells))))
 	small := whole(w.configMap("b", "web"))

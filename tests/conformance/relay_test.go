@@ -65,7 +65,7 @@ func (r *relay) carry(sidecar net.Conn, address string) {
 	if cut {
 		return
 	}
-	// However a copy ends, the connection ends.
+	// When the copy in either direction ends, for any reason, close the connection.
 	go func() {
 		_, _ = io.Copy(gate{r, sidecar}, apiserver)
 		sidecar.Close()

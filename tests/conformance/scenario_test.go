@@ -104,7 +104,7 @@ func (w *world) create(resource, document string) *unstructured.Unstructured {
 	return w.cluster.Create(w.t, w.path(resource), document)
 }
 
-// configMap creates one with the label `tier` and the data `count: "0"`.
+// configMap creates a ConfigMap with the label `tier` and the data `count: "0"`.
 func (w *world) configMap(name, tier string) *unstructured.Unstructured {
 	w.t.Helper()
 	return w.create("configmaps", fmt.Sprintf(`{metadata: {name: %s, labels: {tier: %s}}, data: {count: "0"}}`, name, tier))

@@ -29,8 +29,8 @@ func openWatches(t *testing.T, cluster *rig.Cluster) map[string]int {
 	return watches
 }
 
-// It counts the whole apiserver's watches, so it is the one test here that is not parallel, and
-// runs before the others.
+// This test counts all of the apiserver's watches, so it is the one test here that is not parallel,
+// and runs before the others.
 func TestFourLanguagesShareOneWatchOfEachResource(t *testing.T) {
 	cluster := rig.Connect(t)
 	operator := rig.Root + "/examples/app-operator"
@@ -60,7 +60,7 @@ func TestFourLanguagesShareOneWatchOfEachResource(t *testing.T) {
 	ended := make(chan error, 1)
 	go func() { ended <- informer.Run(ctx) }()
 
-	// One Application sets all four to work.
+	// One Application gives all four clients work.
 	rig.Run(t, "", "kubectl", "create", "--namespace", "together", "--filename", operator+"/shop.yaml")
 	shell.Logged(t, "deployed shop-web")
 	rig.Eventually(t, "the Go informer has the operator's Service", func() bool {

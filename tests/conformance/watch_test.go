@@ -58,7 +58,7 @@ func watchTakesEveryOption(w *world) {
 }
 
 // changes reads this many events of an informer, and returns the kinds and UIDs under each name
-// in their order. The order across names is the library's own affair.
+// in their order. The order across names may differ between libraries.
 func (d *driver) changes(count int) map[string][]string {
 	d.t.Helper()
 	changes := map[string][]string{}

@@ -24,7 +24,8 @@ func Shell(line string, env ...string) *exec.Cmd {
 	return cmd
 }
 
-// Start starts cmd. Its log is its standard error, and its standard output unless that is taken.
+// Start starts cmd. Its log is its standard error, and its standard output unless the caller has
+// redirected that.
 func Start(t *testing.T, cmd *exec.Cmd) *Process {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))

@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// Patience is how long anything may take. It is generous, for loaded machines.
+// Patience is the deadline of every wait. It is generous, for loaded machines.
 const Patience = 60 * time.Second
 
 // Root is the repository's root, from a package directly under tests/.

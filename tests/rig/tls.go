@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// NewCertificate returns a new CA, and a certificate of it for loopback with its key, all in PEM.
+// NewCertificate returns a new CA, and a loopback certificate signed by it, and that certificate's
+// key, all in PEM.
 func NewCertificate(t *testing.T) (ca, certificate, key string) {
 	t.Helper()
 	caKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

@@ -1,5 +1,5 @@
 //! The wait between attempts to reach informerd. It stays short, since the peer is usually in
-//! the same pod, and is jittered, since all of its clients lose it at the same moment.
+//! the same pod, and is jittered, since all clients lose their connections at the same moment.
 
 use std::time::Duration;
 

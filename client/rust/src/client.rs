@@ -1,5 +1,5 @@
-//! The calls. Each is safe to repeat, so each is tried again while informerd does not answer,
-//! for as long as [`Config::wait`] allows. A list is returned whole or not at all.
+//! The client's RPCs. Each is safe to repeat, so each is tried again while informerd does not
+//! answer, for as long as [`Config::wait`] allows. A list is returned whole or not at all.
 
 use std::{sync::Arc, time::Duration};
 
@@ -105,7 +105,9 @@ impl Client {
         index: &str,
         values: impl IntoIterator<Item: Into<String>>,
     ) -> Result<List, Error> {
-        let (index, values, limit) = (index.into(), strings(values), query.request.limit);
+        let index = index.into();
+        let values = strings(values);
+        let limit = query.request.limit;
         let message = request!(query, GetByIndexRequest { index, values, limit });
         self.call(message, query.timeout, |request| async {
             let mut parts = self.cache().get_by_index(request).await?.into_inner();
@@ -135,7 +137,8 @@ impl Client {
 
     /// A watch that reconnects, resumes, and turns whatever it missed into differences.
     pub fn informer(&self, query: Query, options: WatchOptions) -> Informer {
-        // The informer has its own loop, which reports the outage at once.
+        // Calls do not wait here: the informer has its own retry loop, which reports an outage at
+        // once.
         let config = Arc::new(Config { wait: Duration::ZERO, ..Config::clone(&self.config) });
         Informer::new(Self { config, ..self.clone() }, query, options)
     }

@@ -1,4 +1,4 @@
-//! Where informerd is and how to prove who calls. The CA is read for each new connection and
+//! informerd's address and the client's credentials. The CA is read for each new connection and
 //! the token for each call, so both may rotate. A token never travels over plaintext TCP.
 
 use std::{
@@ -25,7 +25,8 @@ use crate::{Error, ErrorKind};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
-/// Far above a stream's window, so that watches nobody reads do not starve the other calls.
+/// The connection's flow-control window. It is far above a stream's, so that watches nobody reads
+/// do not starve the other calls.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 
 /// How to reach informerd.
@@ -78,11 +79,12 @@ impl Config {
     }
 }
 
-/// Caught in the middle of a rotation, it keeps its last good token.
+/// A token file. While it is unusable, as during a rotation, the last good token is sent.
 #[derive(Debug)]
 pub(crate) struct TokenFile {
     path: PathBuf,
-    /// With whether the file has been unusable since, so that this is logged once.
+    /// The last good token, and whether the file has been unusable since, so that a failure is
+    /// logged only once.
     last: Mutex<Option<(AsciiMetadataValue, bool)>>,
 }
 
@@ -181,8 +183,8 @@ fn trust(ca_file: &Path) -> Result<TlsConnector, Error> {
     if roots.is_empty() {
         return Err(unusable("it holds no PEM certificate".into()));
     }
-    // The application's provider, else ring: it lacks post-quantum key exchange, but so does
-    // informerd. Left to choose, rustls panics in a program that links two providers.
+    // Use the application's crypto provider, else ring. ring lacks post-quantum key exchange, but
+    // so does informerd. Left to choose, rustls panics in a program that links two providers.
     #[allow(deprecated)]
     let provider = rustls::crypto::CryptoProvider::get_default()
         .cloned()

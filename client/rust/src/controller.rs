@@ -20,7 +20,7 @@ pub use self::{
 use crate::{Client, Error, backoff::Backoff, query::duration};
 
 /// How long a stopping worker waits for informerd to confirm that it read the last outcomes.
-const FAREWELL: Duration = Duration::from_secs(5);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 type HandlerResult = Result<Outcome, Box<dyn StdError + Send + Sync>>;
 
@@ -35,7 +35,8 @@ impl Controller {
     /// A queue on which each change to `primary` enqueues that object's key. Processes that
     /// use the same `queue` name share its keys.
     pub fn new(queue: impl Into<String>, primary: Source) -> Self {
-        let (queue, primary) = (queue.into(), Some(primary.0));
+        let queue = queue.into();
+        let primary = Some(primary.0);
         Self { join: v1::Join { queue, primary, ..Default::default() } }
     }
 
@@ -125,7 +126,7 @@ impl Controller {
 /// One Work stream and the handlers of its items.
 struct Worker<'a> {
     client: &'a Client,
-    // It holds at most one message for each unfinished item.
+    // Unbounded, but it holds at most one message for each unfinished item.
     requests: mpsc::UnboundedSender<v1::WorkRequest>,
     responses: Streaming<v1::WorkResponse>,
     handlers: JoinSet<HandlerResult>,
@@ -167,7 +168,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Finishes the items in flight. Any that arrive meanwhile go back with the stream.
+    /// Finishes the items in flight. Any that arrive meanwhile go back to the queue when the stream
+    /// ends.
     async fn leave(mut self) {
         while !self.handlers.is_empty() {
             if self.step().await.is_err() {
@@ -176,10 +178,11 @@ impl<'a> Worker<'a> {
         }
         drop(self.requests);
         let closed = async { while let Ok(Some(_)) = self.responses.message().await {} };
-        _ = time::timeout(FAREWELL, closed).await;
+        _ = time::timeout(FLUSH_TIMEOUT, closed).await;
     }
 
-    /// Waits for new items, or for a handler to end and reports its outcome.
+    /// Waits until new items come, and returns them; or until a handler ends, and reports its
+    /// outcome.
     async fn step(&mut self) -> Result<Vec<v1::Item>, Error> {
         tokio::select! {
             message = self.responses.message() => match message {
@@ -198,7 +201,7 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// A stream that no longer takes requests says why on its other side.
+/// Ignores a failure to send: the stream has then ended, and its response side has the cause.
 fn send(requests: &mpsc::UnboundedSender<v1::WorkRequest>, message: Message) {
     _ = requests.send(v1::WorkRequest { message: Some(message) });
 }

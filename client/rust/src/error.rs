@@ -1,11 +1,11 @@
-//! The one error type. NOT_FOUND is never one: it is an answer, in [`crate::Lookup`].
+//! The library's error type. NOT_FOUND is not an error here: it is an answer, in [`crate::Lookup`].
 
 use std::{error::Error as StdError, fmt, iter};
 
 use tonic::{Code, Status, TimeoutExpired};
 use tonic_types::StatusExt;
 
-/// Why a call failed. No kind means that an object is absent.
+/// Why a call failed. An error never means that an object is absent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
@@ -89,7 +89,8 @@ impl Error {
             Code::PermissionDenied => ErrorKind::PermissionDenied,
             Code::ResourceExhausted => ErrorKind::ResourceExhausted,
             Code::Aborted => ErrorKind::Aborted,
-            // A stream cut short: in a message, or before its trailers.
+            // These are what tonic reports for a stream that was cut inside a message, or before
+            // its trailers.
             Code::Unknown | Code::Internal | Code::Cancelled if reason.is_none() => {
                 return Self::unreachable(address, status.message());
             }

@@ -32,7 +32,7 @@ pub enum Change {
     Deleted {
         /// Its last state; only its identity where a snapshot showed it missing.
         object: Object,
-        /// Whether it may still exist.
+        /// Why the object left, which tells whether it may still exist.
         reason: DeleteReason,
     },
     /// An unchanged object again, with `resync_period`.
@@ -41,10 +41,11 @@ pub enum Change {
     Synced,
     /// informerd lost or regained touch with the apiserver, or with a namespace.
     State(State),
-    /// The informer has no stream, and keeps trying. It comes once; `Synced` ends the outage.
+    /// The informer has no stream, and keeps trying. This comes once for each outage; `Synced` ends
+    /// the outage.
     Disconnected(Error),
-    /// An informer that was given a `resume_token` can't resume, and does not know all that the
-    /// caller does. Forget every object: those that still match come as `Added` or `Updated`
+    /// An informer that was given a `resume_token` can't resume, and does not know which objects
+    /// the caller holds. Forget every object: those that still match come as `Added` or `Updated`
     /// before the next `Synced`. It comes at most once.
     Reset,
 }

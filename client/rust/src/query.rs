@@ -1,11 +1,12 @@
 //! What to read. One [`Query`] serves Get, List, GetByIndex and Watch. Nothing is validated
-//! here: informerd has the grammars, and its refusals name the cause.
+//! here: informerd parses selectors and paths, and its errors name the cause.
 
 use std::time::Duration;
 
 use informerd_proto::v1;
 
-/// A resource, narrowed and shaped. Each method sets the contract's field of the same name.
+/// A resource, which of its objects to read, and how much of each. Each method sets the contract's
+/// field of the same name.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Query {
@@ -13,7 +14,7 @@ pub struct Query {
     pub(crate) timeout: Option<Duration>,
 }
 
-/// The request `$type`, from the fields that all reads share and its own.
+/// Builds a request of `$type` from the fields that all reads share, plus those given.
 macro_rules! request {
     ($query:expr, $type:ident { $($own:tt)* }) => {{
         let shared = $query.request.clone();
@@ -108,8 +109,9 @@ impl Query {
         self
     }
 
-    /// How long a read waits for its answer to begin, and so for a first sync (else 30 s) or for
-    /// a write (else 3 s). A list that has begun runs to its end. Watches have none.
+    /// How long a read waits for its answer to begin. It replaces informerd's own limits of 30 s
+    /// for a first sync and 3 s for a write. A list that has begun runs to its end. Watches ignore
+    /// it.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self

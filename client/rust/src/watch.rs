@@ -16,7 +16,7 @@ pub struct Watch {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Batch {
-    /// In order.
+    /// The events, in order.
     pub events: Vec<Event>,
     /// Covers every event up to the end of this batch. Empty during a snapshot.
     pub resume_token: String,
@@ -34,7 +34,7 @@ pub struct Event {
     pub object: Option<Object>,
     /// The previous version, with [`WatchOptions::with_old`](crate::WatchOptions::with_old).
     pub old_object: Option<Object>,
-    /// Specified for DELETED alone.
+    /// Unspecified unless `kind` is DELETED.
     pub delete_reason: DeleteReason,
 }
 

@@ -1,4 +1,4 @@
-/** The client: every way in, on one connection. */
+/** The client: reads, watches, informers and controllers, all on one connection. */
 
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { type ClientOptions, Connection, type Method } from "./connection.js";
@@ -82,14 +82,14 @@ export class Client {
     return watch(this.#connection, resource, options);
   }
 
-  /** Starts an informer, which calls handlers with the true differences in a resource. */
+  /** Starts an informer, which calls handlers for each add, update and delete in a resource. */
   inform<T = KubernetesObject>(resource: string, options: InformerOptions<T>): Informer {
     return inform(this.#connection, resource, options);
   }
 
   /**
    * Calls `reconcile` for each key of a work queue until `options.signal` is aborted, and joins again
-   * whenever the sidecar or the lease is lost. Rejects with an error that will not pass.
+   * whenever the sidecar or the lease is lost. Rejects with any error that a retry would not fix.
    */
   runController<T = KubernetesObject>(
     options: ControllerOptions,
@@ -117,7 +117,7 @@ export class Client {
     this.#connection.close();
   }
 
-  /** Every response of a call that succeeded. */
+  /** Makes a call, and returns all of its responses once it has succeeded. */
   async #call<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
     request: MessageInitShape<I>,

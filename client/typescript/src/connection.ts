@@ -1,5 +1,5 @@
 /**
- * Where the sidecar is, how to prove who we are, and the channel that follows from both.
+ * The sidecar's address, the client's credentials, and the gRPC channel made from them.
  *
  * The CA file and the token file are read again for each call. gRPC fixes a channel's CA when the
  * channel is made, so a new CA gets a new channel, and streams on the old one run on.
@@ -18,7 +18,7 @@ export interface ClientOptions {
   caFile?: string;
   /** Holds a bearer token. Default: `INFORMERD_TOKEN_FILE`. */
   tokenFile?: string;
-  /** Hears of lost connections and failed handlers. Default: `console`. */
+  /** Logs lost connections and failed handlers. Default: `console`. */
   logger?: Logger;
 }
 
@@ -47,13 +47,16 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.max_reconnect_backoff_ms": 1_000,
   "grpc.dns_min_time_between_resolutions_ms": 1_000,
   "grpc-node.flow_control_window": 1 << 20,
-  // A proxy for the way out of the cluster is no way to a sidecar.
+  // Ignore HTTPS_PROXY: a proxy for traffic that leaves the cluster can't reach a sidecar.
   "grpc.enable_http_proxy": 0,
   "grpc.enable_retries": 0,
   "grpc.enable_channelz": 0,
 };
 
-/** Reads a file that must be good at first. Caught mid-rotation later, it gives its last content. */
+/**
+ * Returns a reader of a file, which must be valid on the first read. If a later read fails, as
+ * during a rotation, the reader returns the last valid content.
+ */
 function rotating(path: string, holds: string, pattern: RegExp, logger: Logger): () => string {
   const load = () => {
     const text = readFileSync(path, "utf8").trim();

@@ -55,7 +55,7 @@ export function errorOf(thrown: unknown): InformerdError {
   return error;
 }
 
-/** Two fields of google.rpc are all we read, so they go by number. */
+/** Reads a protobuf field by its number. We need too little of google.rpc to generate its code. */
 function field(message: Uint8Array, number: number): Uint8Array[] {
   const reader = new BinaryReader(message);
   const values = [];

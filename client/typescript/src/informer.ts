@@ -1,4 +1,7 @@
-/** Turns a watch into true differences. It knows each object's key, UID and version, and no body. */
+/**
+ * Turns a watch into adds, updates and deletes. It knows each object's key, UID and version, and no
+ * body.
+ */
 
 import type { Connection } from "./connection.js";
 import { InformerdError } from "./errors.js";
@@ -8,8 +11,8 @@ import { type DeleteReason, watch, type WatchEvent } from "./watch.js";
 
 /**
  * Handlers run one at a time, and are awaited. One that throws is logged, and the informer goes on.
- * An `old` has no body if the delete was inferred from a new snapshot, or for an update without
- * `withOld` or across one.
+ * An `old` has no body if the change was found by comparing a new snapshot, or in an update without
+ * `withOld`.
  */
 export interface InformerOptions<T = KubernetesObject> extends Omit<WatchOptions, "resumeToken"> {
   onAdd?: (added: CachedObject<T>) => unknown;

@@ -19,7 +19,7 @@ export interface Item<T = KubernetesObject> {
   readonly object: CachedObject<T> | undefined;
   /** Why there is no `object`. Only NOT_FOUND means that it does not exist. */
   readonly absent: "NOT_FOUND" | "NOT_SELECTED" | "OUT_OF_SCOPE" | undefined;
-  /** 1, plus the failures of this key in a row. */
+  /** 1, plus the number of consecutive failures of this key. */
   readonly attempt: number;
   /** Aborted when the key may be with another worker. Pass it to whatever the handler awaits. */
   readonly signal: AbortSignal;

@@ -44,7 +44,7 @@ export function stateOf(raw: pb.State | undefined): State {
   };
 }
 
-/** One version of one Kubernetes object. `T` is your word for its body, and is not checked. */
+/** One version of one Kubernetes object. `T` is the type of its body, and is not checked. */
 export class CachedObject<T = KubernetesObject> {
   /** Empty for a cluster-scoped object. */
   readonly namespace: string;

@@ -14,7 +14,7 @@ export interface ReadOptions extends CallOptions {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
-  /** Answer from what the cache holds, where the request is wider than that. */
+  /** If the request is wider than the cache, answer from what it holds instead of failing. */
   cachedScope?: boolean;
   /** Return only these paths, with the object's identity. */
   fields?: readonly string[];
@@ -25,7 +25,7 @@ export interface ReadOptions extends CallOptions {
   minResourceVersion?: string;
   /** Wait until the object with this UID is gone or terminating. */
   goneUid?: string;
-  /** Fail if the cache has been out of touch for longer. */
+  /** Fail if the cache has been out of touch with the apiserver for longer than this. */
   maxStalenessMs?: number;
 }
 
@@ -36,7 +36,7 @@ export interface ListOptions extends ReadOptions {
 export interface WatchOptions extends Omit<ReadOptions, "timeoutMs"> {
   /** Go on after the event that had this token. */
   resumeToken?: string;
-  /** Say nothing of the objects that exist at the start. */
+  /** Do not report the objects that exist at the start. */
   skipInitial?: boolean;
   /** Fetch the previous version's body with each change. */
   withOld?: boolean;
@@ -52,12 +52,12 @@ export function duration(ms: number | undefined): Duration | undefined {
   return durationFromMs(Math.ceil(ms));
 }
 
-/** Copies a list. In plain JavaScript a lone string could come, and is not a list of letters. */
+/** Copies a list. A lone string, which plain JavaScript could pass, is taken as one value. */
 export function strings(values: string | readonly string[] = []): string[] {
   return typeof values === "string" ? [values] : [...values];
 }
 
-/** The fields of a request. A message takes those that it has. */
+/** The fields of a request. Each type of message ignores the fields that it lacks. */
 export function fieldsOf<O extends ReadOptions>(resource: string, options: O) {
   const maxStaleness = duration(options.maxStalenessMs);
   return { ...options, resource, fields: strings(options.fields), maxStaleness };

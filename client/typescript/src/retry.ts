@@ -41,7 +41,7 @@ export class Retry {
     await this.#wait(error);
   }
 
-  /** Waits before a stream is opened again. Throws an error that will not pass. */
+  /** Waits before a stream is opened again. Throws any error that a retry would not fix. */
   async afterStream(error: InformerdError): Promise<void> {
     const passes =
       error.code === "UNAVAILABLE" ||

@@ -26,7 +26,8 @@ export type WatchEvent<T = KubernetesObject> = {
 );
 
 /**
- * @param onLost hears of each stream that is lost. With it, the watch also waits out a sidecar that
+ * @param onLost is called for each stream that is lost. With it, the watch also waits out a sidecar
+ * that
  *   refuses its first stream as unavailable.
  */
 export async function* watch<T>(

@@ -1,10 +1,10 @@
-/** Routes to HAProxy's syntax. The same routes, in any order, give the same text. */
+/** Renders routes in HAProxy's syntax. The same routes, in any order, give the same text. */
 
 import type { Route, Server } from "./routes.js";
 
 const HEALTH_PORT = 8404;
 
-// HAProxy refuses a config with no listener, which the health check always supplies.
+// HAProxy refuses a config with no listener. The health check ensures that there is one.
 const PREAMBLE = `# Written by haproxy-config. Changes will be lost.
 defaults
   mode tcp

@@ -6,7 +6,10 @@ import type { CachedObject, Client } from "informerd";
 export const NAMESPACES = { resource: "namespaces", labelSelector: "example.com/expose" };
 const PORT = "example.com/port";
 
-/** Not the Ready condition's timestamps, or every heartbeat would count as a change. */
+/**
+ * The fields of a Node that matter. With the Ready condition's timestamps, every heartbeat would
+ * count as a change.
+ */
 export const NODE_FIELDS = [
   "spec.unschedulable",
   "status.addresses",
@@ -47,7 +50,7 @@ interface Node {
 }
 
 export async function routes(cache: Client, signal: AbortSignal): Promise<Route[]> {
-  /** The objects with any of `values`, which is none for no values. */
+  /** The objects with any of `values` in an index. With no values there are none. */
   async function lookUp<T>(
     resource: string,
     index: string,

@@ -111,7 +111,7 @@ test("the config follows the cluster, and HAProxy accepts every version of it", 
   kubectl("cordon n2");
   await expect(...shopLines(" weight 0"));
 
-  // Another process, which never saw the steps, writes the same bytes.
+  // Another process, which never saw the earlier changes, writes the same bytes.
   const before = config();
   assert.equal(await program.stop("SIGTERM"), 0);
   assert.doesNotMatch(program.stderr(), /failed/);

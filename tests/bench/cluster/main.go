@@ -2,8 +2,8 @@
 // testenv names in the environment.
 //
 // Objects are written straight into etcd, one revision each, in the protobuf that the
-// apiserver stores. The apiserver serves and broadcasts them like any others, and spends
-// none of the machine on admitting them.
+// apiserver stores. The apiserver serves and broadcasts them like any others, and spends no CPU on
+// admitting them.
 package main
 
 import (
@@ -99,7 +99,8 @@ func (c cluster) resize(ctx context.Context, want int) error {
 	return c.each(want-have, func(i int) error { return c.put(ctx, "pods", templates.pod(have+i)) })
 }
 
-// awaitApiserver returns once its watch cache has caught up, which a consistent list waits for.
+// awaitApiserver returns once the apiserver's watch cache has caught up with etcd. It makes a
+// consistent list, which waits for that.
 func (c cluster) awaitApiserver(ctx context.Context) error {
 	api, err := typedv1.NewForConfig(c.config)
 	if err != nil {

@@ -81,7 +81,8 @@ func mountToken(pod *corev1.Pod, name string) {
 	}
 }
 
-// restarted reports a new first container. It is unseeded, so that it always is a change.
+// restarted returns the pod as after a restart of its first container. Its randomness is unseeded,
+// so that the result always differs from the stored pod.
 func restarted(pod *corev1.Pod) *corev1.Pod {
 	r, now := seeded(4, rand.Int()), metav1.Now()
 	status := &pod.Status.ContainerStatuses[0]

@@ -21,8 +21,8 @@ import (
 
 // relay forces a relist. It serves HTTP/2 on loopback to the holder of the kubeconfig that it
 // writes. A line on standard input cuts the connections and holds new requests; the next line
-// lets them go, the first watch with a version so old that the apiserver answers 410. It prints
-// a line when it listens, and after each step.
+// releases them, and gives the first watch a version so old that the apiserver answers 410. It
+// prints a line when it listens, and after each step.
 func relay(config *rest.Config, kubeconfig string) error {
 	upstream, err := url.Parse(config.Host)
 	if err != nil {

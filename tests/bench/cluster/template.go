@@ -26,7 +26,8 @@ const (
 
 type templates []*corev1.Pod
 
-// templates keeps them in etcd, outside the apiserver's prefix, from one command to the next.
+// templates returns the pod templates. They are kept in etcd, outside the apiserver's prefix, from
+// one command to the next.
 func (c cluster) templates(ctx context.Context) (templates, error) {
 	api, err := typedv1.NewForConfig(c.config)
 	if err != nil {

@@ -1,4 +1,5 @@
-//! The floor for fan-out: one `write` for each message and reader, on plain Unix sockets.
+//! The least that a fan-out can cost: one `write` for each message and reader, on plain Unix
+//! sockets.
 
 use std::{
     io::Write,

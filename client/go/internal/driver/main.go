@@ -213,7 +213,8 @@ func (c command) decode(into any) {
 	check(json.Unmarshal(text, into))
 }
 
-// native drops the underscores from keys, whose case encoding/json ignores, and converts durations.
+// native respells a request for the library's structs: it drops the underscores from keys
+// (encoding/json ignores their case), and converts durations.
 func native(value any) any {
 	switch value := value.(type) {
 	case []any:

@@ -87,8 +87,8 @@ class Client:
         timeout: float | None = None,
         **options: Unpack[ReadOptions],
     ) -> ObjectList:
-        """Every matching object with one of `values` in `namespace`, `owner`, `label:KEY`, a
-        configured index or a path."""
+        """Every matching object with one of `values` in an index: `namespace`, `owner`,
+        `label:KEY`, a configured index or a path."""
         request = GetByIndexRequest(
             resource=resource,
             index=index,
@@ -139,7 +139,8 @@ class Client:
                 error = error_of(failure)
             retry = retry or Retry(self._connection, method)
             time.sleep(retry.after_call(error, deadline))
-            # A thread can't be cancelled from outside, and its controller waits for it.
+            # A handler's thread can't be cancelled from outside, and its controller waits for it.
+            # So stop retrying once the handler's item is cancelled.
             if (item := current_item.get()) and item.cancelled.is_set():
                 raise CancelledError("the item went back to the queue") from error
             timeout = None if deadline is None else deadline - time.monotonic()

@@ -1,4 +1,4 @@
-"""Where the sidecar is, how to prove who we are, and the channel that follows from both.
+"""The sidecar's address, the client's credentials, and the gRPC channel made from them.
 
 The CA file and the token file are read again for each call. gRPC fixes a channel's CA when the
 channel is made, so a new CA gets a new channel, and streams on the old one run on.
@@ -31,10 +31,10 @@ _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
     ("grpc.dns_min_time_between_resolutions_ms", 1_000),
-    # Left to grow, the window lets a slow reader buffer a whole snapshot.
+    # If gRPC may grow the flow-control window, it lets a slow reader buffer a whole snapshot.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 512 << 10),
-    # A proxy for the way out of the cluster is no way to a sidecar.
+    # Ignore HTTPS_PROXY: a proxy for traffic that leaves the cluster can't reach a sidecar.
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
 ]
@@ -56,10 +56,13 @@ _METHODS: dict[str, tuple[str, str, Any, Any]] = {
 
 
 class _RotatingFile:
-    """A file that must be good at first. Caught mid-rotation later, it keeps its last content."""
+    """A file that must be valid on the first read. If a later read fails, as during a rotation, the
+    last valid content is used."""
 
     def __init__(self, path: FilePath, holds: str, pattern: bytes) -> None:
-        self._path, self._holds, self._pattern = path, holds, re.compile(pattern)
+        self._path = path
+        self._holds = holds
+        self._pattern = re.compile(pattern)
         self._content = self._load()
         self._failing = False
 
@@ -72,7 +75,8 @@ class _RotatingFile:
 
     def read(self) -> bytes:
         try:
-            self._content, self._failing = self._load(), False
+            self._content = self._load()
+            self._failing = False
         except (OSError, ValueError) as error:
             if not self._failing:
                 log.warning("%s; using what the file held before", error)
@@ -127,7 +131,8 @@ class Connection:
     def close(self) -> list[Any]:
         """Refuses new calls, and returns the channels for the caller to close."""
         with self._lock:
-            self.closed, self._current = True, None
+            self.closed = True
+            self._current = None
             return self._channels
 
     def _check_open(self) -> None:

@@ -1,7 +1,7 @@
 """The blocking controller loop.
 
 One thread reads the stream and a pool runs the handlers. Both report to an inbox, and the thread in
-`run` alone decides what happens next, so there is no lock for a signal handler to meet.
+`run` alone decides what happens next, so there is no lock on which a signal handler could deadlock.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from ._items import Item, RequeueAfter, current_item, failed, succeeded
 from ._join import FLUSH_SECONDS, Worker
 from .v1.queue_pb2 import WorkRequest, WorkResponse
 
-# Items, a handler's outcome, the end of the stream, or None to look at `_stopping`.
+# Items, a handler's outcome, the end of the stream, or None to make `run` check `_stopping`.
 Message: TypeAlias = WorkResponse | WorkRequest | Error | None
 
 
@@ -37,7 +37,8 @@ class Controller(Worker[Client, RequeueAfter | None]):
 
     def run(self) -> None:
         """Works until `stop`, and joins again whenever the sidecar or the lease is lost. On the
-        main thread, the first SIGTERM or SIGINT calls `stop`. Raises an error that lasts."""
+        main thread, the first SIGTERM or SIGINT calls `stop`. Raises any error that a retry would
+        not fix."""
         with stop_on_signal(self.stop):
             while not self._connection.closed:
                 inbox = self._inbox = SimpleQueue()
@@ -108,7 +109,8 @@ def _read(call: Any, inbox: SimpleQueue[Message]) -> None:
 
 @contextmanager
 def stop_on_signal(stop: Callable[[], object]) -> Iterator[None]:
-    """Takes the first SIGTERM or SIGINT, unless the program has a handler of its own for it."""
+    """Calls `stop` on the first SIGTERM or SIGINT, unless the program has a handler of its own for
+    it."""
     taken: dict[int, Any] = {}
 
     def restore() -> None:

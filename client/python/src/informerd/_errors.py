@@ -78,7 +78,7 @@ class DeadlineExceededError(Error):
 
 
 class CancelledError(Error):
-    """The client was closed, or the item whose handler made the call was taken back."""
+    """The client was closed, or the item whose handler made the call went back to the queue."""
 
     code = "CANCELLED"
 

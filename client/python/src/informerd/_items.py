@@ -42,7 +42,7 @@ class Item:
         self.absent = _ABSENCES.get(raw.absent)
         """Why there is no `object`. Only NOT_FOUND means that it does not exist."""
         self.attempt: int = raw.attempt
-        """1, plus the failures of this key in a row."""
+        """1, plus the number of consecutive failures of this key."""
         self.cancelled = threading.Event()
         """Set when the key may be with another worker. A long blocking handler should check it."""
         self._done = queue_pb2.Done(id=raw.id)
@@ -60,7 +60,8 @@ class Item:
     def _note(self, obj: object, *, deleted: bool) -> None:
         body = obj.body if isinstance(obj, Object) else obj
         metadata = _field(body, "metadata")
-        api_version, kind = _field(body, "apiVersion", "api_version"), _field(body, "kind")
+        api_version = _field(body, "apiVersion", "api_version")
+        kind = _field(body, "kind")
         version = _field(metadata, "resourceVersion", "resource_version")
         uid = _field(metadata, "uid") if deleted else ""
         if not (api_version and kind and version) or (deleted and not uid):

@@ -46,7 +46,7 @@ class ByPath:
 
 @dataclass(frozen=True, slots=True)
 class ByIndex:
-    """Primaries name the changed object, in their `index`."""
+    """Primaries refer to the changed object, in their `index`."""
 
     source: Source | str
     _: KW_ONLY

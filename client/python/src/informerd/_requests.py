@@ -19,7 +19,7 @@ class ReadOptions(TypedDict, total=False):
     label_selector: str
     field_selector: str
     cached_scope: bool
-    """Answer from what the cache holds, where the request is wider than that."""
+    """If the request is wider than the cache, answer from what it holds instead of failing."""
     fields: Sequence[str]
     """Return only these paths, with the object's identity."""
     keys_only: bool
@@ -30,14 +30,14 @@ class ReadOptions(TypedDict, total=False):
     gone_uid: str
     """Wait until the object with this UID is gone or terminating."""
     max_staleness: Seconds
-    """Fail if the cache has been out of touch for longer."""
+    """Fail if the cache has been out of touch with the apiserver for longer than this."""
 
 
 class WatchOptions(ReadOptions, total=False):
     """What watches and informers take."""
 
     skip_initial: bool
-    """Say nothing of the objects that exist at the start."""
+    """Do not report the objects that exist at the start."""
     with_old: bool
     """Fetch the previous version's body with each change."""
     changed: Sequence[str]

@@ -20,13 +20,15 @@ class Retry:
     """Jittered backoff from 50 ms to 2 s, with one warning for each kind of failure in a row."""
 
     def __init__(self, connection: Connection, what: str) -> None:
-        self._connection, self._what = connection, what
+        self._connection = connection
+        self._what = what
         self._delay = 0.05
         self._logged: tuple[str, str] | None = None
 
     def accepted(self) -> None:
         """Notes that the sidecar answered on the current stream."""
-        self._delay, self._logged = 0.05, None
+        self._delay = 0.05
+        self._logged = None
 
     def after_call(self, error: Error, deadline: float | None) -> float:
         """The wait before a call is made again. Raises whatever the sidecar itself answered."""
@@ -42,7 +44,7 @@ class Retry:
         return delay
 
     def after_stream(self, error: Error) -> float:
-        """The wait before a stream is opened again. Raises an error that will not pass."""
+        """The wait before a stream is opened again. Raises any error that a retry would not fix."""
         if error.code in ("UNAVAILABLE", "ABORTED") or (error.code in _BROKEN and not error.reason):
             return self._next(error)
         raise error
@@ -51,5 +53,6 @@ class Retry:
         if self._logged != (error.code, error.reason):
             self._logged = error.code, error.reason
             log.warning("%s: waiting for %s: %s", self._what, self._connection.address, error)
-        delay, self._delay = self._delay, min(self._delay * 2, 2.0)
+        delay = self._delay
+        self._delay = min(self._delay * 2, 2.0)
         return delay * random.uniform(0.5, 1.0)

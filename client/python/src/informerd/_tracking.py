@@ -1,6 +1,7 @@
-"""The logic of watches and informers, with no I/O, for both the blocking and the asyncio shell.
+"""The logic of watches and informers, with no I/O, for both the blocking and the asyncio API.
 
-`Cursor` keeps a watch's place across streams. `Tracker` turns its events into true differences.
+`Cursor` keeps a watch's place across streams. `Tracker` turns its events into adds, updates and
+deletes.
 """
 
 from __future__ import annotations
@@ -61,7 +62,8 @@ class Cursor:
         if self._owes_reset:
             self._owes_reset = False
             yield Event("RESET", state)
-        token, count = response.resume_token, len(response.events)
+        token = response.resume_token
+        count = len(response.events)
         for position, raw in enumerate(response.events, 1):
             event = Event(_TYPES.get(raw.type, "BOOKMARK"), state)
             if raw.HasField("object"):
@@ -81,8 +83,8 @@ class Cursor:
             self._request.resume_token = token
 
     def ended(self, error: Error) -> float:
-        """The wait before the next stream. Raises an error that will not pass, and the sidecar's
-        refusal of the first stream unless the cursor is patient."""
+        """The wait before the next stream. Raises any error that a retry would not fix, and also
+        the sidecar's refusal of the first stream, unless `patient` is set."""
         self.state = None
         if error.reason and not self._patient:
             raise error
@@ -107,7 +109,9 @@ class Tracker(Generic[_C]):
         self._quiet = options.pop("skip_initial", False)
         self._cursor = Cursor(client._connection, resource, options, patient=True)
         self._resource = resource
-        self._on_add, self._on_update, self._on_delete = on_add, on_update, on_delete
+        self._on_add = on_add
+        self._on_update = on_update
+        self._on_delete = on_delete
         self._known: dict[str, str] = {}  # "namespace/name" to "uid version": two strings, not six.
         self._unseen: set[str] = set()  # Known keys that the snapshot under way has not shown.
         self._entered = self._synced = False

@@ -70,12 +70,13 @@ class Watch:
 
 
 class Informer(Tracker["Client"]):
-    """Calls handlers with the true differences in a resource, one at a time, on its own thread.
+    """Calls handlers for each add, update and delete in a resource, one at a time, on its own
+    thread.
 
     It runs within its `with` block, and outlasts restarts of the sidecar. `on_add(new)`,
     `on_update(old, new)` and `on_delete(old, reason)` are optional. An `old` has no body if the
-    delete was inferred from a new snapshot, or for an update without `with_old` or across one.
-    An exception in a handler is logged, and the informer goes on.
+    change was found by comparing a new snapshot, or in an update without `with_old`. An exception
+    in a handler is logged, and the informer goes on.
     """
 
     def __enter__(self) -> Self:

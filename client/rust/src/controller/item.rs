@@ -1,5 +1,5 @@
-//! One key to reconcile, and what comes of it. The writes that a handler notes travel apart
-//! from its result, so they are reported even if it fails or panics.
+//! One key to reconcile, and its outcome. The writes that a handler notes are sent separately from
+//! its result, so they are reported even if it fails or panics.
 
 use std::{iter, sync::mpsc, time::Duration};
 
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::HandlerResult;
 use crate::{Absence, Error, ErrorKind, Object, query::duration};
 
-/// informerd keeps no more, and a message over its size limit would end the stream.
+/// informerd keeps no more of an error's text, and a message over its size limit would end the
+/// stream.
 const MAX_ERROR_BYTES: usize = 1024;
 
 /// A key to reconcile. No other worker has it until the handler ends.
@@ -22,7 +23,7 @@ pub struct Item {
     /// The primary as the cache held it, or why there is none. Only [`Absence::NotFound`]
     /// says that it does not exist.
     pub object: Result<Object, Absence>,
-    /// 1, plus the failures of this key in a row.
+    /// 1, plus the number of consecutive failures of this key.
     pub attempt: u32,
     writes: mpsc::Sender<v1::Write>,
 }
@@ -35,7 +36,7 @@ pub enum Outcome {
     Done,
     /// Come back after this long, or sooner on a change.
     RequeueAfter(Duration),
-    /// It failed for this reason, and only a change can mend that.
+    /// It failed for this reason, and is not retried before the next change.
     Terminal(String),
 }
 
@@ -88,7 +89,7 @@ impl Item {
                     format!("a noted write must be an object from the apiserver: {error}");
                 Error::new(ErrorKind::Decode, message)
             })?;
-        // Nobody listens once the item is over, and then there is nothing to withhold.
+        // The receiver is gone once the outcome was sent. A write noted that late is ignored.
         _ = self.writes.send(v1::Write {
             resource: format!("{api_version}/{kind}"),
             namespace: metadata.namespace,
@@ -99,7 +100,7 @@ impl Item {
     }
 }
 
-/// The worker's half of an item.
+/// What the worker keeps of an item while its handler runs, to report the outcome.
 pub(super) struct Receipt {
     id: u64,
     namespace: String,

@@ -57,7 +57,7 @@ pub enum Mapping {
         /// A path to the primary's namespace; else the changed object's own.
         namespace: Option<String>,
     },
-    /// Primaries name the changed object.
+    /// Primaries refer to the changed object.
     ByIndex {
         /// An index on the primary.
         index: String,

@@ -1,8 +1,8 @@
 //! Turns the batches of successive Watch streams into changes, with no I/O.
 //!
-//! `known` is what the caller will have been told once `changes` is drained, or has chosen to
-//! skip. A snapshot is compared with it as it arrives, but only a complete one proves that an
-//! object is gone.
+//! `known` holds the objects that the caller will know of once `changes` is drained, and those that
+//! it chose to skip. A snapshot is compared with it as it arrives, but only a complete one proves
+//! that an object is gone.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -24,9 +24,9 @@ enum Phase {
     /// The first snapshot is read and not reported. Without it, a later one could not show which
     /// of its objects are gone.
     Skipping,
-    /// It began at the caller's token, so the caller knows objects that `known` lacks.
+    /// The informer began at the caller's token, so the caller knows objects that `known` lacks.
     Resumed,
-    /// The caller was told to forget everything, and is owed even the unchanged objects.
+    /// The caller was told to forget everything, so even unchanged objects are reported.
     Replacing,
     /// The differences from `known` are all that the caller needs.
     Comparing,
@@ -36,8 +36,8 @@ enum Phase {
 struct Known {
     uid: String,
     version: String,
-    /// The snapshot under way has not shown it yet.
-    doubted: bool,
+    /// The snapshot under way has not included this object yet.
+    unseen: bool,
 }
 
 impl Tracker {
@@ -72,7 +72,8 @@ impl Tracker {
             self.state = batch.state;
         }
         for event in batch.events {
-            let (kind, reported) = (event.kind, self.changes.len());
+            let kind = event.kind;
+            let reported = self.changes.len();
             self.event(event);
             if self.phase == Phase::Skipping {
                 self.changes.truncate(reported);
@@ -100,7 +101,7 @@ impl Tracker {
                 }
             }
             (EventType::Synced, _) => {
-                for (key, known) in self.known.extract_if(.., |_, known| known.doubted) {
+                for (key, known) in self.known.extract_if(.., |_, known| known.unseen) {
                     let reason = if self.state.missing_namespaces.contains(&key.0) {
                         DeleteReason::LeftScope
                     } else {
@@ -113,7 +114,7 @@ impl Tracker {
                 let now = Known {
                     uid: object.uid().into(),
                     version: object.resource_version().into(),
-                    doubted: false,
+                    unseen: false,
                 };
                 let owed = self.phase == Phase::Replacing;
                 let change = match self.known.insert(key(&object), now) {
@@ -138,7 +139,7 @@ impl Tracker {
     }
 
     fn doubt_all(&mut self) {
-        self.known.values_mut().for_each(|known| known.doubted = true);
+        self.known.values_mut().for_each(|known| known.unseen = true);
     }
 }
 

@@ -82,8 +82,8 @@ class Client:
         timeout: float | None = None,
         **options: Unpack[ReadOptions],
     ) -> ObjectList:
-        """Every matching object with one of `values` in `namespace`, `owner`, `label:KEY`, a
-        configured index or a path."""
+        """Every matching object with one of `values` in an index: `namespace`, `owner`,
+        `label:KEY`, a configured index or a path."""
         request = GetByIndexRequest(
             resource=resource,
             index=index,

@@ -22,14 +22,14 @@ from ._client import Client
 
 
 class Controller(Worker[Client, Awaitable[RequeueAfter | None]]):
-    """As `informerd.Controller`, with a task for each item, which is cancelled if the item is
-    taken back. It handles no signals: pass `stop` to `loop.add_signal_handler`."""
+    """As `informerd.Controller`, with a task for each item, which is cancelled if the item goes
+    back to the queue. It handles no signals: pass `stop` to `loop.add_signal_handler`."""
 
     _inbox: asyncio.Queue[Message] | None = None
 
     async def run(self) -> None:
-        """Works until `stop`, and joins again whenever the sidecar or the lease is lost. Raises an
-        error that will not pass. Cancelling it cancels the handlers."""
+        """Works until `stop`, and joins again whenever the sidecar or the lease is lost. Raises any
+        error that a retry would not fix. Cancelling it cancels the handlers."""
         while not self._stopping and not self._connection.closed:
             inbox = self._inbox = asyncio.Queue()
             error = await self._session(inbox)
@@ -81,7 +81,8 @@ class Controller(Worker[Client, Awaitable[RequeueAfter | None]]):
         try:
             inbox.put_nowait(succeeded(item, await self._reconcile(item)))
         except (Exception, asyncio.CancelledError) as error:
-            # A handler can meet a cancellation that is not ours, and its item needs an outcome.
+            # A handler can raise a CancelledError that the controller did not cause. Its item still
+            # needs an outcome.
             inbox.put_nowait(failed(item, error))
 
 

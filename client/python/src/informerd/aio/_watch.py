@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 
 def task_is_cancelled() -> bool:
-    """gRPC also raises `asyncio.CancelledError` in a task whose call alone was cancelled."""
+    """Whether the current task itself is cancelled. `asyncio.CancelledError` does not prove that:
+    gRPC also raises it when only a call was cancelled."""
     task = asyncio.current_task()
     return task is not None and task.cancelling() > 0
 
@@ -128,7 +129,7 @@ class Informer(Tracker["Client"]):
                 if inspect.isawaitable(result := call()):
                     await result
             except asyncio.CancelledError:
-                # A handler can meet a cancellation that is not ours.
+                # A handler can raise a CancelledError although this task was not cancelled.
                 if task_is_cancelled():
                     raise
                 self._handler_failed()
