@@ -58,7 +58,8 @@ def machine() -> str:
 
 def attempt(section: str, arguments: argparse.Namespace) -> Results | None:
     print(section)
-    results, started = Results(arguments.pods, machine()), time.monotonic()
+    results = Results(arguments.pods, machine())
+    started = time.monotonic()
     try:
         SECTIONS[section](Bench(arguments.pods, arguments.runs, arguments.contenders, results))
     except BenchError as error:

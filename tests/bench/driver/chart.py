@@ -24,7 +24,8 @@ def draw(results: Results) -> str:
     }
     names = [name for name in TITLES if f"sync/{name}/rss" in results.samples]
     names.sort(key=lambda name: results[f"sync/{name}/rss"])
-    bold, parts = ' font-weight="600"', []
+    bold = ' font-weight="600"'
+    parts = []
     for row, name in enumerate(names):
         colour, weight = (OURS, bold) if name == "informerd" else (TEXT, "")
         y = TOP + row * ROW + 14

@@ -15,7 +15,8 @@ def apiserver_cpu() -> float:
 
 
 def await_idle() -> None:
-    """Lets the apiserver finish with one measure, its garbage included, before the next."""
+    """Waits until the apiserver is idle, so that one measure's garbage collection does not fall
+    into the next."""
     for _ in range(1500):
         before = apiserver_cpu()
         time.sleep(0.2)

@@ -25,7 +25,7 @@ def cpu(pid: int) -> float:
 
 
 class Process:
-    """Killed at the end of its `with` block."""
+    """A child process, which is killed at the end of its `with` block."""
 
     def __init__(self, *command: object, **env: object) -> None:
         self._command = [str(part) for part in command]
@@ -100,6 +100,6 @@ class Process:
 
 
 def output(*command: object, **env: object) -> Figures:
-    """Runs a command for its one line."""
+    """Runs a command, and returns the figures in the one line that it prints."""
     with Process(*command, **env) as process:
         return process.read()

@@ -32,7 +32,8 @@ DETAILS = {
     "A watcher stalled on live events, KiB": "backlog/live",
     "A watcher stalled in its snapshot, KiB": "backlog/snapshot",
     "Delay added to an event, p50, during Lists, µs": "delay/p50",
-    "Delay added to an event, p99, during Lists of another sidecar, µs": "delay/elsewhere/p99",
+    "Delay added to an event, p99, during Lists, µs": "delay/p99",
+    "Its control: p99 during Lists of another sidecar, µs": "delay/elsewhere/p99",
 }
 
 

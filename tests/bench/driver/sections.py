@@ -105,7 +105,8 @@ class Bench:
         """Memory of 100 watchers that stop reading."""
         cluster.resize(self.pods)
         for _ in range(self.runs):
-            live, snapshot = backlog_kib(events=600), backlog_kib(events=0)
+            live = backlog_kib(events=600)
+            snapshot = backlog_kib(events=0)
             self.results.add("backlog", {"live": live, "snapshot": snapshot})
 
     def delay(self) -> None:
@@ -161,7 +162,8 @@ class Bench:
 
     def _sync_and_change(self, names: list[str], events: int) -> None:
         with ExitStack() as stack:
-            truth, running = cluster.census(), {}
+            truth = cluster.census()
+            running = {}
             for name in names:
                 cluster.await_idle()
                 running[name] = stack.enter_context(start(name, self.pods, events))
@@ -175,7 +177,8 @@ class Bench:
                 except BenchError:
                     if name != "floor":
                         raise
-                    # The others resume when a busy apiserver cuts a watch. No target needs it.
+                    # A busy apiserver may cut a watch, and the floor (read and discard) does not
+                    # resume as the others do. No target needs its CPU per event.
                     print("  the floor's watch was cut")
                     continue
                 spent = contender.cpu() - before[name]
@@ -204,7 +207,8 @@ class Bench:
     def _four_controllers(self) -> Figures:
         with Sidecar() as sidecar, ExitStack() as stack:
             sidecar.await_sync()
-            script, env = PEERS / "python/controller.py", {"INFORMERD_ADDRESS": sidecar.address}
+            script = PEERS / "python/controller.py"
+            env = {"INFORMERD_ADDRESS": sidecar.address}
             four = [
                 stack.enter_context(Process(sys.executable, script, f"queue-{n}", self.pods, **env))
                 for n in range(4)
@@ -246,7 +250,7 @@ def measure_sync(name: str, contender: Contender, truth: Figures) -> Figures:
 
 
 def bare_fanout(messages: int, rate: int, size: int) -> float:
-    """The CPU seconds that it takes to write that to plain sockets."""
+    """The CPU seconds that it takes to write these messages to plain sockets."""
     with ExitStack() as stack:
         socket = Path(stack.enter_context(tempfile.TemporaryDirectory()), "bare.sock")
         with Process(PROBE, "bare-write", socket, WATCHERS, messages, rate, size) as writer:
@@ -273,7 +277,8 @@ def delay_during_lists(watched: Sidecar, listed: Sidecar) -> Figures:
 
 
 def backlog_kib(events: int) -> float:
-    """What a stalled watcher costs: behind that many live events, or with none, in its snapshot."""
+    """The memory of a watcher that is stalled behind `events` live events or, if that is 0, in its
+    snapshot."""
     with Sidecar() as sidecar:
         sidecar.await_sync()
         before = sidecar.settled_rss()

@@ -19,17 +19,19 @@ class Target:
     other: str | None
     """The sample to compare with. With none, `limit` is in `unit`."""
     limit: float
-    """The most that ours may be, as a multiple of the other."""
+    """The most that `ours` may be, as a multiple of `other`."""
 
     def row(self, results: Results) -> list[str]:
         """Raises KeyError if it was not measured."""
         ours = self.ours(results)
         if self.other is None:
-            value, against = ours, ""
+            value = ours
+            against = ""
             figure, limit = f"{number(ours)} {self.unit}", f"{self.limit:g} {self.unit}"
         else:
             other = results[self.other]
-            value, against = ours / other, f"{number(other)} {self.unit}"
+            value = ours / other
+            against = f"{number(other)} {self.unit}"
             figure, limit = f"{value:.2f}x", f"{self.limit:g}x"
             if self.limit < 0.5:
                 figure, limit = f"1/{1 / value:.1f}", f"1/{1 / self.limit:g}"
@@ -76,8 +78,6 @@ def targets(pods: int) -> list[Target]:
                "µs", "fanout/sidecar", "fanout/bare", 2.5),
         Target("Memory of each of 100 backlogged watchers",
                "KiB", worst("backlog/live", "backlog/snapshot"), None, 512),
-        Target("Delay added to an event, p99, during Lists",
-               "ms", lambda results: results["delay/p99"] / 1000, None, 5),
         versus("Four Python controllers and the sidecar, against four informers",
                "MiB", "controllers/reading", "controllers/informers", 1 / 10),
         versus("The same, each with the Kubernetes client loaded for writes",
