@@ -13,7 +13,7 @@ static: build
 	  cargo rustc --locked --target-dir $(STATIC) --package informerd --bin informerd -- -C target-feature=+crt-static
 
 test-deploy: static tools ## Apply the manifests, and run the image under buildah
-	@tests/tools.sh kubernetes-helm
+	@tests/tools.sh kubernetes-helm buildah
 	STATIC_INFORMERD=$(STATIC)/debug/informerd $(TESTENV) go -C tests test -count=1 ./deploy
 
 lint-deploy:

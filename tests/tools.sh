@@ -1,11 +1,20 @@
 #!/usr/bin/env bash
-# Installs pinned programs into .tools/bin, and does nothing for those already there.
+# Installs the programs that the tests need under .tools/, and links them into .tools/bin. It needs
+# no root, does nothing for a program that is already there, and can be run twice at once.
 #
 #   tests/tools.sh NAME...
 #
-# NAME is a conda-forge package pinned below; etcd-current, which Go builds from tests/etcd;
-# cargo-semver-checks, which Cargo builds; or promtool, which conda-forge lacks: that is the one on PATH, else the distribution's.
-# KUBEBUILDER_ASSETS, if set, supplies kube-apiserver, etcd and kubectl.
+# NAME is one of these:
+#
+#   a package in `pin` below   It comes from conda-forge, through py-rattler.
+#   kubernetes-server=MINOR    kube-apiserver or kubectl of another version, such as 1.29. It is
+#   kubernetes-client=MINOR    linked into .tools/kubernetes-MINOR, and .tools/bin does not change.
+#   haproxy, promtool          The one on PATH, or else the one in the distribution's apt package.
+#   etcd-current               Go builds it from tests/etcd.
+#   cargo-semver-checks        Cargo builds it.
+#   py-rattler                 pip installs it, and .tools/py-rattler links to its folder.
+#
+# If KUBEBUILDER_ASSETS is set, .tools/bin gets kube-apiserver, etcd and kubectl from that folder.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -16,10 +25,11 @@ die() {
   exit 1
 }
 
-# Prints a package's version, then the programs to take from it.
+# Prints a conda-forge package's version, then the program to take from it.
 pin() {
   case $1 in
     buf) echo 1.66.0 buf ;;
+    buildah) echo 1.43.0 buildah ;;
     cargo-deny) echo 0.19.0 cargo-deny ;;
     etcd) echo 3.4.16 etcd ;;
     grpcurl) echo 1.9.3 grpcurl ;;
@@ -27,98 +37,177 @@ pin() {
     kubernetes-helm) echo 4.2.0 helm ;;
     kubernetes-server) echo 1.34.3 kube-apiserver ;;
     libprotobuf) echo 4.25.3 protoc ;;
+    openssl) echo 3.6.5 openssl ;;
+    procps-ng) echo 4.0.6 ps ;;
     shellcheck) echo 0.11.0 shellcheck ;;
     uv) echo 0.12.21 uv ;;
     *) die "no pin for '$1'; add one to tests/tools.sh" ;;
   esac
 }
 
-# Points .tools/bin/$2 at $1. A link that is already right is left alone: it may be in use.
+# Prints the pinned release of an older minor version of Kubernetes.
+pin_kubernetes() {
+  case $1 in
+    1.25) echo 1.25.3 ;;
+    1.29) echo 1.29.4 ;;
+    1.31) echo 1.31.4 ;;
+    1.32) echo 1.32.3 ;;
+    1.33) echo 1.33.4 ;;
+    *) die "no pin for Kubernetes '$1'; add one to tests/tools.sh" ;;
+  esac
+}
+
+# link TARGET NAME points .tools/NAME at TARGET. A link that is already right is left alone,
+# because it may be in use.
 link() {
-  [[ $(readlink "$tools/bin/$2") == "$1" ]] || ln -sfn "$1" "$tools/bin/$2"
+  local path=$tools/$2
+  mkdir -p "${path%/*}"
+  [[ $(readlink "$path") == "$1" ]] || ln -sfn "$1" "$path"
 }
 
-# Each package has a prefix of its own, named for its version, so that a new pin takes effect
-# and no two packages have to agree on their dependencies.
-from_conda() {
-  local name=$1 version=$2 prefix=$tools/$1-$2 conda output
+# once FOLDER COMMAND... runs COMMAND to fill .tools/FOLDER, unless an earlier run has filled it.
+# COMMAND finds the empty folder in $prefix. A folder is named for its version, so that a new pin
+# takes effect. A second run waits for the first, and an interrupted run starts again.
+once() {
+  local folder=$1 prefix=$tools/$1
+  shift
   [[ -e $prefix/.complete ]] && return
-  conda=$(type -P micromamba || type -P mamba || type -P conda) ||
-    die "install micromamba (or mamba, or conda), which fetches $name $version from conda-forge"
-  echo "tools.sh: installing $name $version" >&2
-  rm -rf "$prefix"
-  output=$("$conda" create --yes --quiet --prefix "$prefix" --override-channels \
-    --channel conda-forge "$name=$version" 2>&1) ||
-    die "could not install $name $version:"$'\n'"$output"
-  touch "$prefix/.complete"
+  mkdir -p "$tools/locks"
+  (
+    # The lock is held until the subshell closes the file. Not every system has flock(1).
+    python3 -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)'
+    [[ -e $prefix/.complete ]] && exit
+    echo "tools.sh: installing $folder" >&2
+    rm -rf "$prefix"
+    mkdir "$prefix"
+    "$@"
+    touch "$prefix/.complete"
+  ) 9>"$tools/locks/$folder"
 }
 
-install_package() {
-  local pinned version programs program
-  pinned=$(pin "$1")
-  read -r version programs <<<"$pinned"
-  for program in $programs; do
-    if [[ -n ${KUBEBUILDER_ASSETS:-} && $program =~ ^(etcd|kube-apiserver|kubectl)$ ]]; then
-      [[ -x $KUBEBUILDER_ASSETS/$program ]] ||
-        die "KUBEBUILDER_ASSETS ($KUBEBUILDER_ASSETS) has no $program; add it, or unset the variable"
-      link "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$program" "$program"
-    else
-      from_conda "$1" "$version"
-      link "../$1-$version/bin/$program" "$program"
-    fi
-  done
+install_rattler() {
+  local version=0.30.0
+  once "py-rattler-$version" pip_install "py-rattler==$version"
+  link "py-rattler-$version" py-rattler
+}
+
+pip_install() {
+  PIP_ROOT_USER_ACTION=ignore PIP_REQUIRE_VIRTUALENV=false python3 -m pip install --quiet \
+    --disable-pip-version-check --no-deps --only-binary :all: --target "$prefix" "$1"
+}
+
+# Each package has a folder of its own, so that no two have to agree on their dependencies.
+conda_install() {
+  install_rattler
+  PYTHONPATH=$tools/py-rattler python3 "$root/tests/setup/install_conda_package.py" \
+    "$1==$2" "$prefix" "$tools/cache" || die "could not install $1 $2 from conda-forge"
+}
+
+install_pinned() {
+  local package=$1 pinned version program
+  pinned=$(pin "$package")
+  read -r version program <<<"$pinned"
+  if [[ -n ${KUBEBUILDER_ASSETS:-} && $program =~ ^(etcd|kube-apiserver|kubectl)$ ]]; then
+    [[ -x $KUBEBUILDER_ASSETS/$program ]] ||
+      die "KUBEBUILDER_ASSETS ($KUBEBUILDER_ASSETS) has no $program; add it, or unset the variable"
+    link "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$program" "bin/$program"
+  else
+    once "$package-$version" conda_install "$package" "$version"
+    link "../$package-$version/bin/$program" "bin/$program"
+  fi
+}
+
+install_other_kubernetes() {
+  local package=$1 minor=$2 version program
+  version=$(pin_kubernetes "$minor")
+  program=$(pin "$package" | cut -d' ' -f2)
+  once "$package-$version" conda_install "$package" "$version"
+  link "../$package-$version/bin/$program" "kubernetes-$minor/$program"
+}
+
+install_etcd_current() {
+  local folder
+  folder=etcd-source-$(cat "$root"/tests/etcd/{go.mod,main.go} | cksum | cut -d' ' -f1)
+  once "$folder" build_etcd
+  link "../$folder/etcd" bin/etcd-current
 }
 
 build_etcd() {
-  local built
-  built=etcd-current-$(cat "$root"/tests/etcd/{go.mod,main.go} | cksum | cut -d' ' -f1)
-  if [[ ! -x $tools/$built ]]; then
-    type -P go >/dev/null || die "install Go, which builds a current etcd from tests/etcd"
-    echo "tools.sh: building a current etcd" >&2
-    CGO_ENABLED=0 go -C "$root/tests/etcd" build -ldflags='-s -w' -o "$tools/$built" .
-  fi
-  link "../$built" etcd-current
+  type -P go >/dev/null || die "install Go, which builds a current etcd from tests/etcd"
+  CGO_ENABLED=0 go -C "$root/tests/etcd" build -ldflags='-s -w' -o "$prefix/etcd" .
 }
 
-# This version reads the rustdoc JSON of Rust 1.95. The dev profile builds it soonest.
-build_semver_checks() {
+install_semver_checks() {
+  # This version reads the rustdoc JSON of Rust 1.95.
   local version=0.51.0
-  local prefix=cargo-semver-checks-$version
-  if [[ ! -x $tools/$prefix/bin/cargo-semver-checks ]]; then
-    echo "tools.sh: building cargo-semver-checks $version, which takes a few minutes" >&2
-    CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 cargo install --quiet --locked --debug \
-      --root "$tools/$prefix" --target-dir "$tools/$prefix/build" "cargo-semver-checks@$version"
-    rm -rf "$tools/$prefix/build"
-  fi
-  link "../$prefix/bin/cargo-semver-checks" cargo-semver-checks
+  once "cargo-semver-checks-$version" cargo_install "cargo-semver-checks@$version"
+  link "../cargo-semver-checks-$version/bin/cargo-semver-checks" bin/cargo-semver-checks
 }
 
-# Unpacks the package with private package lists, so it needs no root and changes no system.
-unpack_promtool() {
-  local work=$tools/apt found
-  [[ -x $tools/bin/promtool ]] && return
-  found=$(type -P promtool) && link "$found" promtool && return
-  type -P apt-get >/dev/null || die "put promtool, which comes with Prometheus, on PATH"
-  echo "tools.sh: unpacking promtool" >&2
-  local apt=(apt-get -qq -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work"
-    -o "APT::Sandbox::User=$(id -un)")
+# The dev profile builds soonest, and even so takes minutes.
+cargo_install() {
+  CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
+    cargo install --quiet --locked --debug --root "$prefix" --target-dir "$prefix/build" "$1"
+  rm -rf "$prefix/build"
+}
+
+# install_from_distribution PROGRAM PACKAGE... takes PROGRAM from PATH, or else from the first
+# PACKAGE that apt knows.
+install_from_distribution() {
+  local program=$1 found
+  [[ -x $tools/bin/$program ]] && return
+  # Debian puts haproxy in /usr/sbin, which only root has on its PATH.
+  if found=$(PATH=$PATH:/usr/sbin type -P "$program"); then
+    link "$found" "bin/$program"
+  else
+    once "$program-apt" apt_unpack "$@"
+    link "../$program-apt/run" "bin/$program"
+  fi
+}
+
+# Unpacks a package, and those of its libraries that the system lacks, and writes a script `run`
+# that starts the program with them. apt works on private lists, so the system does not change.
+apt_unpack() {
+  local program=$1 work=$prefix/apt package deb binary libraries
+  shift
+  type -P apt-get >/dev/null || die "install $program with your system's package manager"
+  mkdir -p "$work"/{lists,archives}/partial
+  cat >"$work/apt.conf" <<EOF
+Dir::State::lists "$work/lists";
+Dir::Cache "$work";
+Dir::Cache::archives "$work/archives";
+Debug::NoLocking "true";
+APT::Sandbox::User "$(id -un)";
+#clear APT::Update;
+EOF
+  apt-get -c "$work/apt.conf" -qq update
+  for package; do
+    apt-cache -c "$work/apt.conf" show "$package" 2>/dev/null | grep '^Filename:' >/dev/null && break
+  done
+  apt-get -c "$work/apt.conf" -qq install --download-only --reinstall --no-install-recommends \
+    "$package" >/dev/null
+  for deb in "$work/archives/$package"_*.deb "$work"/archives/lib*.deb; do
+    [[ ! -e $deb ]] || dpkg-deb --extract "$deb" "$prefix/root"
+  done
   rm -rf "$work"
-  mkdir -p "$work/lists/partial"
-  "${apt[@]}" update
-  # Newer releases have split it from the server's package.
-  (cd "$work" && { "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus; })
-  dpkg-deb --extract "$work"/*.deb "$work/root"
-  mv "$work/root/usr/bin/promtool" "$tools/bin/"
-  rm -rf "$work"
+
+  binary=$(PATH=$prefix/root/usr/bin:$prefix/root/usr/sbin type -P "$program") ||
+    die "the package $package has no $program"
+  libraries=$(printf '%s:' "$prefix"/root/{usr/,}lib{,/*-linux-gnu*})
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "${libraries%:}" "$binary" >"$prefix/run"
+  chmod +x "$prefix/run"
 }
 
 (($#)) || die "usage: tests/tools.sh NAME..."
-mkdir -p "$tools/bin"
 for name in "$@"; do
   case $name in
-    cargo-semver-checks) build_semver_checks ;;
-    etcd-current) build_etcd ;;
-    promtool) unpack_promtool ;;
-    *) install_package "$name" ;;
+    cargo-semver-checks) install_semver_checks ;;
+    etcd-current) install_etcd_current ;;
+    haproxy) install_from_distribution haproxy haproxy ;;
+    kubernetes-server=* | kubernetes-client=*) install_other_kubernetes "${name%%=*}" "${name#*=}" ;;
+    # Older releases of Debian ship promtool in the server's package.
+    promtool) install_from_distribution promtool promtool prometheus ;;
+    py-rattler) install_rattler ;;
+    *) install_pinned "$name" ;;
   esac
 done

@@ -1,7 +1,7 @@
 TESTS += test-haproxy-config
 LINTS += lint-haproxy-config
 
-.PHONY: build-haproxy-config
+.PHONY: build-haproxy-config haproxy
 
 examples/haproxy-config/node_modules/.package-lock.json: examples/haproxy-config/package-lock.json \
 		| client/typescript/build/.complete
@@ -18,9 +18,11 @@ lint-haproxy-config: build-haproxy-config
 	cd examples/haproxy-config && $(NODE_BIN)/prettier --check src test \
 		&& $(NODE_BIN)/eslint --config ../../client/typescript/eslint.config.js src test
 
-# Debian puts haproxy in /usr/sbin, which only root has on its PATH.
-test-haproxy-config: build tools build-haproxy-config ## Test the HAProxy example
-	@PATH=$$PATH:/usr/sbin; command -v haproxy >/dev/null \
-		|| { echo 'Install HAProxy: apt-get install haproxy' >&2; exit 1; }
-	cd examples/haproxy-config && PATH=$$PATH:/usr/sbin \
-		$(TESTENV) node --test --test-timeout=300000 build/main.test.js
+haproxy:
+	@tests/tools.sh haproxy
+
+# It runs the released copy of this example's test.
+test-compat-programs: haproxy
+
+test-haproxy-config: build tools haproxy build-haproxy-config ## Test the HAProxy example
+	cd examples/haproxy-config && $(TESTENV) node --test --test-timeout=300000 build/main.test.js

@@ -3,4 +3,4 @@ ETCD ?= current
 
 .PHONY: soak
 soak: build tools ## Check histories under random faults; takes MINUTES, SEED and ETCD
-	$(BIN)/soak --minutes $(MINUTES) --etcd $(ETCD) $(if $(SEED),--seed $(SEED))
+	PATH="$(TOOLS)/bin:$$PATH" $(BIN)/soak --minutes $(MINUTES) --etcd $(ETCD) $(if $(SEED),--seed $(SEED))
