@@ -12,12 +12,17 @@ CONTROL_PLANE := kubernetes-server etcd kubernetes-client grpcurl
 # Most end-to-end tests wait rather than compute, so they use more threads than there are cores.
 TEST_THREADS ?= 6
 
+# These come before the parts' rules, so that a missing toolchain is reported before anything runs.
+test: preflight-test
+lint: preflight-lint
+
 # Each part of the tree adds its own targets to these two.
 TESTS := test-rust
 LINTS := lint-rust lint-proto lint-shell lint-etcd
 include $(wildcard server/*/*.mk client/*/*.mk examples/*/*.mk deploy/*.mk tests/*/*.mk)
 
-.PHONY: help build tools test lint demo $(TESTS) $(LINTS)
+.PHONY: help build tools test lint demo rust-linters $(TESTS) $(LINTS)
+.PHONY: preflight-demo preflight-test preflight-lint
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "%-20s %s\n", $$1, $$2}'
@@ -25,19 +30,28 @@ help: ## List these targets
 build: ## Build the binaries, in the dev profile
 	cargo build --workspace --locked
 
-tools: ## Install the control plane and grpcurl
-	@tests/tools.sh $(CONTROL_PLANE) etcd-current
+preflight-demo preflight-test preflight-lint: preflight-%:
+	@tests/setup/preflight.sh $*
+
+tools: ## Install the control plane, and the programs that most tests call
+	@tests/tools.sh $(CONTROL_PLANE) etcd-current openssl procps-ng
 
 test: $(TESTS) ## Run every test
 
 lint: $(LINTS) ## Run every formatter and linter
 
-demo: build ## Tour the sidecar on a throwaway control plane
+demo: preflight-demo build ## Tour the sidecar on a throwaway control plane
 	@tests/tools.sh $(CONTROL_PLANE)
 	@$(BIN)/demo
 
 test-rust: build tools ## Run the unit and end-to-end tests of the Cargo workspace
-	cargo test --workspace --locked --no-fail-fast -- --test-threads=$(TEST_THREADS)
+	PATH="$(TOOLS)/bin:$$PATH" cargo test --workspace --locked --no-fail-fast -- --test-threads=$(TEST_THREADS)
+
+lint-rust lint-fuzz: rust-linters
+
+rust-linters:
+	@cargo clippy --version >/dev/null 2>&1 || rustup component add clippy
+	@cargo fmt --version >/dev/null 2>&1 || rustup component add rustfmt
 
 lint-rust:
 	cargo fmt --all --check
