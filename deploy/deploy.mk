@@ -2,6 +2,10 @@
 
 STATIC := $(TOOLS)/static
 
+# The test reads a socket that belongs to the container's user. For anyone but root, that takes
+# the user namespace that the container runs in.
+AS_CONTAINER_ROOT = $(if $(filter 0,$(shell id -u)),,-exec 'buildah unshare')
+
 .PHONY: static test-deploy lint-deploy lint-deny
 TESTS += test-deploy
 LINTS += lint-deploy lint-deny
@@ -12,9 +16,11 @@ static: build
 	CARGO_BUILD_BUILD_DIR=$$(cargo metadata --no-deps --format-version=1 | sed 's/.*"build_directory":"\([^"]*\)".*/\1/') \
 	  cargo rustc --locked --target-dir $(STATIC) --package informerd --bin informerd -- -C target-feature=+crt-static
 
+# buildah does not start without its network helper, netavark, though the test makes no network.
 test-deploy: static tools ## Apply the manifests, and run the image under buildah
-	@tests/tools.sh kubernetes-helm buildah
-	STATIC_INFORMERD=$(STATIC)/debug/informerd $(TESTENV) go -C tests test -count=1 ./deploy
+	@tests/tools.sh kubernetes-helm buildah netavark
+	CONTAINERS_HELPER_BINARY_DIR=$(TOOLS)/bin STATIC_INFORMERD=$(STATIC)/debug/informerd \
+	  $(TESTENV) go -C tests test -count=1 $(AS_CONTAINER_ROOT) ./deploy
 
 lint-deploy:
 	@tests/tools.sh kubernetes-helm

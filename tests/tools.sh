@@ -25,7 +25,8 @@ die() {
   exit 1
 }
 
-# Prints a conda-forge package's version, then the program to take from it.
+# Prints a conda-forge package's version, the program to take from it, and the program's folder
+# if that is not bin.
 pin() {
   case $1 in
     buf) echo 1.66.0 buf ;;
@@ -37,6 +38,7 @@ pin() {
     kubernetes-helm) echo 4.2.0 helm ;;
     kubernetes-server) echo 1.34.3 kube-apiserver ;;
     libprotobuf) echo 4.25.3 protoc ;;
+    netavark) echo 1.17.2 netavark lib/podman ;;
     openssl) echo 3.6.5 openssl ;;
     procps-ng) echo 4.0.6 ps ;;
     shellcheck) echo 0.11.0 shellcheck ;;
@@ -63,6 +65,7 @@ link() {
   local path=$tools/$2
   mkdir -p "${path%/*}"
   [[ $(readlink "$path") == "$1" ]] || ln -sfn "$1" "$path"
+  [[ -e $path ]] || die "$path links to $1, which is missing"
 }
 
 # once FOLDER COMMAND... runs COMMAND to fill .tools/FOLDER, unless an earlier run has filled it.
@@ -104,16 +107,16 @@ conda_install() {
 }
 
 install_pinned() {
-  local package=$1 pinned version program
+  local package=$1 pinned version program folder
   pinned=$(pin "$package")
-  read -r version program <<<"$pinned"
+  read -r version program folder <<<"$pinned"
   if [[ -n ${KUBEBUILDER_ASSETS:-} && $program =~ ^(etcd|kube-apiserver|kubectl)$ ]]; then
     [[ -x $KUBEBUILDER_ASSETS/$program ]] ||
       die "KUBEBUILDER_ASSETS ($KUBEBUILDER_ASSETS) has no $program; add it, or unset the variable"
     link "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$program" "bin/$program"
   else
     once "$package-$version" conda_install "$package" "$version"
-    link "../$package-$version/bin/$program" "bin/$program"
+    link "../$package-$version/${folder:-bin}/$program" "bin/$program"
   fi
 }
 

@@ -17,6 +17,9 @@ import (
 	"informerd/tests/rig"
 )
 
+// policy replaces /etc/containers/policy.json, which only a system-wide buildah installs.
+const policy = "--signature-policy=" + rig.Root + "/tests/deploy/policy.json"
+
 // An image is the Dockerfile's last stage, in a store of its own.
 type image struct{ flags []string }
 
@@ -25,7 +28,7 @@ func buildImage(t *testing.T) image {
 	i := image{[]string{"--root", dir + "/root", "--runroot", dir + "/run", "--storage-driver", "vfs"}}
 	binary := rig.WriteFile(t, dir+"/build/informerd", rig.ReadFile(t, rig.Env(t, "STATIC_INFORMERD")))
 	rig.Check(t, os.Chmod(binary, 0o755))
-	i.buildah(t, "build", "--isolation", "chroot", "--pull-never", "--build-context", "build="+dir+"/build",
+	i.buildah(t, "build", policy, "--isolation", "chroot", "--pull-never", "--build-context", "build="+dir+"/build",
 		"--file", rig.Root+"/deploy/Dockerfile", "--tag", "informerd", dir+"/build")
 	return i
 }
@@ -66,7 +69,9 @@ func (i image) run(t *testing.T, cluster *rig.Cluster, pod *corev1.Pod, spec cor
 		args = append(args, "--volume", filepath.Join(c.volumes, mount.Name)+":"+mount.MountPath)
 	}
 	entrypoint := i.buildah(t, "inspect", "--format", "{{index .OCIv1.Config.Entrypoint 0}}", "informerd")
-	args = append(args, i.buildah(t, "from", "--pull-never", "informerd"), "--", entrypoint)
+	// buildah's default limits are higher than many machines let a process set.
+	name := i.buildah(t, "from", policy, "--pull-never", "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "informerd")
+	args = append(args, name, "--", entrypoint)
 
 	var toLoopback []string
 	for _, port := range spec.Ports {
