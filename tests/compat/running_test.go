@@ -106,6 +106,30 @@ func TestResumeTokensKeepTheirLength(t *testing.T) {
 	})
 }
 
+func TestRefusalsKeepTheirCodeReasonAndDomain(t *testing.T) {
+	requests := []string{
+		`{"resource": "configmaps", "namespace": "default", "name": "missing"}`,
+		`{"resource": "secrets", "namespace": "default", "name": "not-cached"}`,
+		`{"resource": "no-such-resource", "name": "a"}`,
+		`{"name": "no-resource"}`,
+	}
+	part := regexp.MustCompile(`Code: \w+|"(?:reason|domain)": "[^"]*"`)
+	requireKept(t, func(t *testing.T, b build) facts {
+		address, _ := serve(t, b)
+		found := facts{}
+		for _, request := range requests {
+			// grpcurl fails, as it should, so only its output matters.
+			output, _ := exec.Command("grpcurl", "-plaintext", "-d", request, address, "informerd.v1.Cache/Get").CombinedOutput()
+			parts := part.FindAllString(string(output), -1)
+			if len(parts) != 3 {
+				t.Fatalf("want a code, a reason and a domain for %s, got: %s", request, output)
+			}
+			found[fmt.Sprintf("a Get of %s is refused with %s", request, parts)] = true
+		}
+		return found
+	})
+}
+
 func TestInformerctlKeepsItsOutput(t *testing.T) {
 	namespace := newNamespace(t, "output")
 	requireKept(t, func(t *testing.T, b build) facts {
