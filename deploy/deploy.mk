@@ -11,10 +11,12 @@ TESTS += test-deploy
 LINTS += lint-deploy lint-deny
 
 # The Dockerfile's command, in the dev profile. It reuses what `build` compiled, and has a target
-# directory of its own so that it does not replace the binary that the other tests run.
+# directory of its own so that it does not replace the binary that the other tests run. The
+# feature of tokio is one that `build` has, and without it most dependencies would be built again.
 static: build
 	CARGO_BUILD_BUILD_DIR=$$(cargo metadata --no-deps --format-version=1 | sed 's/.*"build_directory":"\([^"]*\)".*/\1/') \
-	  cargo rustc --locked --target-dir $(STATIC) --package informerd --bin informerd -- -C target-feature=+crt-static
+	  cargo rustc --locked --target-dir $(STATIC) --package informerd --bin informerd \
+	  --features tokio/test-util -- -C target-feature=+crt-static
 
 # buildah does not start without its network helper, netavark, though the test makes no network.
 test-deploy: static tools ## Apply the manifests, and run the image under buildah

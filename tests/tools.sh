@@ -150,7 +150,7 @@ install_semver_checks() {
 # The dev profile builds soonest, and even so takes minutes.
 cargo_install() {
   CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 \
-    cargo install --quiet --locked --debug --root "$prefix" --target-dir "$prefix/build" "$1"
+    cargo install --config 'profile.dev.package."*".opt-level=0' --quiet --locked --debug --root "$prefix" --target-dir "$prefix/build" "$1"
   rm -rf "$prefix/build"
 }
 

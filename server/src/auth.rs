@@ -3,10 +3,10 @@
 //! The apiserver decides everything. No answer of its is used for longer than `TRUSTED`, and
 //! where it can't be asked, nothing is allowed.
 
+mod attributes;
 mod caller;
-mod memo;
 mod review;
-mod right;
+mod ttl_cache;
 
 use std::{
     sync::{
@@ -16,14 +16,14 @@ use std::{
     time::Duration,
 };
 
+pub use attributes::ResourceAttributes;
 pub use caller::Caller;
-use memo::{Lapsing, Memo};
 use review::Identity;
-pub use right::Right;
 use tokio::{sync::Semaphore, time::timeout};
+use ttl_cache::{Expiring, TtlCache};
 
 use crate::{
-    error::{Error, Reason},
+    model::{Error, Reason},
     upstream::Upstream,
 };
 
@@ -41,8 +41,8 @@ pub struct Reviewer {
     upstream: Arc<Upstream>,
     audience: String,
     token_reviews: Semaphore,
-    identities: Memo<Arc<str>, Result<Arc<Identity>, Error>>,
-    decisions: Memo<(Arc<Identity>, Right), Result<bool, Error>>,
+    identities: TtlCache<Arc<str>, Result<Arc<Identity>, Error>>,
+    decisions: TtlCache<(Arc<Identity>, ResourceAttributes), Result<bool, Error>>,
     /// The last review got no answer, and the log has said so.
     failing: AtomicBool,
 }
@@ -53,13 +53,13 @@ impl Reviewer {
             upstream,
             audience,
             token_reviews: Semaphore::new(TOKEN_REVIEWS_AT_ONCE),
-            identities: Memo::new(REMEMBERED),
-            decisions: Memo::new(REMEMBERED),
+            identities: TtlCache::new(REMEMBERED),
+            decisions: TtlCache::new(REMEMBERED),
             failing: AtomicBool::new(false),
         })
     }
 
-    async fn identify(&self, token: &Arc<str>) -> Lapsing<Result<Arc<Identity>, Error>> {
+    async fn identify(&self, token: &Arc<str>) -> Expiring<Result<Arc<Identity>, Error>> {
         let ask = async {
             let review = async {
                 let _turn = self.token_reviews.acquire().await;
@@ -79,7 +79,11 @@ impl Reviewer {
         self.identities.get(token, ask).await
     }
 
-    async fn decide(&self, who: &Arc<Identity>, right: &Right) -> Lapsing<Result<bool, Error>> {
+    async fn decide(
+        &self,
+        who: &Arc<Identity>,
+        right: &ResourceAttributes,
+    ) -> Expiring<Result<bool, Error>> {
         let ask = async {
             match self.answer(review::access(&self.upstream, who, right)).await {
                 Ok(true) => (Ok(true), TRUSTED),

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check_config;
+mod flags;
 mod rbac;
 mod serve;
 
@@ -28,7 +29,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Cache a cluster's resources and serve them
+    /// Store a cluster's resources and serve them
     Serve(serve::Args),
     /// Check a config file without a cluster, and print what it means
     CheckConfig(check_config::Args),
@@ -42,7 +43,8 @@ enum LogFormat {
     Json,
 }
 
-fn main() -> ExitCode {
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
     let cli = Cli::parse();
     start_log(cli.log_format);
     match run(cli.command) {

@@ -1,24 +1,43 @@
-//! The informerd server. This library exists for the binary and its tests: it is not an API.
-#![doc(hidden)]
+//! The informerd server. This library exists for its own binary, and is not an API.
+//!
+//! The modules are listed in the order of the data's flow. Each imports only from those before
+//! it, which the test in `layout.rs` checks.
 
-pub mod admin;
-pub mod auth;
-pub mod backoff;
-pub mod cache;
-pub mod config;
-pub mod error;
-pub mod json;
-pub mod object;
-pub mod path;
-pub mod patience;
+// Plain types that every layer shares.
+mod model;
+
+// The config file.
+mod config;
+
+// The objects of one resource, with their indexes and their change log.
+mod store;
+
+// Everything that talks to the apiserver: the client, discovery, reflectors and Lease election.
+mod upstream;
+
+// Which caches run, and which of them serves a request.
+mod registry;
+
+// Who a caller is, and what it may do.
+mod auth;
+
+// Get, list, lookup and watch, in terms of no protocol.
+mod read;
+
+// Work queues.
+mod queue;
+
+// Listeners, TLS, limits, and the guards for stalled and revoked streams.
+mod net;
+
+// The front ends: gRPC, and the probes and metrics.
+mod api;
+
+// The commands, which put the parts together.
+mod cli;
+
 #[cfg(test)]
-mod properties;
-pub mod query;
-pub mod queue;
-pub mod reflector;
-pub mod registry;
-pub mod rpc;
-pub mod scope;
-pub mod selector;
-pub mod upstream;
-pub mod version;
+mod layout;
+
+#[doc(hidden)]
+pub use cli::main;

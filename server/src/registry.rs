@@ -3,51 +3,51 @@
 //!
 //! There is one cache for each resource, version and scope, however it was spelled.
 
-mod catalog;
+mod cache;
 mod demand;
-mod entry;
 mod fields;
+mod mapper;
 mod resolve;
 mod route;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use catalog::Named;
+pub use cache::Cache;
 use dashmap::DashMap;
-pub use entry::Entry;
+pub use mapper::ResolvedName;
 use parking_lot::Mutex;
-pub use route::{Need, Route};
+pub use route::CacheRequest;
+use route::Route;
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cache::{Cause, IndexBy, Trouble},
     config::{CacheConfig, Config, Limits},
-    error::{Error, Reason},
-    scope::{Namespaces, Scope},
-    upstream::{Resource, Upstream},
+    model::{Error, Fault, FaultReason, Handle, Namespaces, Reason, Resource, Scope, Tracked},
+    store::IndexBy,
+    upstream::Upstream,
 };
 
 pub struct Registry {
     pub upstream: Arc<Upstream>,
-    pub limits: Limits,
+    limits: watch::Sender<Limits>,
     on_demand: bool,
     stop: CancellationToken,
     /// By group and plural, in the order in which they started.
-    caches: DashMap<(String, String), Vec<Arc<Entry>>>,
+    caches: DashMap<(String, String), Vec<Arc<Tracked<Cache>>>>,
     /// Held to start a cache on demand, so that the cap is exact.
     starting: Mutex<()>,
     pending: Mutex<Vec<Pending>>,
     discovery: watch::Sender<resolve::Round>,
     discovery_wanted: Notify,
-    fields: fields::Verdicts,
+    fields: fields::SelectableFields,
 }
 
 /// A configured cache that could not start yet.
 #[derive(Clone)]
 pub struct Pending {
     pub config: CacheConfig,
-    pub trouble: Trouble,
+    pub fault: Fault,
 }
 
 fn slot(resource: &Resource) -> (String, String) {
@@ -62,41 +62,57 @@ impl Registry {
         on_demand: bool,
         stop: CancellationToken,
     ) -> Arc<Self> {
-        let trouble = Trouble::new(Cause::Syncing, "discovery is under way");
-        let pending = |config| Pending { config, trouble: trouble.clone() };
+        let fault = Fault::new(FaultReason::Syncing, "discovery is under way");
+        let pending = |config| Pending { config, fault: fault.clone() };
         let registry = Arc::new(Self {
             upstream,
-            limits: config.limits,
+            limits: watch::Sender::new(config.limits),
             on_demand,
             stop: stop.clone(),
             caches: DashMap::new(),
             starting: Mutex::default(),
             pending: Mutex::new(config.caches.into_iter().map(pending).collect()),
-            discovery: watch::Sender::new(resolve::Round::first(trouble)),
+            discovery: watch::Sender::new(resolve::Round::first(fault)),
             discovery_wanted: Notify::new(),
-            fields: fields::Verdicts::default(),
+            fields: fields::SelectableFields::default(),
         });
         let own = registry.clone();
         tokio::spawn(stop.run_until_cancelled_owned(async move {
-            tokio::join!(own.keep_discovering(), own.keep_tidy());
+            tokio::join!(own.keep_discovering(), own.evict_idle());
         }));
         registry
     }
 
-    pub fn entries(&self) -> Vec<Arc<Entry>> {
+    pub fn caches(&self) -> Vec<Arc<Tracked<Cache>>> {
         let mut all: Vec<_> = self.caches.iter().flat_map(|slot| slot.value().clone()).collect();
-        all.sort_by_cached_key(|entry| entry.resource.to_string());
+        all.sort_by_cached_key(|cache| cache.resource.to_string());
         all
     }
 
     /// The running caches of any version of a resource.
-    pub fn entries_of(&self, resource: &Resource) -> Vec<Arc<Entry>> {
+    pub fn caches_of(&self, resource: &Resource) -> Vec<Arc<Tracked<Cache>>> {
         self.caches.get(&slot(resource)).map(|slot| slot.clone()).unwrap_or_default()
     }
 
     /// False once its resource has moved to another version.
-    pub fn runs(&self, entry: &Arc<Entry>) -> bool {
-        self.entries_of(&entry.resource).iter().any(|running| Arc::ptr_eq(running, entry))
+    pub fn runs(&self, cache: &Cache) -> bool {
+        self.caches_of(&cache.resource).iter().any(|running| running.id() == cache.id())
+    }
+
+    pub fn limits(&self) -> Limits {
+        *self.limits.borrow()
+    }
+
+    pub fn follow_limits(&self) -> watch::Receiver<Limits> {
+        self.limits.subscribe()
+    }
+
+    /// The running cache that would serve a request, or `None` if one would be started.
+    pub fn find(&self, request: &CacheRequest) -> Result<Option<Handle<Cache>>, Error> {
+        Ok(match self.route(request)? {
+            Route::Running(cache) => Some(cache.hold()),
+            Route::Start(_) => None,
+        })
     }
 
     pub fn pending(&self) -> Vec<Pending> {
@@ -105,49 +121,54 @@ impl Registry {
 
     /// What a name from the config file indexes, in any cache of the resource.
     pub fn named_indexes(&self, resource: &Resource) -> BTreeMap<String, IndexBy> {
-        let entries = self.entries_of(resource);
-        entries.iter().rev().flat_map(|entry| entry.named_indexes()).collect()
+        let caches = self.caches_of(resource);
+        caches.iter().rev().flat_map(|cache| cache.named_indexes()).collect()
     }
 
     /// The cache for a request, started now if need be. It may not have synced.
-    pub fn open(&self, need: &Need) -> Result<Arc<Entry>, Error> {
-        let scope = match self.route(need)? {
-            Route::Running(entry) => return Ok(entry),
+    pub fn open(&self, request: &CacheRequest) -> Result<Handle<Cache>, Error> {
+        let scope = match self.route(request)? {
+            Route::Running(cache) => return Ok(cache.hold()),
             Route::Start(scope) => scope,
         };
         let _starting = self.starting.lock();
-        if let Route::Running(entry) = self.route(need)? {
-            return Ok(entry);
+        if let Route::Running(cache) = self.route(request)? {
+            return Ok(cache.hold());
         }
-        let running = self.entries().iter().filter(|entry| entry.on_demand).count();
-        if running >= self.limits.max_caches {
+        let running = self.caches().iter().filter(|cache| cache.on_demand).count();
+        if running >= self.limits().max_caches {
             return Err(Reason::TooManyCaches.because(format!(
                 "{running} caches are running on demand, which is the limit: wait for one to go \
                  idle, read cluster-wide, or raise limits.maxCaches"
             )));
         }
-        Ok(self.entry(&need.resource.resource, &scope, true))
+        Ok(self.entry(&request.resource, &scope, true).hold())
     }
 
-    fn entry(&self, resource: &Arc<Resource>, scope: &Scope, on_demand: bool) -> Arc<Entry> {
+    fn entry(
+        &self,
+        resource: &Arc<Resource>,
+        scope: &Scope,
+        on_demand: bool,
+    ) -> Arc<Tracked<Cache>> {
         let directory = match &scope.namespaces {
             Namespaces::Selected(labels) => {
                 let scope =
                     Scope { labels: labels.clone(), metadata_only: true, ..Scope::default() };
-                Some(self.entry(&Arc::new(entry::namespaces()), &scope, false))
+                Some(self.entry(&Arc::new(cache::namespaces()), &scope, false).hold())
             }
             _ => None,
         };
         let mut slot = self.caches.entry(slot(resource)).or_default();
-        let same = |entry: &&Arc<Entry>| {
-            entry.resource.version == resource.version
-                && entry.scope == *scope
-                && entry.on_demand == on_demand
+        let same = |cache: &&Arc<Tracked<Cache>>| {
+            cache.resource.version == resource.version
+                && cache.scope == *scope
+                && cache.on_demand == on_demand
         };
         slot.iter().find(same).cloned().unwrap_or_else(|| {
-            let entry = Entry::start(self, resource.clone(), scope.clone(), on_demand, directory);
-            slot.push(entry.clone());
-            entry
+            let cache = Cache::start(self, resource.clone(), scope.clone(), on_demand, directory);
+            slot.push(cache.clone());
+            cache
         })
     }
 
@@ -166,31 +187,31 @@ impl Registry {
         }
         (scope.fields.bind(&resource.group, &resource.plural, resource.namespaced))
             .map_err(|error| error.to_string())?;
-        let entry = self.entry(resource, scope, false);
+        let cache = self.entry(resource, scope, false);
         indexes
             .iter()
-            .for_each(|(name, path)| entry.name_index(name, &IndexBy::Path(path.clone())));
+            .for_each(|(name, path)| cache.name_index(name, &IndexBy::Path(path.clone())));
         Ok(())
     }
 
     /// Replaces each cache whose version is no longer served, where another version is.
     /// Its open watches stay on it, and their state says that it is not served.
-    fn follow_versions(&self, catalog: &catalog::Catalog) {
-        for old in self.entries().into_iter().filter(|entry| entry.is_unserved()) {
-            let Some(resource) = catalog.successor(&old.resource) else { continue };
+    fn follow_versions(&self, mapper: &mapper::RestMapper) {
+        for old in self.caches().into_iter().filter(|cache| cache.is_unserved()) {
+            let Some(resource) = mapper.successor(&old.resource) else { continue };
             tracing::warn!("{} is no longer served: reads go to {resource}", old.resource);
             if !old.on_demand {
                 let new = self.entry(resource, &old.scope, false);
                 old.named_indexes().iter().for_each(|(name, by)| new.name_index(name, by));
             }
             if let Some(mut slot) = self.caches.get_mut(&slot(resource)) {
-                slot.retain(|entry| !Arc::ptr_eq(entry, &old));
+                slot.retain(|cache| !Arc::ptr_eq(cache, &old));
             }
         }
     }
 
-    async fn keep_tidy(&self) {
-        let idle = self.limits.idle_timeout;
+    async fn evict_idle(&self) {
+        let idle = self.limits().idle_timeout;
         loop {
             tokio::time::sleep(
                 (idle / 4).clamp(Duration::from_millis(100), Duration::from_secs(10)),
@@ -199,27 +220,28 @@ impl Registry {
             let mut retired = Vec::new();
             self.caches.retain(|_, slot| {
                 let all = slot.clone();
-                let idle = |entry: &mut Arc<Entry>| {
-                    // The slot and the copy of it hold one reference each.
-                    entry.is_idle(Arc::strong_count(entry) > 2, idle) && !demand::leads(entry, &all)
+                let idle = |cache: &mut Arc<Tracked<Cache>>| {
+                    cache.on_demand
+                        && cache.idle_for().is_some_and(|time| time >= idle)
+                        && !demand::leads(cache, &all)
                 };
                 retired.extend(slot.extract_if(.., idle));
                 !slot.is_empty()
             });
-            for entry in &retired {
-                tracing::info!("retired the idle cache of {entry}");
+            for cache in &retired {
+                tracing::info!("retired the idle cache of {}", ***cache);
             }
-            let running = self.entries();
-            if running.iter().any(|entry| entry.is_unserved()) {
+            let running = self.caches();
+            if running.iter().any(|cache| cache.is_unserved()) {
                 self.discovery_wanted.notify_one();
             }
             // Freeing a large cache or index takes a while.
             let tidy = tokio::task::spawn_blocking(move || {
                 drop(retired);
-                for entry in running {
-                    entry.cache.retire_indexes(idle);
-                    entry.cache.pack_recent();
-                    entry.cache.trim_log();
+                for cache in running {
+                    cache.store.retire_indexes(idle);
+                    cache.store.compress_recent();
+                    cache.store.trim_log();
                 }
             });
             tidy.await.ok();

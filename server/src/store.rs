@@ -1,38 +1,41 @@
 //! The store, indexes and change log of one resource. It knows neither HTTP nor gRPC.
 //!
 //! - All three change together under one lock, with the state of each upstream watch. What
-//!   one [`Cache::read`] sees is therefore one moment, at one position in the log.
+//!   one [`Store::read`] sees is therefore one moment, at one position in the log.
 //! - Each namespace (or all at once) has one [`Writer`], so a writer can prepare a change
 //!   outside the lock, and nothing is parsed or compressed under it.
 //! - A list is published whole, as its differences from what was there.
 
 mod index;
 mod log;
+mod object;
 mod recent;
-mod shape;
-mod state;
+mod status;
 #[cfg(test)]
 mod tests;
+mod transform;
 mod writer;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use index::{Index, IndexBy, IndexStats, MAX_VALUE_BYTES};
-pub use log::{Change, Cursor, DeleteReason, Entry, Log};
+pub use log::{Change, Cursor, DeleteReason, Log, LogEntry};
+use object::Compressor;
+pub use object::Object;
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
-pub use shape::Shape;
-pub use state::{Cause, Feed, State, Trouble};
+pub use status::ReflectorStatus;
 use tokio::sync::watch;
+pub use transform::Transform;
 pub use writer::{List, Writer};
 
-use crate::object::{Key, Object, Packer};
+use crate::model::Key;
 
-pub struct Cache {
+pub struct Store {
     /// Tells this instance's log positions from those of any other.
     pub epoch: u64,
     pub counters: Counters,
-    shape: Shape,
-    packer: Packer,
+    transform: Transform,
+    compressor: Compressor,
     /// Locked before `contents`.
     recent: Mutex<recent::Recent>,
     contents: RwLock<Contents>,
@@ -56,25 +59,25 @@ pub struct Contents {
     bytes: usize,
     indexes: Vec<index::Table>,
     pub log: Log,
-    feeds: BTreeMap<String, Feed>,
+    reflectors: BTreeMap<String, ReflectorStatus>,
     /// The watch that decides which namespaces belong, if one does.
-    membership: Option<Feed>,
+    membership: Option<ReflectorStatus>,
 }
 
-impl Cache {
-    pub fn new(shape: Shape, log_bytes: usize) -> Arc<Self> {
+impl Store {
+    pub fn new(transform: Transform, log_bytes: usize) -> Arc<Self> {
         Arc::new(Self {
             epoch: rand::random(),
             counters: Counters::default(),
-            shape,
-            packer: Packer::default(),
+            transform,
+            compressor: Compressor::default(),
             recent: Mutex::default(),
             contents: RwLock::new(Contents {
                 objects: BTreeMap::new(),
                 bytes: 0,
                 indexes: Vec::new(),
                 log: Log::new(log_bytes),
-                feeds: BTreeMap::new(),
+                reflectors: BTreeMap::new(),
                 membership: None,
             }),
             changed: watch::Sender::new(()),
@@ -97,8 +100,8 @@ impl Cache {
     }
 
     /// Records how the watch on the namespaces themselves is doing.
-    pub fn set_membership(&self, feed: Feed) {
-        self.write(|contents| contents.membership = Some(feed));
+    pub fn set_membership(&self, status: ReflectorStatus) {
+        self.write(|contents| contents.membership = Some(status));
     }
 
     /// Frees what only a finished reader was keeping in the log.

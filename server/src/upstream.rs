@@ -3,7 +3,8 @@
 mod connect;
 mod discovery;
 mod error;
-pub mod frames;
+mod lease;
+mod reflector;
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -11,13 +12,15 @@ use std::{
 };
 
 use bytes::Bytes;
-pub use connect::{DEAD_LINK, SetupError};
-pub use discovery::{Found, Resource};
+use connect::DEAD_LINK;
+pub use discovery::Found;
 pub use error::Error;
-use http::{Request, StatusCode, Version, header, request::Builder};
+use http::{Method, Request, StatusCode, Version, header, request::Builder};
 use http_body_util::{BodyExt, Limited};
 use kube::{Client, Config, client::Body};
+pub use lease::{Candidate, Leases, Term};
 use parking_lot::RwLock;
+pub use reflector::{Reflector, Target};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
@@ -42,11 +45,6 @@ impl Upstream {
         Self { address, client: client.into(), config: None.into(), pinged: true.into() }
     }
 
-    /// With the newest credentials, so fetch it for each use.
-    pub fn client(&self) -> Client {
-        self.client.read().clone()
-    }
-
     /// Whether the last reply came over HTTP/2, where pings find a dead link.
     pub fn is_pinged(&self) -> bool {
         self.pinged.load(Ordering::Relaxed)
@@ -55,7 +53,7 @@ impl Upstream {
     /// Reads a whole JSON document.
     pub async fn fetch<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, Error> {
         let body = read(self.get(path, accept).await?).await?;
-        Ok(serde_json::from_slice(&body).map_err(crate::object::Unreadable::from)?)
+        Ok(serde_json::from_slice(&body).map_err(informerd_syntax::meta::Unreadable::from)?)
     }
 
     /// The body of a successful GET.
@@ -80,11 +78,18 @@ impl Upstream {
         }
     }
 
-    /// The reply to a POST of JSON.
-    pub async fn post(&self, path: &str, json: &serde_json::Value) -> Result<Bytes, Error> {
+    /// Sends one object, or with `None` no body, and returns the reply. Unlike [`Self::get`], it
+    /// takes a 403 or a 404 as it comes.
+    pub async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        json: Option<&serde_json::Value>,
+    ) -> Result<Bytes, Error> {
         let send = || {
-            let request = Request::post(path).header(header::CONTENT_TYPE, JSON);
-            self.exchange(request, json.to_string().into_bytes().into())
+            let request = Request::builder().method(&method).uri(path);
+            let body = json.map_or_else(Body::empty, |json| json.to_string().into_bytes().into());
+            self.exchange(request.header(header::CONTENT_TYPE, JSON), body)
         };
         match send().await {
             Err(error) if error.code() == Some(StatusCode::UNAUTHORIZED) => {
@@ -102,7 +107,8 @@ impl Upstream {
     async fn exchange(&self, request: Builder, body: Body) -> Result<Body, Error> {
         let request = request.header(header::ACCEPT_ENCODING, "identity").body(body);
         let request = request.map_err(|error| Error::unreachable(&error))?;
-        let response = timeout(REPLY_TIMEOUT, self.client().send(request)).await;
+        let client = self.client.read().clone();
+        let response = timeout(REPLY_TIMEOUT, client.send(request)).await;
         let (head, body) = response.map_err(|_| Error::Silent)??.into_parts();
         self.pinged.store(head.version == Version::HTTP_2, Ordering::Relaxed);
         if matches!(head.status, StatusCode::OK | StatusCode::CREATED) {

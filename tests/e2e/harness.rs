@@ -6,7 +6,10 @@ use informerd_tests::{Scratch, eventually};
 
 /// The command lines of running processes that mention `marker`.
 pub fn processes_with(marker: &str) -> Vec<String> {
-    let ps = Command::new("ps").args(["-A", "-ww", "-o", "args="]).output().expect("run ps");
+    let ps = Command::new(informerd_tests::tool("ps"))
+        .args(["-A", "-ww", "-o", "args="])
+        .output()
+        .expect("run ps");
     let all = String::from_utf8_lossy(&ps.stdout);
     all.lines().filter(|line| line.contains(marker)).map(str::to_owned).collect()
 }

@@ -100,7 +100,8 @@ impl Process {
 
     /// The child's resident memory.
     pub fn rss_bytes(&self) -> u64 {
-        let ps = Command::new("ps").args(["-o", "rss=", "-p", &self.id().to_string()]).output();
+        let ps =
+            Command::new(tool("ps")).args(["-o", "rss=", "-p", &self.id().to_string()]).output();
         let kib = String::from_utf8(ps.expect("run ps").stdout).unwrap();
         kib.trim().parse::<u64>().expect("the child is running") * 1024
     }

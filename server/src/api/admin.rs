@@ -17,10 +17,10 @@ use prometheus_client::encoding::prometheus_text;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cache::Trouble,
+    model::Fault,
+    net::{CallMetrics, Stream},
     queue::Queues,
     registry::Registry,
-    rpc::{listen::Stream, meter::Meter},
 };
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -28,14 +28,14 @@ const TEXT: &str = "text/plain; charset=utf-8";
 pub struct Admin {
     registry: Arc<Registry>,
     queues: Arc<Queues>,
-    meter: Meter,
+    meter: CallMetrics,
     /// Set once the configured caches have synced. It stays so, because a namespace
     /// that joins later must not take every replica out of service.
     ready: AtomicBool,
 }
 
 impl Admin {
-    pub fn new(registry: Arc<Registry>, queues: Arc<Queues>, meter: Meter) -> Arc<Self> {
+    pub fn new(registry: Arc<Registry>, queues: Arc<Queues>, meter: CallMetrics) -> Arc<Self> {
         Arc::new(Self { registry, queues, meter, ready: AtomicBool::new(false) })
     }
 
@@ -76,14 +76,14 @@ impl Admin {
             return String::new();
         }
         // In this order, a cache that starts meanwhile is seen twice rather than never.
-        let (pending, entries) = (self.registry.pending(), self.registry.entries());
-        let pending = pending.into_iter().map(|cache| (cache.config.resource, Some(cache.trouble)));
-        let running = entries.iter().filter(|entry| !entry.on_demand).filter_map(|entry| {
-            let contents = entry.cache.read();
-            (!contents.is_synced()).then(|| (entry.to_string(), contents.state("").trouble))
+        let (pending, caches) = (self.registry.pending(), self.registry.caches());
+        let pending = pending.into_iter().map(|cache| (cache.config.resource, Some(cache.fault)));
+        let running = caches.iter().filter(|cache| !cache.on_demand).filter_map(|cache| {
+            let contents = cache.store.read();
+            (!contents.is_synced()).then(|| (cache.to_string(), contents.freshness("").fault))
         });
-        let line = |(cache, trouble): (String, Option<Trouble>)| {
-            format!("{cache} has not synced: {}\n", trouble.as_ref().map_or("", |t| &t.message))
+        let line = |(cache, fault): (String, Option<Fault>)| {
+            format!("{cache} has not synced: {}\n", fault.as_ref().map_or("", |t| &t.message))
         };
         let lines: String = pending.chain(running).map(line).collect();
         if lines.is_empty() {

@@ -4,11 +4,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::upstream::Resource;
+use crate::model::Resource;
 
 /// It serializes as a SubjectAccessReview's `resourceAttributes`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub struct Right {
+pub struct ResourceAttributes {
     pub verb: &'static str,
     pub group: String,
     pub version: String,
@@ -19,7 +19,7 @@ pub struct Right {
     pub name: String,
 }
 
-impl Right {
+impl ResourceAttributes {
     pub fn new(verb: &'static str, resource: &Resource, namespace: &str, name: &str) -> Self {
         Self {
             verb,
@@ -57,7 +57,7 @@ impl Right {
     }
 }
 
-impl fmt::Display for Right {
+impl fmt::Display for ResourceAttributes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.verb, self.resource)?;
         if !self.group.is_empty() {

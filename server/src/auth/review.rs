@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::Right;
+use super::ResourceAttributes;
 use crate::upstream::{Error, Upstream};
 
 /// A user as the apiserver knows them. Authorizers may look at any part of it.
@@ -46,7 +46,11 @@ pub async fn token(
     Ok((status.authenticated && for_us).then_some(status.user))
 }
 
-pub async fn access(upstream: &Upstream, who: &Identity, right: &Right) -> Result<bool, String> {
+pub async fn access(
+    upstream: &Upstream,
+    who: &Identity,
+    right: &ResourceAttributes,
+) -> Result<bool, String> {
     let spec = json!({
         "user": who.username,
         "uid": who.uid,
@@ -75,8 +79,8 @@ async fn create<S: DeserializeOwned>(
         status: S,
     }
     let path = format!("/apis/{group}/v1/{resource}");
-    let reply =
-        upstream.post(&path, &json!({"spec": spec})).await.map_err(|error| match error {
+    let reply = upstream.request(Method::POST, &path, Some(&json!({"spec": spec}))).await.map_err(
+        |error| match error {
             Error::Status { code: StatusCode::FORBIDDEN, .. } => {
                 format!(
                     "informerd may not create {resource}: apply what `informerd rbac --auth` prints"
@@ -84,7 +88,8 @@ async fn create<S: DeserializeOwned>(
             }
             Error::Status { code, .. } => format!("it answered {code}"),
             other => other.to_string(),
-        })?;
+        },
+    )?;
     let review = serde_json::from_slice::<Review<S>>(&reply);
     review.map(|review| review.status).map_err(|_| "its reply is unreadable".into())
 }

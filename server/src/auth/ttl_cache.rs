@@ -7,30 +7,30 @@ use tokio::{sync::OnceCell, time::Instant};
 
 /// An answer, and the moment from which it may not be used.
 #[derive(Clone, Debug)]
-pub struct Lapsing<V> {
+pub struct Expiring<V> {
     pub value: V,
     pub until: Instant,
 }
 
-type Slot<V> = Arc<OnceCell<Lapsing<V>>>;
+type Slot<V> = Arc<OnceCell<Expiring<V>>>;
 
-pub struct Memo<K, V> {
+pub struct TtlCache<K, V> {
     slots: Mutex<HashMap<K, Slot<V>>>,
     capacity: usize,
 }
 
-impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
+impl<K: Clone + Eq + Hash, V: Clone> TtlCache<K, V> {
     pub fn new(capacity: usize) -> Self {
         Self { slots: Mutex::default(), capacity }
     }
 
     /// `ask` gives the answer and how long it holds. That counts from before the question,
     /// so a slow answer does not outlive the truth by more.
-    pub async fn get(&self, key: &K, ask: impl Future<Output = (V, Duration)>) -> Lapsing<V> {
+    pub async fn get(&self, key: &K, ask: impl Future<Output = (V, Duration)>) -> Expiring<V> {
         let answer = async {
             let asked = Instant::now();
             let (value, lifetime) = ask.await;
-            Lapsing { value, until: asked + lifetime }
+            Expiring { value, until: asked + lifetime }
         };
         let answer = self.slot(key).get_or_init(|| answer).await.clone();
         if answer.until <= Instant::now() {
@@ -41,16 +41,14 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
 
     fn slot(&self, key: &K) -> Slot<V> {
         let now = Instant::now();
-        let useful = |slot: &Slot<V>| match slot.get() {
-            Some(answer) => now < answer.until,
-            None => Arc::strong_count(slot) > 1,
-        };
+        let is_current = |answer: &Expiring<V>| now < answer.until;
         let mut slots = self.slots.lock();
-        if let Some(slot) = slots.get(key).filter(|slot| useful(slot)) {
+        // An empty slot belongs to a question that is under way, which this caller can share.
+        if let Some(slot) = slots.get(key).filter(|slot| slot.get().is_none_or(is_current)) {
             return slot.clone();
         }
         if slots.len() >= self.capacity {
-            slots.retain(|_, slot| useful(slot));
+            slots.retain(|_, slot| slot.get().is_some_and(is_current));
             // Freeing half keeps the sweeps rare. Forgetting only costs another question.
             if slots.len() > self.capacity / 2 {
                 slots.clear();
@@ -81,30 +79,31 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_answer_is_shared_until_it_lapses() {
-        let (memo, asked) = (Memo::new(8), Cell::new(0));
-        let (a, b) = tokio::join!(memo.get(&0, count(&asked)), memo.get(&0, count(&asked)));
+        let (ttl_cache, asked) = (TtlCache::new(8), Cell::new(0));
+        let (a, b) =
+            tokio::join!(ttl_cache.get(&0, count(&asked)), ttl_cache.get(&0, count(&asked)));
         assert_eq!((a.value, b.value), (1, 1));
         sleep(8 * SECOND).await;
-        assert_eq!(memo.get(&0, count(&asked)).await.value, 1);
+        assert_eq!(ttl_cache.get(&0, count(&asked)).await.value, 1);
         sleep(SECOND).await;
-        assert_eq!(memo.get(&0, count(&asked)).await.value, 2);
+        assert_eq!(ttl_cache.get(&0, count(&asked)).await.value, 2);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_cancelled_question_does_not_strand_those_who_wait_for_it() {
-        let (memo, asked) = (Memo::new(8), Cell::new(0));
-        let impatient = tokio::time::timeout(SECOND / 2, memo.get(&0, count(&asked)));
-        let (first, second) = tokio::join!(impatient, memo.get(&0, count(&asked)));
+        let (ttl_cache, asked) = (TtlCache::new(8), Cell::new(0));
+        let impatient = tokio::time::timeout(SECOND / 2, ttl_cache.get(&0, count(&asked)));
+        let (first, second) = tokio::join!(impatient, ttl_cache.get(&0, count(&asked)));
         assert!(first.is_err());
         assert_eq!(second.value, 2);
     }
 
     #[tokio::test(start_paused = true)]
     async fn many_keys_take_bounded_memory() {
-        let memo = Memo::new(8);
+        let ttl_cache = TtlCache::new(8);
         for key in 0..100 {
-            assert_eq!(memo.get(&key, async { (key, SECOND) }).await.value, key);
-            assert!(memo.slots.lock().len() <= 8);
+            assert_eq!(ttl_cache.get(&key, async { (key, SECOND) }).await.value, key);
+            assert!(ttl_cache.slots.lock().len() <= 8);
         }
     }
 }

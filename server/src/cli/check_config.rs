@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, path::PathBuf};
 
-use informerd::config::Config;
+use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,18 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, bail, ensure};
-use informerd::{
-    auth::Right,
-    config::{CacheConfig, Config},
-    patience::Patience,
-    registry::Registry,
-    scope::Namespaces,
-    upstream::Resource,
-};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::serve::{Caches, Cluster};
+use super::flags::{Caches, Cluster};
+use crate::{
+    auth::ResourceAttributes,
+    config::{CacheConfig, Config},
+    model::{Deadline, Namespaces, Resource},
+    registry::Registry,
+};
 
 const API_GROUP: &str = "rbac.authorization.k8s.io";
 
@@ -59,10 +57,22 @@ pub async fn run(args: Args) -> anyhow::Result<String> {
     for (cache, resource) in caches.iter().zip(&resources) {
         rights.extend(to_cache(cache, resource)?);
     }
-    rights.extend(args.lease.iter().flat_map(|(namespace, name)| Right::to_lead(namespace, name)));
+    rights.extend(
+        args.lease
+            .iter()
+            .flat_map(|(namespace, name)| ResourceAttributes::to_lead(namespace, name)),
+    );
     if args.auth {
-        rights.insert(Right::builtin("create", "authentication.k8s.io", "tokenreviews"));
-        rights.insert(Right::builtin("create", "authorization.k8s.io", "subjectaccessreviews"));
+        rights.insert(ResourceAttributes::builtin(
+            "create",
+            "authentication.k8s.io",
+            "tokenreviews",
+        ));
+        rights.insert(ResourceAttributes::builtin(
+            "create",
+            "authorization.k8s.io",
+            "subjectaccessreviews",
+        ));
     }
     ensure!(!rights.is_empty(), "nothing to grant: pass --config or --cache");
     let documents = roles(&rights).into_iter().flat_map(|(namespace, rules)| {
@@ -78,7 +88,7 @@ async fn discover(cluster: Cluster, caches: &[CacheConfig]) -> anyhow::Result<Ve
     let _stop = stop.drop_guard();
     let mut resources = Vec::new();
     for cache in caches {
-        match registry.resolve(&cache.resource, Patience::new(None)).await {
+        match registry.resolve(&cache.resource, Deadline::new(None)).await {
             Ok(named) => resources.push(Resource::clone(&named.resource)),
             Err(error) => bail!("{error} (--offline needs no cluster)"),
         }
@@ -109,7 +119,7 @@ fn as_written(spelling: &str) -> anyhow::Result<Resource> {
     })
 }
 
-fn to_cache(cache: &CacheConfig, resource: &Resource) -> anyhow::Result<Vec<Right>> {
+fn to_cache(cache: &CacheConfig, resource: &Resource) -> anyhow::Result<Vec<ResourceAttributes>> {
     let scope = &cache.scope;
     ensure!(resource.watchable, "{resource} cannot be listed and watched");
     ensure!(
@@ -119,13 +129,15 @@ fn to_cache(cache: &CacheConfig, resource: &Resource) -> anyhow::Result<Vec<Righ
     let fields = scope.fields.bind(&resource.group, &resource.plural, resource.namespaced)?;
     let mut rights = Vec::new();
     for verb in ["list", "watch"] {
-        let right = |namespace| Right::new(verb, resource, namespace, fields.name().unwrap_or(""));
+        let right = |namespace| {
+            ResourceAttributes::new(verb, resource, namespace, fields.name().unwrap_or(""))
+        };
         match &scope.namespaces {
             Namespaces::All => rights.push(right("")),
             Namespaces::Listed(names) => rights.extend(names.iter().map(|name| right(name))),
             // A Role can't follow a label.
             Namespaces::Selected(_) => {
-                rights.extend([right(""), Right::builtin(verb, "", "namespaces")]);
+                rights.extend([right(""), ResourceAttributes::builtin(verb, "", "namespaces")]);
             }
         }
     }
@@ -133,8 +145,8 @@ fn to_cache(cache: &CacheConfig, resource: &Resource) -> anyhow::Result<Vec<Righ
 }
 
 /// The rules of each namespace, "" being the cluster, without what a wider right implies.
-fn roles(rights: &BTreeSet<Right>) -> BTreeMap<&str, Vec<Value>> {
-    let implies = |wide: &Right, narrow: &Right| {
+fn roles(rights: &BTreeSet<ResourceAttributes>) -> BTreeMap<&str, Vec<Value>> {
+    let implies = |wide: &ResourceAttributes, narrow: &ResourceAttributes| {
         (wide.verb, &wide.group, &wide.resource) == (narrow.verb, &narrow.group, &narrow.resource)
             && (wide.namespace.is_empty() || wide.namespace == narrow.namespace)
             && (wide.name.is_empty() || wide.name == narrow.name)
@@ -142,7 +154,7 @@ fn roles(rights: &BTreeSet<Right>) -> BTreeMap<&str, Vec<Value>> {
     let mut verbs = BTreeMap::<_, BTreeSet<_>>::new();
     for right in rights {
         if !rights.iter().any(|other| implies(other, right) && !implies(right, other)) {
-            let Right { verb, group, resource, namespace, name, .. } = right;
+            let ResourceAttributes { verb, group, resource, namespace, name, .. } = right;
             verbs.entry((namespace.as_str(), group, resource, name)).or_default().insert(verb);
         }
     }

@@ -2,23 +2,20 @@
 
 mod security;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use informerd::{
-    admin::Admin,
-    config::{CacheConfig, Config},
-    queue::Queues,
-    registry::Registry,
-    rpc::{
-        self,
-        listen::{self, Address, Listener},
-        meter::Meter,
-    },
-    upstream::Upstream,
-};
 use security::Security;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::flags::{Caches, Cluster};
+use crate::{
+    api::{admin::Admin, grpc},
+    net,
+    net::{Address, CallMetrics, Listener},
+    queue::Queues,
+    registry::Registry,
+};
 
 /// How long connections get to deliver their last statuses.
 const SHUTDOWN: Duration = Duration::from_secs(2);
@@ -46,50 +43,10 @@ pub struct Args {
     security: Security,
 }
 
-#[derive(clap::Args)]
-pub struct Cluster {
-    /// The kubeconfig file [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
-    #[arg(long, value_name = "FILE", env = "INFORMERD_KUBECONFIG")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context [default: its current one]
-    #[arg(long, value_name = "NAME", env = "INFORMERD_CONTEXT")]
-    context: Option<String>,
-}
-
-impl Cluster {
-    pub async fn connect(self) -> anyhow::Result<Arc<Upstream>> {
-        Ok(Arc::new(Upstream::connect(self.kubeconfig.as_deref(), self.context).await?))
-    }
-}
-
-#[derive(clap::Args)]
-pub struct Caches {
-    /// Cache a resource in all namespaces, named as for kubectl [repeatable]
-    #[arg(long, value_name = "RESOURCE", env = "INFORMERD_CACHE", value_delimiter = ',')]
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    cache: Vec<String>,
-    /// A YAML or JSON file of caches and limits
-    #[arg(long, value_name = "FILE", env = "INFORMERD_CONFIG")]
-    config: Option<PathBuf>,
-}
-
-impl Caches {
-    /// Those of the file, then those of the flags.
-    pub fn load(self) -> anyhow::Result<Config> {
-        let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
-        config.caches.extend(self.cache.into_iter().map(|resource| CacheConfig {
-            resource,
-            scope: Default::default(),
-            indexes: Default::default(),
-        }));
-        Ok(config)
-    }
-}
-
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let on_demand = args.on_demand || args.caches.cache.is_empty() && args.caches.config.is_none();
+    let on_demand = args.on_demand || !args.caches.is_given();
     let config = args.caches.load()?;
     anyhow::ensure!(
         on_demand || !config.caches.is_empty(),
@@ -112,18 +69,20 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let registry = Registry::start(upstream, config, on_demand, stop.clone());
     let queues = Queues::new(registry.clone(), args.replicated);
-    let mut service = rpc::service(registry.clone(), queues.clone(), stop.clone()).await;
-    service.reviewer = args.security.reviewer(&registry.upstream);
-    service.meter = admin_listener.is_some().then(Meter::default);
+    let reviewer = args.security.reviewer(&registry.upstream);
+    let metrics = admin_listener.is_some().then(CallMetrics::default);
+    let service =
+        grpc::service(registry.clone(), queues.clone(), reviewer, metrics.clone(), stop.clone())
+            .await;
     for listener in listeners {
         tracing::info!("listening on {}", listener.address);
         let (tls, service, end) = (tls.clone(), service.clone(), stop.clone());
-        let connection = move |io| listen::grpc(io, tls.clone(), service.clone(), end.clone());
+        let connection = move |io| net::serve_http2(io, tls.clone(), service.clone(), end.clone());
         tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
     }
-    if let Some((listener, meter)) = admin_listener.zip(service.meter) {
+    if let Some((listener, metrics)) = admin_listener.zip(metrics) {
         tracing::info!("probes and metrics: listening on {}", listener.address);
-        let (admin, end) = (Admin::new(registry, queues.clone(), meter), stop.clone());
+        let (admin, end) = (Admin::new(registry, queues.clone(), metrics), stop.clone());
         let connection = move |io| admin.clone().serve(io, end.clone());
         tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
     }

@@ -1,4 +1,7 @@
-//! How long to wait before doing something again. The figures are client-go's.
+//! How long to wait before doing something again.
+//!
+//! It starts and doubles as client-go's reflector does. That one adds up to as much again at
+//! random, and so settles at 30 to 60 s; this one settles at 24 to 36 s.
 
 use std::time::Duration;
 

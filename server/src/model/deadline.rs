@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::cache::Cause;
+use crate::model::FaultReason;
 
 const SHORT: Duration = Duration::from_secs(3);
 const LONG: Duration = Duration::from_secs(30);
@@ -13,12 +13,12 @@ const LONGEST: Duration = Duration::from_secs(600);
 const MARGIN: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Deadline {
     started: Instant,
     deadline: Option<Instant>,
 }
 
-impl Patience {
+impl Deadline {
     /// Of a request that starts now, whose caller may have set a timeout.
     pub fn new(timeout: Option<Duration>) -> Self {
         let started = Instant::now();
@@ -27,8 +27,8 @@ impl Patience {
     }
 
     /// When to stop waiting for a sync that `cause` is holding up.
-    pub fn for_sync(self, cause: Cause) -> Instant {
-        let hopeless = matches!(cause, Cause::Unreachable | Cause::Unauthorized);
+    pub fn for_sync(self, cause: FaultReason) -> Instant {
+        let hopeless = matches!(cause, FaultReason::Unreachable | FaultReason::Unauthorized);
         self.deadline.unwrap_or(self.started + if hopeless { SHORT } else { LONG })
     }
 

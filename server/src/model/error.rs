@@ -2,10 +2,9 @@
 
 use std::fmt::Display;
 
-use crate::{
-    cache::{Cause, State, Trouble},
-    path, selector,
-};
+use informerd_syntax::{path, selector};
+
+use crate::model::{Fault, FaultReason, Freshness};
 
 /// Programs act on the reason; the message names the cause and the mend for people.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -14,7 +13,7 @@ pub struct Error {
     pub reason: Reason,
     pub message: String,
     /// That of the cache, where the error is an answer from one.
-    pub state: Option<Box<State>>,
+    pub state: Option<Box<Freshness>>,
 }
 
 /// Each name is part of the API, as the `reason` of an `ErrorInfo`.
@@ -72,7 +71,7 @@ impl Reason {
 }
 
 impl Error {
-    pub fn with_state(self, state: State) -> Self {
+    pub fn with_freshness(self, state: Freshness) -> Self {
         Self { state: Some(state.into()), ..self }
     }
 
@@ -86,13 +85,13 @@ impl Error {
     }
 }
 
-/// The error of a request that the trouble keeps from being answered.
-impl From<&Trouble> for Error {
-    fn from(trouble: &Trouble) -> Self {
-        match trouble.cause {
-            Cause::Forbidden => Reason::Forbidden.because(&trouble.message),
-            Cause::NotServed => Reason::NotServed.because(&trouble.message),
-            _ => Reason::NotSynced.because(format!("not synced yet: {}", trouble.message)),
+/// The error of a request that the fault keeps from being answered.
+impl From<&Fault> for Error {
+    fn from(fault: &Fault) -> Self {
+        match fault.reason {
+            FaultReason::Forbidden => Reason::Forbidden.because(&fault.message),
+            FaultReason::NotServed => Reason::NotServed.because(&fault.message),
+            _ => Reason::NotSynced.because(format!("not synced yet: {}", fault.message)),
         }
     }
 }

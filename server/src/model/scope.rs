@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use crate::path::Path;
-use crate::selector::{FieldSelector, LabelSelector};
+use informerd_syntax::{
+    path::Path,
+    selector::{FieldSelector, LabelSelector},
+};
 
 /// The default is every object, whole.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,6 +20,17 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Whether the objects may lack fields.
+    pub fn is_partial(&self) -> bool {
+        self.metadata_only || !self.drop.is_empty()
+    }
+
+    /// Whether the objects have all that `path` could select.
+    pub fn keeps(&self, path: &Path) -> bool {
+        (path.is_in_metadata() || !self.metadata_only)
+            && !self.drop.iter().any(|dropped| dropped.overlaps(path))
+    }
+
     /// Whether an object can be missing because of its labels or fields.
     pub fn has_selectors(&self) -> bool {
         !self.labels.is_empty() || !self.fields.is_empty()

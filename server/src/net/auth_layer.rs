@@ -1,48 +1,81 @@
-//! Lets in only calls with a valid token, and lets a reply out only while the caller's rights hold.
+//! The layer that lets in only calls with a valid token.
 //!
-//! A handler finds the [`Caller`] in its request's extensions, and says what it requires. The
-//! checks that follow are made here, so that no stream can be without them.
+//! A handler finds the [`Caller`] in its request's extensions, and tells it which permissions the
+//! call requires. The later checks of those are made here, so that no stream can be without them.
 
-use std::{pin::Pin, sync::Arc};
-
-use futures::{stream, task::AtomicWaker};
-use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
-use http_body::Body as _;
-use http_body_util::StreamBody;
-use hyper::body::Incoming;
-use parking_lot::Mutex;
-use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
-use tonic::{Status, body::Body};
-use tower::ServiceExt;
-
-use super::{Routed, stream::trailers};
-use crate::{
-    auth::{Caller, Reviewer},
-    error::{Error, Reason},
+use std::{
+    convert::Infallible,
+    mem,
+    sync::Arc,
+    task::{Context, Poll},
 };
 
-/// Probes send no token, and it tells nothing of the cluster.
-const OPEN_TO_ALL: &str = "/grpc.health.v1.Health/Check";
+use futures::future::BoxFuture;
+use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
+use tower::{Layer, Service};
 
-pub async fn pass(
-    reviewer: Arc<Reviewer>,
-    mut request: Request<Incoming>,
-    routes: Routed,
-) -> Response<Body> {
-    if request.uri().path() == OPEN_TO_ALL {
-        let Ok(response) = routes.oneshot(request).await;
-        return response;
+use super::{
+    protocol::{Body, CallKind, Protocol},
+    revocation::end_on_revocation,
+};
+use crate::{
+    auth::{Caller, Reviewer},
+    model::{Error, Reason},
+};
+
+#[derive(Clone)]
+pub struct AuthLayer<P> {
+    pub protocol: P,
+    pub reviewer: Arc<Reviewer>,
+}
+
+#[derive(Clone)]
+pub struct Authenticated<S, P> {
+    inner: S,
+    layer: AuthLayer<P>,
+}
+
+impl<S, P: Protocol> Layer<S> for AuthLayer<P> {
+    type Service = Authenticated<S, P>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Authenticated { inner, layer: self.clone() }
     }
-    let checked = async {
-        let caller = Caller::authenticate(reviewer, bearer(request.headers())?).await?;
-        request.extensions_mut().insert(caller.clone());
-        let Ok(response) = routes.oneshot(request).await;
-        // The call may have waited for minutes.
-        let until = caller.confirm().await?;
-        Ok(response.map(|body| guard(body, caller, until)))
-    };
-    checked.await.unwrap_or_else(|error: Error| Status::from(error).into_http())
+}
+
+impl<S, P, B> Service<Request<B>> for Authenticated<S, P>
+where
+    S: Service<Request<B>, Response = Response<Body>, Error = Infallible, Future: Send>,
+    S: Clone + Send + 'static,
+    P: Protocol,
+    B: Send + 'static,
+{
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, mut request: Request<B>) -> Self::Future {
+        let AuthLayer { protocol, reviewer } = self.layer.clone();
+        if protocol.kind(request.uri().path()) == CallKind::Probe {
+            return Box::pin(self.inner.call(request));
+        }
+        // The service that was found ready is the one to call.
+        let spare = self.inner.clone();
+        let mut inner = mem::replace(&mut self.inner, spare);
+        let checked = async move {
+            let caller = Caller::authenticate(reviewer, bearer(request.headers())?).await?;
+            request.extensions_mut().insert(caller.clone());
+            let Ok(response) = inner.call(request).await;
+            // The call may have waited for minutes, so its permissions are checked again.
+            let until = caller.confirm().await?;
+            Ok(response.map(|body| end_on_revocation(body, protocol, caller, until)))
+        };
+        Box::pin(async move { Ok(checked.await.unwrap_or_else(|error| protocol.refusal(error))) })
+    }
 }
 
 fn bearer(headers: &HeaderMap) -> Result<Arc<str>, Error> {
@@ -52,26 +85,4 @@ fn bearer(headers: &HeaderMap) -> Result<Arc<str>, Error> {
         _ => Err(Reason::Unauthenticated
             .because("no token: send a ServiceAccount's as `authorization: Bearer TOKEN`")),
     }
-}
-
-/// A task beside the body swaps it for the refusal, since a reader that has stalled does not
-/// poll it, and must still lose its keys and its Lease. Frames hold whole messages.
-fn guard(body: Body, caller: Caller, until: Instant) -> Body {
-    if body.is_end_stream() {
-        return body;
-    }
-    let shared = Arc::new((Mutex::new(body), AtomicWaker::new()));
-    let watched = Arc::downgrade(&shared);
-    let watchdog = AbortOnDropHandle::new(tokio::spawn(async move {
-        let end = trailers(caller.lapse(until).await.into());
-        if let Some((body, reader)) = watched.upgrade().as_deref() {
-            *body.lock() = Body::new(StreamBody::new(stream::iter([end])));
-            reader.wake();
-        }
-    }));
-    Body::new(StreamBody::new(stream::poll_fn(move |cx| {
-        let (_held, (body, reader)) = (&watchdog, &*shared);
-        reader.register(cx.waker());
-        Pin::new(&mut *body.lock()).poll_frame(cx)
-    })))
 }

@@ -1,4 +1,4 @@
-//! Sockets, and the HTTP/2 connections on them.
+//! The addresses to listen on, and their sockets.
 
 use std::{
     fmt,
@@ -6,26 +6,14 @@ use std::{
     io,
     os::unix::fs::{FileTypeExt, PermissionsExt},
     path::{Path, PathBuf},
-    pin::pin,
     str::FromStr,
-    sync::Arc,
     time::Duration,
 };
 
-use hyper::{server::conn::http2, service::service_fn};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream, UnixListener, UnixStream, lookup_host},
-};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream, lookup_host};
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-use super::{Service, tls::Tls, unix};
-
-/// A silent peer is dropped after twice this, and its keys and snapshots with it.
-const PING: Duration = Duration::from_secs(10);
-/// What a stream may queue for a reader that is behind.
-const SEND_BUFFER_BYTES: usize = 64 << 10;
+use super::unix;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -155,37 +143,4 @@ async fn bind_unix(path: &Path) -> io::Result<UnixListener> {
     let socket = UnixListener::bind(path)?;
     fs::set_permissions(path, Permissions::from_mode(0o660))?;
     Ok(socket)
-}
-
-/// Serves gRPC on one connection. After `stop`, it ends once its streams have.
-pub async fn grpc(io: Stream, tls: Option<Arc<Tls>>, service: Service, stop: CancellationToken) {
-    let io = match (io, tls) {
-        (Either::Left(io), Some(tls)) => match Box::pin(tls.accept(io)).await {
-            Ok(io) => Either::Left(Box::new(io)),
-            Err(error) => return tracing::debug!("a TLS handshake failed: {error}"),
-        },
-        (io, _) => Either::Right(io),
-    };
-    connection(io, service, stop).await;
-}
-
-async fn connection(
-    io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    service: Service,
-    stop: CancellationToken,
-) {
-    let service = service_fn(move |request| service.clone().call(request));
-    let connection = http2::Builder::new(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .keep_alive_interval(PING)
-        .keep_alive_timeout(PING)
-        .max_send_buf_size(SEND_BUFFER_BYTES)
-        // A client would queue calls past this without a word. The limit layer refuses them.
-        .max_concurrent_streams(None)
-        .serve_connection(TokioIo::new(io), service);
-    let mut connection = pin!(connection);
-    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        connection.await.ok();
-    }
 }

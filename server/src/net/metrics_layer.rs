@@ -1,8 +1,12 @@
-//! How long calls take until their reply begins, by method and code.
+//! The layer that measures how long calls take until their reply begins, by method and code.
 
-use std::time::Duration;
+use std::{
+    task::{Context, Poll},
+    time::Instant,
+};
 
-use http::{HeaderMap, Uri};
+use futures::future::BoxFuture;
+use http::{Request, Response};
 use prometheus_client::{
     encoding::EncodeLabelSet,
     metrics::{
@@ -10,9 +14,9 @@ use prometheus_client::{
         histogram::{Histogram, exponential_buckets},
     },
 };
-use tonic::{Code, Status};
+use tower::{Layer, Service};
 
-const METHODS: [&str; 7] = ["Get", "List", "GetByIndex", "Watch", "Status", "Work", "Enqueue"];
+use super::protocol::{Body, Protocol};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct Labels {
@@ -20,27 +24,60 @@ pub struct Labels {
     code: String,
 }
 
+/// The histograms of durations. Its clones share them.
 #[derive(Clone)]
-pub struct Meter(pub Family<Labels, Histogram>);
+pub struct CallMetrics(pub Family<Labels, Histogram>);
 
-impl Default for Meter {
+impl Default for CallMetrics {
     fn default() -> Self {
-        // 100 µs to 26 s.
+        // The buckets run from 100 µs to 26 s.
         Self(Family::new_with_constructor(|| Histogram::new(exponential_buckets(1e-4, 4.0, 10))))
     }
 }
 
-impl Meter {
-    pub(super) fn record(&self, method: &'static str, reply: &HeaderMap, took: Duration) {
-        let code =
-            reply.get(Status::GRPC_STATUS).map_or(Code::Ok, |c| Code::from_bytes(c.as_bytes()));
-        let labels = Labels { method, code: format!("{code:?}") };
-        self.0.get_or_create(&labels).observe(took.as_secs_f64());
+#[derive(Clone)]
+pub struct MetricsLayer<P> {
+    pub protocol: P,
+    pub metrics: CallMetrics,
+}
+
+#[derive(Clone)]
+pub struct Measured<S, P> {
+    inner: S,
+    layer: MetricsLayer<P>,
+}
+
+impl<S, P: Protocol> Layer<S> for MetricsLayer<P> {
+    type Service = Measured<S, P>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Measured { inner, layer: self.clone() }
     }
 }
 
-/// From a fixed set, so that no client can add series.
-pub(super) fn method(uri: &Uri) -> &'static str {
-    let name = uri.path().strip_prefix("/informerd.v1.").and_then(|path| path.split_once('/'));
-    name.and_then(|(_, name)| METHODS.into_iter().find(|known| *known == name)).unwrap_or("other")
+impl<S, P, B> Service<Request<B>> for Measured<S, P>
+where
+    S: Service<Request<B>, Response = Response<Body>, Future: Send + 'static>,
+    P: Protocol,
+{
+    type Response = Response<Body>;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<Response<Body>, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let MetricsLayer { protocol, metrics } = self.layer.clone();
+        let method = protocol.method(request.uri().path());
+        let started = Instant::now();
+        let reply = self.inner.call(request);
+        Box::pin(async move {
+            let reply = reply.await?;
+            let labels = Labels { method, code: protocol.code(&reply) };
+            metrics.0.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
+            Ok(reply)
+        })
+    }
 }

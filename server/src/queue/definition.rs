@@ -2,18 +2,24 @@
 
 use std::{collections::BTreeSet, iter, time::Duration};
 
+use informerd_syntax::path::Path;
+
 use crate::{
-    auth::Right,
-    cache::IndexBy,
-    error::{Error, Reason},
-    object::Key,
-    path::Path,
-    registry::Need,
-    upstream::Resource,
+    auth::ResourceAttributes,
+    model::{Error, Key, Reason, Resource},
+    registry::CacheRequest,
+    store::IndexBy,
 };
 
 const MAX_KEY_BYTES: usize = 1024;
 const CLUSTER_SCOPED: &str = "is cluster-scoped: leave `namespace` empty";
+
+/// Names are per identity, which is empty without authentication.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueueId {
+    pub identity: String,
+    pub name: String,
+}
 
 #[derive(Clone, Debug)]
 pub struct Definition {
@@ -23,13 +29,13 @@ pub struct Definition {
     pub resync_period: Option<Duration>,
     pub lease: Option<Key>,
     /// What it takes to join, or to see or feed the queue. Empty without authentication.
-    pub rights: Vec<Right>,
+    pub rights: Vec<ResourceAttributes>,
 }
 
 /// Objects whose changes become keys.
 #[derive(Clone, Debug)]
 pub struct Source {
-    pub need: Need,
+    pub request: CacheRequest,
     pub changed: Vec<Path>,
     pub mapping: Mapping,
 }
@@ -129,36 +135,41 @@ impl Definition {
     }
 
     /// What the cache of `source` must keep: all that this queue reads of its objects.
-    pub(super) fn need(&self, source: &Source) -> Need {
-        let mut need = source.need.clone();
-        need.paths.extend(source.changed.iter().cloned());
+    pub(super) fn request(&self, source: &Source) -> CacheRequest {
+        let mut request = source.request.clone();
+        request.paths.extend(source.changed.iter().cloned());
         match &source.mapping {
             Mapping::Itself => {
-                need.bodies = true;
-                need.paths.extend(self.watches.iter().filter_map(|source| match &source.mapping {
-                    Mapping::Index { index: Some(IndexBy::Path(path)), .. } => Some(path.clone()),
-                    _ => None,
-                }));
+                request.bodies = true;
+                request.paths.extend(self.watches.iter().filter_map(
+                    |source| match &source.mapping {
+                        Mapping::Index { index: Some(IndexBy::Path(path)), .. } => {
+                            Some(path.clone())
+                        }
+                        _ => None,
+                    },
+                ));
             }
-            Mapping::Owner => need.paths.push(Path::of(&["metadata", "ownerReferences"])),
+            Mapping::Owner => request.paths.push(Path::of(&["metadata", "ownerReferences"])),
             Mapping::Path { name, namespace } => {
-                need.paths.extend(iter::once(name).chain(namespace).cloned());
+                request.paths.extend(iter::once(name).chain(namespace).cloned());
             }
-            Mapping::Index { value, .. } => need.paths.push(value.clone()),
+            Mapping::Index { value, .. } => request.paths.push(value.clone()),
             Mapping::Fixed(_) => {}
         }
-        need
+        request
     }
 }
 
 impl Source {
     pub fn resource(&self) -> &Resource {
-        &self.need.resource.resource
+        &self.request.resource
     }
 
     fn is_like(&self, other: &Self) -> bool {
         fn meaning(source: &Source) -> impl PartialEq {
-            let Need { namespace, labels, fields, cached_scope, namespaces, .. } = &source.need;
+            let CacheRequest { namespace, labels, fields, cached_scope, namespaces, .. } =
+                &source.request;
             let changed: BTreeSet<_> = source.changed.iter().collect();
             let resource = source.resource().to_string();
             (

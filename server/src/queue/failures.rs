@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::object::Key;
+use crate::model::Key;
 
 const MAX_ERROR_BYTES: usize = 1024;
 pub const MAX_TERMINAL: usize = 4096;

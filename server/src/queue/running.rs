@@ -1,9 +1,9 @@
-//! One queue: its state under a lock, the feeds that fill it, and its sweeps.
+//! One queue: its state under a lock, the sources that fill it, and its sweeps.
 //!
 //! A sweep enqueues every key that is known. It is the start, the resync, the takeover from
 //! another leader, and the recovery from changes that were missed.
 
-use std::{collections::HashSet, future::pending, sync::Arc, time::Duration};
+use std::{collections::HashSet, future::pending, mem::take, sync::Arc, time::Duration};
 
 use futures::{
     TryFutureExt,
@@ -19,29 +19,27 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Definition, Mapping, QueueId,
-    feed::Feed,
-    lease::Term,
+    definition::{Definition, Mapping, QueueId},
+    item::may_miss_objects,
     schedule::Priority,
-    state::{State, Summary},
-    worker::may_miss_objects,
+    source::SourceMapper,
+    state::{QueueState, Summary},
+    writes,
 };
 use crate::{
-    auth::Right,
-    backoff::jittered,
-    error::Error,
-    object::{Key, sized_work},
-    patience::Patience,
-    query::{Projection, View},
+    auth::ResourceAttributes,
+    model::{Deadline, Error, Key, block_in_place_if_large, jittered},
+    read::{Batch, Event, Projection, View},
     registry::Registry,
+    upstream::Term,
 };
 
 /// Keys added each time the lock is taken.
 const CHUNK: usize = 512;
 /// How long a standby keeps a key. By then the leader has dealt with it, or has been replaced.
 const STANDBY_MEMORY: Duration = Duration::from_secs(300);
-/// How often the keys that are aside are looked at.
-const RECALL_PERIOD: Duration = Duration::from_secs(1);
+/// How often the keys that are parked are looked at.
+const UNPARK_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Queue {
     pub id: QueueId,
@@ -50,17 +48,17 @@ pub struct Queue {
     pub shared: Mutex<Shared>,
     /// Notified whenever a worker may have something new to do.
     pub changed: Notify,
-    /// Has a permit while there may be keys aside.
-    pub keys_aside: Notify,
+    /// Has a permit while there may be keys parked.
+    pub parked_keys: Notify,
     pub stop: CancellationToken,
     pub queue_duration: Histogram,
     pub work_duration: Histogram,
-    feeds: Vec<Feed>,
-    sweep_wanted: Notify,
+    sources: Vec<SourceMapper>,
+    enqueue_all_wanted: Notify,
 }
 
 pub struct Shared {
-    pub state: State,
+    pub state: QueueState,
     /// Every source has synced, and the first sweep is in.
     pub synced: bool,
     /// Keys whose last item had an object: those whose deletion a worker must hear of.
@@ -75,7 +73,7 @@ pub struct Shared {
 /// A queue as `Status` and the metrics show it.
 pub struct Report {
     pub id: QueueId,
-    pub rights: Vec<Right>,
+    pub rights: Vec<ResourceAttributes>,
     pub summary: Summary,
     pub synced: bool,
     pub standby: bool,
@@ -91,26 +89,27 @@ impl Queue {
         registry: &Registry,
         id: &QueueId,
         definition: &Definition,
-        patience: Patience,
+        deadline: Deadline,
     ) -> Result<Arc<Self>, Error> {
-        let needs: Vec<_> = definition.sources().map(|(at, s)| (at, definition.need(s))).collect();
+        let needs: Vec<_> =
+            definition.sources().map(|(at, s)| (at, definition.request(s))).collect();
         // One source that can have no cache must not start those of the others.
-        for (place, need) in &needs {
-            registry.route(need).map_err(|error| error.within(place))?;
+        for (place, request) in &needs {
+            registry.find(request).map_err(|error| error.within(place))?;
         }
-        let views = try_join_all(needs.iter().map(|(place, need)| {
-            View::open(registry, need, patience).map_err(|error| error.within(place))
+        let views = try_join_all(needs.iter().map(|(place, request)| {
+            View::open(registry, request, deadline).map_err(|error| error.within(place))
         }));
         let views = views.await?;
         let primary = views[0].clone();
-        let mut feeds = Vec::new();
+        let mut sources = Vec::new();
         for ((place, source), view) in definition.sources().zip(views) {
             let mut index = None;
             if let Mapping::Index { index: Some(by), .. } = &source.mapping {
-                let built = primary.index(by, registry.limits.max_indexes, patience).await;
+                let built = primary.index(by, registry.limits().max_indexes, deadline).await;
                 index = Some(built.map_err(|error| error.within(&place))?);
             }
-            feeds.push(Feed::new(source.clone(), view, index));
+            sources.push(SourceMapper::new(source.clone(), view, index));
         }
         // From 1 ms to 17 minutes.
         let histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 11));
@@ -119,31 +118,68 @@ impl Queue {
             definition: definition.clone(),
             primary,
             shared: Mutex::new(Shared {
-                state: State::default(),
+                state: QueueState::default(),
                 synced: false,
                 present: HashSet::new(),
                 last_left: Instant::now(),
-                syncing_sources: feeds.len(),
+                syncing_sources: sources.len(),
                 transitions: None,
                 forgot_keys: false,
             }),
             changed: Notify::new(),
-            keys_aside: Notify::new(),
+            parked_keys: Notify::new(),
             stop: CancellationToken::new(),
             queue_duration: histogram(),
             work_duration: histogram(),
-            feeds,
-            sweep_wanted: Notify::new(),
+            sources,
+            enqueue_all_wanted: Notify::new(),
         }))
     }
 
     /// Never returns.
     pub async fn run(&self, registry: &Registry) {
-        let feeds = join_all(self.feeds.iter().map(|feed| feed.run(self, registry)));
-        tokio::join!(feeds, self.keep_sweeping(), self.keep_recalling());
+        let sources = join_all(self.sources.iter().map(|source| self.follow(source, registry)));
+        tokio::join!(sources, self.keep_resyncing(), self.keep_unparking());
     }
 
-    pub async fn add(&self, keys: Vec<Key>, priority: Priority) {
+    /// Adds the keys of one source's changes. It returns only when it has stopped the queue.
+    async fn follow(&self, source: &SourceMapper, registry: &Registry) {
+        let mut watch = source.watch();
+        let mut has_synced = false;
+        let mut in_snapshot = true;
+        // The keys that the source named before a RESET, whose objects may have gone since.
+        let mut named_before = Vec::new();
+        loop {
+            let Batch { events, state, .. } = watch.next().await;
+            if state.fault.is_some() && !registry.runs(&source.view.cache) {
+                return self.stop.cancel();
+            }
+            writes::let_other_caches_catch_up(registry, &source.view.cache, &events).await;
+            let mut keys = Vec::new();
+            for event in &events {
+                match event {
+                    Event::Reset => {
+                        in_snapshot = true;
+                        named_before.extend(source.reset());
+                    }
+                    Event::Synced if has_synced => {
+                        in_snapshot = false;
+                        self.enqueue_all(take(&mut named_before)).await;
+                    }
+                    Event::Synced => {
+                        in_snapshot = false;
+                        has_synced = true;
+                        self.source_synced(take(&mut named_before)).await;
+                    }
+                    event => source.add_keys(&self.primary, event, in_snapshot, &mut keys).await,
+                }
+            }
+            self.add(keys, Priority::Live).await;
+            yield_now().await;
+        }
+    }
+
+    async fn add(&self, keys: Vec<Key>, priority: Priority) {
         for chunk in keys.chunks(CHUNK) {
             self.change(|shared, now| {
                 chunk.iter().for_each(|key| shared.state.add(key.clone(), priority, now));
@@ -164,20 +200,20 @@ impl Queue {
     }
 
     /// Lets items flow once each source has called this.
-    pub async fn source_synced(&self, keys: Vec<Key>) {
+    async fn source_synced(&self, keys: Vec<Key>) {
         self.add(keys, Priority::Background).await;
         let last = self.change(|shared, _| {
             shared.syncing_sources -= 1;
             shared.syncing_sources == 0
         });
         if last {
-            self.sweep(Vec::new()).await;
+            self.enqueue_all(Vec::new()).await;
             self.change(|shared, _| shared.synced = true);
         }
     }
 
     /// Enqueues every known key, and `keys`.
-    pub async fn sweep(&self, mut keys: Vec<Key>) {
+    async fn enqueue_all(&self, mut keys: Vec<Key>) {
         // It fails only while the primary's namespace is outside the cache, and so is empty.
         if let Ok(mut primaries) = self.primary.list(None) {
             loop {
@@ -189,9 +225,9 @@ impl Queue {
             }
         }
         keys.extend(self.shared.lock().present.iter().cloned());
-        keys.extend(self.feeds.iter().flat_map(Feed::named_keys));
+        keys.extend(self.sources.iter().flat_map(SourceMapper::named_keys));
         keys.extend(self.definition.fixed_keys().cloned());
-        sized_work(keys.len() * 128, || keys.sort());
+        block_in_place_if_large(keys.len() * 128, || keys.sort());
         keys.dedup();
         self.add(keys, Priority::Background).await;
     }
@@ -202,8 +238,8 @@ impl Queue {
         // Taking back a Lease that this process gave up is one transition.
         let follows = |last: i32| matches!(term.transitions.checked_sub(last), Some(0 | 1));
         let unbroken = shared.transitions.replace(term.transitions).is_none_or(follows);
-        if std::mem::take(&mut shared.forgot_keys) || !unbroken {
-            self.sweep_wanted.notify_one();
+        if take(&mut shared.forgot_keys) || !unbroken {
+            self.enqueue_all_wanted.notify_one();
         }
     }
 
@@ -234,26 +270,26 @@ impl Queue {
         }
     }
 
-    /// Brings back the keys that are aside, once the primary's cache can tell if they exist.
-    async fn keep_recalling(&self) {
-        let cache = &self.primary.entry.cache;
+    /// Brings back the keys that are parked, once the primary's cache can tell if they exist.
+    async fn keep_unparking(&self) {
+        let store = &self.primary.cache.store;
         loop {
-            self.keys_aside.notified().await;
-            let mut keys = self.shared.lock().state.keys_aside();
+            self.parked_keys.notified().await;
+            let mut keys = self.shared.lock().state.parked_keys();
             if !keys.is_empty() {
-                self.keys_aside.notify_one();
+                self.parked_keys.notify_one();
             }
-            sized_work(keys.len() * 128, || {
-                keys.retain(|key| !may_miss_objects(&cache.read(), key.namespace()));
+            block_in_place_if_large(keys.len() * 128, || {
+                keys.retain(|key| !may_miss_objects(&store.read(), key.namespace()));
             });
-            sleep(RECALL_PERIOD).await;
+            sleep(UNPARK_PERIOD).await;
             self.change(|shared, now| {
-                keys.into_iter().for_each(|key| shared.state.recall(key, now));
+                keys.into_iter().for_each(|key| shared.state.unpark(key, now));
             });
         }
     }
 
-    async fn keep_sweeping(&self) {
+    async fn keep_resyncing(&self) {
         loop {
             let resync = async {
                 match self.definition.resync_period {
@@ -263,9 +299,9 @@ impl Queue {
             };
             tokio::select! {
                 () = resync => {}
-                () = self.sweep_wanted.notified() => {}
+                () = self.enqueue_all_wanted.notified() => {}
             }
-            self.sweep(Vec::new()).await;
+            self.enqueue_all(Vec::new()).await;
         }
     }
 }

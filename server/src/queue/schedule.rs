@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use tokio::time::Instant;
 
-use crate::object::Key;
+use crate::model::Key;
 
 pub const LIVE_STREAK: u32 = 9;
 

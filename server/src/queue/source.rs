@@ -1,41 +1,37 @@
 //! One source's changes as keys.
 //!
 //! A reader that falls off the log is not told what was deleted. The queue then enqueues every
-//! primary, but that leaves out keys with no primary behind them. So a feed counts how many of its
+//! primary, but that leaves out keys with no primary behind them. So a source counts how many of its
 //! objects name each key: memory that follows keys, not objects.
 
 use std::{
     collections::{BTreeSet, HashMap, hash_map},
     mem::take,
-    sync::Arc,
 };
 
+use informerd_syntax::{json::Value, path::Path};
 use parking_lot::Mutex;
 use tokio::task::coop::consume_budget;
 
-use super::{Mapping, Source, key, running::Queue, schedule::Priority, writes};
+use super::definition::{Mapping, Source, key};
 use crate::{
-    cache::{Index, MAX_VALUE_BYTES},
-    json::Value,
-    object::{Key, sized_work},
-    path::Path,
-    query::{Batch, Event, Options, Shown, View, Watch, differs, indexed},
-    registry::Registry,
-    upstream::Resource,
+    model::{Handle, Key, Resource, block_in_place_if_large},
+    read::{DecodedObject, Event, Options, View, Watch, differs, indexed},
+    store::{Index, MAX_VALUE_BYTES},
 };
 
 const MAX_KEYS_OF_ONE_OBJECT: usize = 10_000;
 
-pub struct Feed {
+pub struct SourceMapper {
     source: Source,
-    view: View,
+    pub view: View,
     /// The primary's index that the mapping looks in.
-    index: Option<Arc<Index>>,
+    index: Option<Handle<Index>>,
     named: Mutex<HashMap<Key, usize>>,
 }
 
-impl Feed {
-    pub fn new(source: Source, view: View, index: Option<Arc<Index>>) -> Self {
+impl SourceMapper {
+    pub fn new(source: Source, view: View, index: Option<Handle<Index>>) -> Self {
         Self { source, view, index, named: Mutex::default() }
     }
 
@@ -44,49 +40,41 @@ impl Feed {
         self.named.lock().keys().cloned().collect()
     }
 
-    pub async fn run(&self, queue: &Queue, registry: &Registry) {
-        // `changed` is applied here: an update that it hides can still change what is named.
+    /// Starts the watch whose events are to be given to [`Self::add_keys`].
+    pub fn watch(&self) -> Watch {
+        // The watch does not apply `changed`: an update that it hides can still change which keys
+        // an object names. Only mappings that count those keys need the first snapshot.
         let counts = matches!(self.source.mapping, Mapping::Owner | Mapping::Path { .. });
-        let options = Options { skip_initial: !counts, ..Options::default() };
-        let mut watch = Watch::new(self.view.clone(), options);
-        let (mut first, mut in_snapshot, mut named_before) = (true, true, Vec::new());
-        loop {
-            let Batch { events, state, .. } = watch.next().await;
-            if state.trouble.is_some() && !registry.runs(&self.view.entry) {
-                return queue.stop.cancel();
+        Watch::new(self.view.clone(), Options { skip_initial: !counts, ..Options::default() })
+    }
+
+    /// Forgets the counts, because a new snapshot follows, and returns the keys that they had.
+    pub fn reset(&self) -> Vec<Key> {
+        take(&mut *self.named.lock()).into_keys().collect()
+    }
+
+    /// Adds to `keys` those that `event` wakes. An object of a snapshot wakes none by itself.
+    pub async fn add_keys(
+        &self,
+        primary: &View,
+        event: &Event,
+        in_snapshot: bool,
+        keys: &mut Vec<Key>,
+    ) {
+        match event {
+            Event::Reset | Event::Synced => {}
+            Event::Added(new) | Event::Resync(new) => {
+                self.map(primary, None, Some(new), !in_snapshot, keys).await;
             }
-            writes::let_other_caches_catch_up(registry, &self.view.entry, &events).await;
-            let mut keys = Vec::new();
-            for event in &events {
-                match event {
-                    Event::Reset => {
-                        in_snapshot = true;
-                        named_before.extend(take(&mut *self.named.lock()).into_keys());
-                    }
-                    Event::Synced => {
-                        in_snapshot = false;
-                        if take(&mut first) {
-                            queue.source_synced(take(&mut named_before)).await;
-                        } else {
-                            queue.sweep(take(&mut named_before)).await;
-                        }
-                    }
-                    Event::Added(new) | Event::Resync(new) => {
-                        self.map(&queue.primary, None, Some(new), !in_snapshot, &mut keys).await;
-                    }
-                    Event::Modified { old, new } => {
-                        let wakes = differs(&self.source.changed, old, new);
-                        self.map(&queue.primary, Some(old), Some(new), wakes, &mut keys).await;
-                    }
-                    Event::Deleted { old, last, .. } => {
-                        // The final state can name a key that no stored version did.
-                        self.map(&queue.primary, Some(old), Some(last), true, &mut keys).await;
-                        self.map(&queue.primary, Some(last), None, false, &mut keys).await;
-                    }
-                }
+            Event::Modified { old, new } => {
+                let wakes = differs(&self.source.changed, old, new);
+                self.map(primary, Some(old), Some(new), wakes, keys).await;
             }
-            queue.add(keys, Priority::Live).await;
-            tokio::task::yield_now().await;
+            Event::Deleted { old, last, .. } => {
+                // The final state can name a key that no stored version did.
+                self.map(primary, Some(old), Some(last), true, keys).await;
+                self.map(primary, Some(last), None, false, keys).await;
+            }
         }
     }
 
@@ -94,14 +82,16 @@ impl Feed {
     async fn map(
         &self,
         primary: &View,
-        old: Option<&Shown>,
-        new: Option<&Shown>,
+        old: Option<&DecodedObject>,
+        new: Option<&DecodedObject>,
         wakes: bool,
         keys: &mut Vec<Key>,
     ) {
-        let resource = &primary.entry.resource;
-        let mut count = |names: &dyn Fn(&Shown) -> Vec<Key>| {
-            let names = |object: &Shown| sized_work(object.json_len(), || names(object));
+        let resource = &primary.cache.resource;
+        let mut count = |names: &dyn Fn(&DecodedObject) -> Vec<Key>| {
+            let names = |object: &DecodedObject| {
+                block_in_place_if_large(object.json_len(), || names(object))
+            };
             let (old, new) =
                 (old.map(names).unwrap_or_default(), new.map(names).unwrap_or_default());
             self.recount(&old, &new);
@@ -152,25 +142,25 @@ impl Feed {
         // No index holds a longer value, and one would fail the whole lookup.
         let values = values.iter().filter(|value| value.len() <= MAX_VALUE_BYTES);
         let values: Vec<_> = values.map(String::as_str).collect();
-        let found = indexed(&primary.entry.cache.read(), self.index.as_deref(), &values, namespace);
-        for object in found.into_iter().map(Shown::new) {
+        let found = indexed(&primary.cache.store.read(), self.index.as_deref(), &values, namespace);
+        for object in found.into_iter().map(DecodedObject::new) {
             keys.extend(primary.filter.matches(&object).then(|| object.key().clone()));
             consume_budget().await;
         }
     }
 }
 
-fn scalars(path: &Path, object: &Shown) -> Vec<String> {
+fn scalars(path: &Path, object: &DecodedObject) -> Vec<String> {
     path.select(object.text()).into_iter().filter_map(Value::scalar).map(String::from).collect()
 }
 
 /// Where a primary is if the object does not say.
-fn home<'a>(object: &'a Shown, primary: &Resource) -> &'a str {
+fn home<'a>(object: &'a DecodedObject, primary: &Resource) -> &'a str {
     if primary.namespaced { object.key().namespace() } else { "" }
 }
 
 /// The controlling owner, if it has the primary's group and kind, in any version.
-fn owner(object: &Shown, primary: &Resource) -> Option<Key> {
+fn owner(object: &DecodedObject, primary: &Resource) -> Option<Key> {
     let references = Value::new(object.text()).get("metadata")?.get("ownerReferences")?;
     let controls =
         |reference: &Value| reference.get("controller").is_some_and(|c| c.text() == "true");
@@ -184,7 +174,12 @@ fn owner(object: &Shown, primary: &Resource) -> Option<Key> {
     key(home(object, primary), &field("name")?).ok()
 }
 
-fn at_paths(object: &Shown, name: &Path, namespace: Option<&Path>, primary: &Resource) -> Vec<Key> {
+fn at_paths(
+    object: &DecodedObject,
+    name: &Path,
+    namespace: Option<&Path>,
+    primary: &Resource,
+) -> Vec<Key> {
     let namespaces = namespace.map(|path| scalars(path, object)).unwrap_or_default();
     let mut keys = pair(&scalars(name, object), &namespaces, home(object, primary));
     keys.retain(|key| key.namespace().is_empty() != primary.namespaced);

@@ -1,9 +1,9 @@
 //! A queue's decisions, with no I/O and no clock: the time is passed in.
 //!
-//! - A key is *wanted* at most once, however often it is added.
-//! - A key is *busy* while a worker has it or its writes are awaited. A wanted key is in the
-//!   schedule exactly when it is not busy, so it is with one worker at a time.
-//! - A key is *aside* if it was taken when its item could not be made, until it is wanted again.
+//! - A key is *dirty* at most once, however often it is added.
+//! - A key is *processing* while a worker has it or its writes are awaited. A dirty key is in the
+//!   schedule exactly when it is not processing, so it is with one worker at a time.
+//! - A key is *parked* if it was taken when its item could not be made, until it is dirty again.
 //! - Any other key has no entry: memory follows keys, not events.
 //! - An operation on one key takes logarithmic time.
 
@@ -19,7 +19,7 @@ use super::{
     retry::Limiter,
     schedule::{Priority, Schedule, Ticket},
 };
-use crate::object::Key;
+use crate::model::Key;
 
 /// The most keys that a queue holds only because they were added from outside.
 pub const MAX_OUTSIDE_KEYS: usize = 100_000;
@@ -50,7 +50,7 @@ pub struct Delivery {
 /// What has happened since the queue began.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
-    /// Times that a key became wanted; an add that finds it due already is not one.
+    /// Times that a key became dirty; an add that finds it due already is not one.
     pub adds: u64,
     pub retries: u64,
     pub successes: u64,
@@ -78,10 +78,10 @@ pub struct Summary {
 }
 
 #[derive(Default)]
-pub struct State {
-    entries: HashMap<Key, Entry>,
+pub struct QueueState {
+    keys: HashMap<Key, KeyState>,
     schedule: Schedule,
-    aside: HashMap<Key, Priority>,
+    parked: HashMap<Key, Priority>,
     workers: HashMap<WorkerId, Worker>,
     failures: Failures,
     limiter: Limiter,
@@ -92,9 +92,9 @@ pub struct State {
     totals: Totals,
 }
 
-struct Entry {
-    wanted: Option<Ticket>,
-    busy: bool,
+struct KeyState {
+    dirty: Option<Ticket>,
+    processing: bool,
     outside: bool,
     last_added: Instant,
 }
@@ -110,20 +110,20 @@ struct InFlight {
     since: Instant,
 }
 
-impl State {
+impl QueueState {
     /// Wants `key` now. This cuts a wait short, and never lowers a due key's priority.
     pub fn add(&mut self, key: Key, priority: Priority, now: Instant) {
-        self.want(key, priority, now, now);
+        self.mark_dirty(key, priority, now, now);
     }
 
     /// Adds a key that no source asked for, unless there are too many of those.
     pub fn add_from_outside(&mut self, key: Key, now: Instant) -> bool {
-        let new = !self.entries.contains_key(&key);
+        let new = !self.keys.contains_key(&key);
         if new && self.outside >= MAX_OUTSIDE_KEYS {
             return false;
         }
         self.outside += usize::from(new);
-        self.want(key, Priority::Live, now, now).outside |= new;
+        self.mark_dirty(key, Priority::Live, now, now).outside |= new;
         true
     }
 
@@ -139,9 +139,9 @@ impl State {
         let items = self.workers.remove(&worker).map(|worker| worker.items).unwrap_or_default();
         let unfinished = items.len();
         for InFlight { key, ticket, .. } in items.into_values() {
-            if let Some(entry) = self.entries.get_mut(&key) {
-                let priority = entry.wanted.unwrap_or(ticket).priority.max(ticket.priority);
-                entry.wanted = Some(Ticket { priority, ..ticket });
+            if let Some(entry) = self.keys.get_mut(&key) {
+                let priority = entry.dirty.unwrap_or(ticket).priority.max(ticket.priority);
+                entry.dirty = Some(Ticket { priority, ..ticket });
             }
             self.free(key, now);
         }
@@ -152,39 +152,39 @@ impl State {
     pub fn take(&mut self, worker: WorkerId, now: Instant) -> Option<Delivery> {
         let worker = self.workers.get_mut(&worker).filter(|w| w.items.len() < w.concurrency)?;
         let (ticket, key) = self.schedule.pop(now)?;
-        let entry = self.entries.get_mut(&key)?;
-        (entry.wanted, entry.busy) = (None, true);
+        let entry = self.keys.get_mut(&key)?;
+        (entry.dirty, entry.processing) = (None, true);
         self.serial += 1;
         worker.items.insert(self.serial, InFlight { key: key.clone(), ticket, since: now });
         let attempt = self.failures.in_a_row(&key).saturating_add(1);
         Some(Delivery { id: self.serial, key, attempt, waited: now - ticket.due })
     }
 
-    /// Takes back an item that was never sent. Its key waits for `recall`, or for a change.
-    pub fn set_aside(&mut self, worker: WorkerId, id: u64, now: Instant) {
+    /// Takes back an item that was never sent. Its key waits for `unpark`, or for a change.
+    pub fn park(&mut self, worker: WorkerId, id: u64, now: Instant) {
         let item = self.workers.get_mut(&worker).and_then(|worker| worker.items.remove(&id));
         let Some(InFlight { key, ticket, .. }) = item else { return };
-        if let Some(entry) = self.entries.get_mut(&key).filter(|entry| entry.wanted.is_none()) {
-            entry.busy = false;
-            self.aside.insert(key, ticket.priority);
+        if let Some(entry) = self.keys.get_mut(&key).filter(|entry| entry.dirty.is_none()) {
+            entry.processing = false;
+            self.parked.insert(key, ticket.priority);
         } else {
             self.free(key, now);
         }
     }
 
-    pub fn keys_aside(&self) -> Vec<Key> {
-        self.aside.keys().cloned().collect()
+    pub fn parked_keys(&self) -> Vec<Key> {
+        self.parked.keys().cloned().collect()
     }
 
-    /// Wants `key` now, if it is still aside.
-    pub fn recall(&mut self, key: Key, now: Instant) {
-        if let Some(&priority) = self.aside.get(&key) {
+    /// Wants `key` now, if it is still parked.
+    pub fn unpark(&mut self, key: Key, now: Instant) {
+        if let Some(&priority) = self.parked.get(&key) {
             self.add(key, priority, now);
         }
     }
 
     /// Ends an item, and returns its key and how long it took; `None` if the worker does not
-    /// hold it. With `withhold` the key stays busy until `release`.
+    /// hold it. With `withhold` the key stays processing until `release`.
     pub fn finish(
         &mut self,
         worker: WorkerId,
@@ -194,7 +194,7 @@ impl State {
         now: Instant,
     ) -> Option<(Key, Duration)> {
         let InFlight { key, ticket, since } = self.workers.get_mut(&worker)?.items.remove(&id)?;
-        let changed = self.entries.get(&key).is_some_and(|entry| entry.wanted.is_some());
+        let changed = self.keys.get(&key).is_some_and(|entry| entry.dirty.is_some());
         let wait = match outcome {
             Outcome::Success => {
                 self.totals.successes += 1;
@@ -221,7 +221,7 @@ impl State {
             }
         };
         if let Some(wait) = wait.filter(|_| !changed) {
-            self.want(key.clone(), ticket.priority, now + wait, now);
+            self.mark_dirty(key.clone(), ticket.priority, now + wait, now);
         }
         if withhold {
             self.withheld += 1;
@@ -240,12 +240,12 @@ impl State {
     /// Drops the keys that have been due, and not added again, since before `cutoff`.
     /// Says whether there were any. It takes linear time.
     pub fn expire(&mut self, cutoff: Instant) -> bool {
-        let before = self.entries.len();
-        self.entries.retain(|key, entry| {
-            let Some(ticket) = entry.wanted.filter(|ticket| ticket.due < cutoff) else {
+        let before = self.keys.len();
+        self.keys.retain(|key, entry| {
+            let Some(ticket) = entry.dirty.filter(|ticket| ticket.due < cutoff) else {
                 return true;
             };
-            if entry.busy || entry.last_added >= cutoff {
+            if entry.processing || entry.last_added >= cutoff {
                 return true;
             }
             self.schedule.remove(ticket);
@@ -253,7 +253,7 @@ impl State {
             self.outside -= usize::from(entry.outside);
             false
         });
-        self.entries.len() < before
+        self.keys.len() < before
     }
 
     /// When `take` may next succeed for this worker if nothing else happens.
@@ -278,7 +278,7 @@ impl State {
             capacity: self.workers.values().map(|worker| worker.concurrency).sum(),
             depth,
             in_flight: ages().count(),
-            delayed: delayed + self.aside.len(),
+            delayed: delayed + self.parked.len(),
             awaiting_writes: self.withheld,
             unfinished_work: ages().sum(),
             longest_running: ages().max().unwrap_or_default(),
@@ -287,21 +287,27 @@ impl State {
         }
     }
 
-    fn want(&mut self, key: Key, priority: Priority, due: Instant, now: Instant) -> &mut Entry {
-        let priority = self.aside.remove(&key).map_or(priority, |held| held.max(priority));
-        let fresh = Entry { wanted: None, busy: false, outside: false, last_added: now };
-        let entry = self.entries.entry(key.clone()).or_insert(fresh);
+    fn mark_dirty(
+        &mut self,
+        key: Key,
+        priority: Priority,
+        due: Instant,
+        now: Instant,
+    ) -> &mut KeyState {
+        let priority = self.parked.remove(&key).map_or(priority, |held| held.max(priority));
+        let fresh = KeyState { dirty: None, processing: false, outside: false, last_added: now };
+        let entry = self.keys.entry(key.clone()).or_insert(fresh);
         entry.last_added = now;
-        let already_due = entry.wanted.filter(|ticket| ticket.due <= now);
+        let already_due = entry.dirty.filter(|ticket| ticket.due <= now);
         if already_due.is_some_and(|ticket| ticket.priority >= priority) {
             return entry;
         }
         self.totals.adds += u64::from(already_due.is_none());
         self.serial += 1;
-        let priority = entry.wanted.map_or(priority, |timer| timer.priority.max(priority));
+        let priority = entry.dirty.map_or(priority, |timer| timer.priority.max(priority));
         let ticket = Ticket { due, serial: self.serial, priority };
-        let replaced = entry.wanted.replace(ticket);
-        if !entry.busy {
+        let replaced = entry.dirty.replace(ticket);
+        if !entry.processing {
             if let Some(replaced) = replaced {
                 self.schedule.remove(replaced);
             }
@@ -311,16 +317,16 @@ impl State {
     }
 
     fn free(&mut self, key: Key, now: Instant) {
-        let Some(entry) = self.entries.get_mut(&key) else { return };
-        entry.busy = false;
-        if let Some(ticket) = entry.wanted {
+        let Some(entry) = self.keys.get_mut(&key) else { return };
+        entry.processing = false;
+        if let Some(ticket) = entry.dirty {
             return self.schedule.insert(ticket, key, now);
         }
         self.outside -= usize::from(entry.outside);
-        self.entries.remove(&key);
+        self.keys.remove(&key);
         // The first snapshot is a peak that the table would otherwise keep for ever.
-        if self.entries.capacity() > 8 * self.entries.len().max(64) {
-            self.entries.shrink_to(2 * self.entries.len());
+        if self.keys.capacity() > 8 * self.keys.len().max(64) {
+            self.keys.shrink_to(2 * self.keys.len());
         }
     }
 }

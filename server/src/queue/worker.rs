@@ -11,41 +11,39 @@ use std::{
 };
 
 use tokio::time::{Instant, timeout, timeout_at};
-use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
 use super::{
-    Outcome, Queues, Write,
-    lease::{Candidate, Term},
+    item::{Item, read_primary},
     running::Queue,
-    state::WorkerId,
-    writes::Awaited,
+    state::{Outcome, WorkerId},
+    writes::{Awaited, Write},
 };
 use crate::{
-    cache::{Cause, Contents},
-    error::{Error, Reason},
-    object::Key,
-    query::{Shown, View},
+    model::{Error, Reason},
+    registry::Registry,
+    upstream::{Candidate, Leases, Term},
 };
 
 /// How long a shutdown waits for the items that a Lease protects.
 const DRAIN: Duration = Duration::from_secs(10);
 
-pub struct Item {
-    pub id: u64,
-    pub key: Key,
-    pub attempt: u32,
-    pub object: Result<Shown, Absence>,
-}
-
-pub enum Absence {
-    NotFound,
-    NotSelected,
-    OutOfScope,
+/// What the workers of all queues share.
+pub struct Host {
+    pub registry: Arc<Registry>,
+    pub leases: Arc<Leases>,
+    /// Cancelled at shutdown, after which no item is handed out.
+    pub draining: CancellationToken,
+    /// Counts the workers, so that a shutdown can wait for them.
+    pub workers: TaskTracker,
 }
 
 pub struct Worker {
     id: WorkerId,
-    queues: Arc<Queues>,
+    host: Arc<Host>,
     queue: Arc<Queue>,
     candidate: Option<Candidate>,
     term: OnceLock<Term>,
@@ -53,29 +51,22 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub(super) fn new(queues: Arc<Queues>, queue: Arc<Queue>, concurrency: usize) -> Self {
+    pub(super) fn new(host: Arc<Host>, queue: Arc<Queue>, concurrency: usize) -> Self {
         let id = queue.shared.lock().state.join(concurrency);
-        let candidate = queue.definition.lease.as_ref().map(|lease| queues.leases.enter(lease));
-        Self {
-            id,
-            candidate,
-            term: OnceLock::new(),
-            _counted: queues.workers.token(),
-            queues,
-            queue,
-        }
+        let candidate = queue.definition.lease.as_ref().map(|lease| host.leases.enter(lease));
+        Self { id, candidate, term: OnceLock::new(), _counted: host.workers.token(), host, queue }
     }
 
     /// Fails if the queue's Lease can never be had.
     pub(super) async fn admitted(&self) -> Result<(), Error> {
         let Some(candidate) = &self.candidate else { return Ok(()) };
-        let verdict = self.queues.draining.run_until_cancelled(candidate.admitted()).await;
+        let verdict = self.host.draining.run_until_cancelled(candidate.admitted()).await;
         verdict.unwrap_or_else(|| Err(Error::shutting_down()))
     }
 
     /// Whether the primary's cache leaves out fields.
     pub fn is_partial(&self) -> bool {
-        self.queue.primary.entry.is_partial()
+        self.queue.primary.cache.scope.is_partial()
     }
 
     /// Waits for an item. If the future is dropped, none is lost.
@@ -100,9 +91,9 @@ impl Worker {
         loop {
             let delivery = queue.shared.lock().state.take(self.id, Instant::now())?;
             let was_present = queue.shared.lock().present.contains(&delivery.key);
-            let Some(object) = read(&queue.primary, &delivery.key, was_present) else {
-                queue.change(|shared, now| shared.state.set_aside(self.id, delivery.id, now));
-                queue.keys_aside.notify_one();
+            let Some(object) = read_primary(&queue.primary, &delivery.key, was_present) else {
+                queue.change(|shared, now| shared.state.park(self.id, delivery.id, now));
+                queue.parked_keys.notify_one();
                 continue;
             };
             queue.queue_duration.observe(delivery.waited.as_secs_f64());
@@ -117,7 +108,7 @@ impl Worker {
 
     /// Ends an item, unless this worker does not hold it.
     pub fn done(&self, id: u64, outcome: &Outcome, wrote: Vec<Write>) {
-        let (queue, awaited) = (&self.queue, Awaited::new(&self.queues.registry, wrote));
+        let (queue, awaited) = (&self.queue, Awaited::new(&self.host.registry, wrote));
         let withhold = !awaited.is_empty();
         let finished =
             queue.change(|shared, now| shared.state.finish(self.id, id, outcome, withhold, now));
@@ -129,8 +120,9 @@ impl Worker {
                 if let Err(cache) = awaited.wait().await {
                     tracing::warn!(
                         queue = queue.id.name,
-                        "released {key}, though the cache of {cache} never reached what it `wrote`: \
-                         check that the version is of that resource"
+                        "released {key}, though the cache of {} never reached what it `wrote`: \
+                         check that the version is of that resource",
+                        **cache
                     );
                 }
                 queue.change(|shared, now| shared.state.release(key, now));
@@ -147,7 +139,7 @@ impl Worker {
             }
         };
         let drained = async {
-            self.queues.draining.cancelled().await;
+            self.host.draining.cancelled().await;
             if self.candidate.is_some() {
                 timeout(DRAIN, self.finished()).await.ok();
             }
@@ -196,7 +188,7 @@ impl Worker {
     fn may_work(&self) -> bool {
         let leads =
             |candidate: &Candidate| self.term.get().is_some_and(|term| candidate.is_in(*term));
-        !self.queues.draining.is_cancelled()
+        !self.host.draining.is_cancelled()
             && self.candidate.as_ref().is_none_or(leads)
             && self.queue.shared.lock().synced
     }
@@ -218,59 +210,6 @@ impl Drop for Worker {
             && let Some(candidate) = &self.candidate
         {
             candidate.abandon();
-        }
-    }
-}
-
-/// Says "not found" only where the cache would hold the object whatever its labels and fields.
-/// `None` if the cache is stale and did not see the object go: it may have been created since.
-fn read(primary: &View, key: &Key, was_present: bool) -> Option<Result<Shown, Absence>> {
-    let (entry, namespace) = (&primary.entry, key.namespace());
-    if entry.resource.namespaced && namespace.is_empty() {
-        return Some(Err(Absence::NotFound));
-    }
-    if !key.is_in(&primary.filter.namespace) {
-        return Some(Err(Absence::OutOfScope));
-    }
-    let (object, covered, unsure) = {
-        let contents = entry.cache.read();
-        let unsure = !was_present && may_miss_objects(&contents, namespace);
-        (contents.get(key).cloned(), contents.state(namespace).missing.is_empty(), unsure)
-    };
-    Some(match object.map(Shown::new) {
-        Some(object) if primary.filter.matches(&object) => Ok(object),
-        Some(_) => Err(Absence::NotSelected),
-        None if !covered || entry.scope.has_selectors() => Err(Absence::OutOfScope),
-        None if unsure => return None,
-        None => Err(Absence::NotFound),
-    })
-}
-
-/// Whether the namespace's watch is down. A resource that is confirmed gone has been emptied,
-/// and has no objects to miss.
-pub(super) fn may_miss_objects(contents: &Contents, namespace: &str) -> bool {
-    contents.state(namespace).trouble.is_some_and(|trouble| {
-        trouble.cause != Cause::NotServed || contents.objects(namespace).next().is_some()
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        cache::{Cache, Shape, Trouble},
-        version::ResourceVersion,
-    };
-
-    #[test]
-    fn an_absence_is_in_doubt_during_an_outage_but_not_once_the_resource_is_gone() {
-        let cache = Cache::new(Shape::default(), 1);
-        let writer = cache.writer("");
-        writer.replace(Default::default(), ResourceVersion::new("1"));
-        assert!(!may_miss_objects(&cache.read(), "ns"));
-        for cause in [Cause::Syncing, Cause::Unreachable, Cause::Forbidden, Cause::NotServed] {
-            writer.set_trouble(Trouble::new(cause, "down"), Instant::now());
-            assert_eq!(may_miss_objects(&cache.read(), "ns"), cause != Cause::NotServed);
         }
     }
 }

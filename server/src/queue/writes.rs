@@ -11,9 +11,10 @@ use tokio::{
 };
 
 use crate::{
-    cache::{Cache, Cause, Feed},
-    query::{Barrier, Event},
-    registry::{Entry, Named, Registry},
+    model::{FaultReason, Tracked},
+    read::{Barrier, Event},
+    registry::{Cache, Registry, ResolvedName},
+    store::{ReflectorStatus, Store},
 };
 
 /// A live watch has had several bookmarks by then, so a version still ahead of it is not real.
@@ -33,7 +34,7 @@ pub struct Awaited(Vec<Written>);
 
 /// The writes to one resource by namespace, and the caches that are to hold them.
 struct Written {
-    entries: Vec<Arc<Entry>>,
+    caches: Vec<Arc<Tracked<Cache>>>,
     barriers: BTreeMap<String, Vec<Barrier>>,
 }
 
@@ -42,16 +43,16 @@ impl Awaited {
         let mut by_resource = BTreeMap::new();
         for Write { resource, namespace, barrier } in writes {
             // What discovery has not found has no cache.
-            let Some(Named { resource, .. }) = registry.known(&resource) else { continue };
+            let Some(ResolvedName { resource, .. }) = registry.known(&resource) else { continue };
             let namespace = if resource.namespaced { namespace } else { String::new() };
             let name = (resource.group.clone(), resource.plural.clone());
             let written = by_resource.entry(name).or_insert_with(|| Written {
-                entries: registry.entries_of(&resource),
+                caches: registry.caches_of(&resource),
                 barriers: BTreeMap::new(),
             });
             written.barriers.entry(namespace).or_default().push(barrier);
         }
-        by_resource.retain(|_, written| !written.entries.is_empty());
+        by_resource.retain(|_, written| !written.caches.is_empty());
         for barriers in by_resource.values_mut().flat_map(|written| written.barriers.values_mut()) {
             *barriers = Barrier::merge(take(barriers));
         }
@@ -63,14 +64,14 @@ impl Awaited {
     }
 
     /// Fails with a cache that was live, and still never got there.
-    pub async fn wait(self) -> Result<(), Arc<Entry>> {
+    pub async fn wait(self) -> Result<(), Arc<Tracked<Cache>>> {
         let (mut deadline, mut result) = (Instant::now() + WRITE_TIMEOUT, Ok(()));
-        for Written { entries, barriers } in self.0 {
-            for entry in entries {
+        for Written { caches, barriers } in self.0 {
+            for cache in caches {
                 for (namespace, barriers) in &barriers {
                     for barrier in barriers {
-                        if !reach(&entry.cache, namespace, barrier.clone(), &mut deadline).await {
-                            result = Err(entry.clone());
+                        if !reach(&cache.store, namespace, barrier.clone(), &mut deadline).await {
+                            result = Err(cache.clone());
                         }
                         yield_now().await;
                     }
@@ -82,10 +83,10 @@ impl Awaited {
 }
 
 /// Waits until no read of `cache` can miss the write. An outage moves `deadline` past its end.
-async fn reach(cache: &Cache, namespace: &str, mut write: Barrier, deadline: &mut Instant) -> bool {
-    let (mut changed, mut was_stale) = (cache.subscribe(), false);
-    while !write.is_passed(cache, namespace) && !is_unreadable(cache, namespace) {
-        let stale = is_stale(cache, namespace);
+async fn reach(store: &Store, namespace: &str, mut write: Barrier, deadline: &mut Instant) -> bool {
+    let (mut changed, mut was_stale) = (store.subscribe(), false);
+    while !write.is_passed(store, namespace) && !is_unreadable(store, namespace) {
+        let stale = is_stale(store, namespace);
         if stale || was_stale {
             *deadline = Instant::now() + WRITE_TIMEOUT;
         } else if Instant::now() >= *deadline {
@@ -99,9 +100,9 @@ async fn reach(cache: &Cache, namespace: &str, mut write: Barrier, deadline: &mu
 
 /// Gives the other live caches of `own`'s resource time to see `events`, since the reconcile
 /// that they wake may read from one of those. One with selectors may never see them.
-pub async fn let_other_caches_catch_up(registry: &Registry, own: &Arc<Entry>, events: &[Event]) {
-    let mut others = registry.entries_of(&own.resource);
-    others.retain(|entry| !Arc::ptr_eq(entry, own) && !entry.scope.has_selectors());
+pub async fn let_other_caches_catch_up(registry: &Registry, own: &Cache, events: &[Event]) {
+    let mut others = registry.caches_of(&own.resource);
+    others.retain(|cache| cache.id() != own.id() && !cache.scope.has_selectors());
     if others.is_empty() {
         return;
     }
@@ -115,11 +116,11 @@ pub async fn let_other_caches_catch_up(registry: &Registry, own: &Arc<Entry>, ev
         }
     }
     let wait = async {
-        for entry in others {
-            let mut changed = entry.cache.subscribe();
+        for cache in others {
+            let mut changed = cache.store.subscribe();
             for (namespace, barrier) in &mut barriers {
-                while !barrier.is_passed(&entry.cache, namespace)
-                    && !is_stale(&entry.cache, namespace)
+                while !barrier.is_passed(&cache.store, namespace)
+                    && !is_stale(&cache.store, namespace)
                 {
                     changed.changed().await.ok();
                 }
@@ -129,44 +130,45 @@ pub async fn let_other_caches_catch_up(registry: &Registry, own: &Arc<Entry>, ev
     timeout(CHANGE_TIMEOUT, wait).await.ok();
 }
 
-fn is_stale(cache: &Cache, namespace: &str) -> bool {
-    cache.read().state(namespace).trouble.is_some()
+fn is_stale(store: &Store, namespace: &str) -> bool {
+    store.read().freshness(namespace).fault.is_some()
 }
 
 /// Whether reads of the namespace fail, and will until a list or a watch that is yet to begin.
-/// A feed that is forbidden after its sync is in an outage: items and some reads still use it.
-fn is_unreadable(cache: &Cache, namespace: &str) -> bool {
-    let fails = |feed: &Feed| match feed.trouble.as_ref().map(|trouble| trouble.cause) {
-        None | Some(Cause::Syncing) => false,
-        Some(Cause::NotServed) => true,
-        Some(_) => !feed.is_synced(),
+/// A status that is forbidden after its sync is in an outage: items and some reads still use it.
+fn is_unreadable(store: &Store, namespace: &str) -> bool {
+    let fails = |status: &ReflectorStatus| match status.fault.as_ref().map(|fault| fault.reason) {
+        None | Some(FaultReason::Syncing) => false,
+        Some(FaultReason::NotServed) => true,
+        Some(_) => !status.is_synced(),
     };
-    cache.read().feeds(namespace).all(|(_, feed)| fails(feed))
+    store.read().reflectors(namespace).all(|(_, status)| fails(status))
 }
 
 #[cfg(test)]
 mod tests {
+    use informerd_syntax::version::ResourceVersion;
     use tokio::{task::JoinHandle, time::sleep};
 
     use super::*;
     use crate::{
-        cache::{Shape, Trouble, Writer},
-        version::ResourceVersion,
+        model::Fault,
+        store::{Transform, Writer},
     };
 
     /// A cache that has not synced, and a wait for its version 10.
     fn waiting() -> (Writer, JoinHandle<bool>) {
-        let cache = Cache::new(Shape::default(), 1);
-        let writer = cache.writer("");
+        let store = Store::new(Transform::default(), 1);
+        let writer = store.writer("");
         let wait = tokio::spawn(async move {
             let write = Barrier::parse("10", "").unwrap().unwrap();
-            reach(&cache, "ns", write, &mut (Instant::now() + WRITE_TIMEOUT)).await
+            reach(&store, "ns", write, &mut (Instant::now() + WRITE_TIMEOUT)).await
         });
         (writer, wait)
     }
 
-    fn fail(writer: &Writer, cause: Cause) {
-        writer.set_trouble(Trouble::new(cause, "down"), Instant::now());
+    fn fail(writer: &Writer, cause: FaultReason) {
+        writer.set_fault(Fault::new(cause, "down"), Instant::now());
     }
 
     #[tokio::test(start_paused = true)]
@@ -184,7 +186,7 @@ mod tests {
     async fn a_version_is_given_up_on_only_after_five_minutes_in_touch() {
         let (writer, wait) = waiting();
         writer.replace(Default::default(), ResourceVersion::new("9"));
-        fail(&writer, Cause::Unreachable);
+        fail(&writer, FaultReason::Unreachable);
         sleep(7 * WRITE_TIMEOUT / 2).await;
         writer.set_live();
         let healed = Instant::now();
@@ -194,7 +196,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_cache_that_never_synced_or_is_not_served_holds_nothing_back() {
-        for (synced, cause) in [(false, Cause::Forbidden), (true, Cause::NotServed)] {
+        for (synced, cause) in [(false, FaultReason::Forbidden), (true, FaultReason::NotServed)] {
             let (writer, wait) = waiting();
             if synced {
                 writer.replace(Default::default(), ResourceVersion::new("9"));
@@ -208,7 +210,7 @@ mod tests {
     async fn a_synced_cache_that_is_forbidden_is_awaited_as_in_an_outage() {
         let (writer, wait) = waiting();
         writer.replace(Default::default(), ResourceVersion::new("9"));
-        fail(&writer, Cause::Forbidden);
+        fail(&writer, FaultReason::Forbidden);
         sleep(3 * WRITE_TIMEOUT).await;
         assert!(!wait.is_finished());
         writer.replace(Default::default(), ResourceVersion::new("10"));

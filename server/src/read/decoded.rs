@@ -5,19 +5,18 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use crate::{
-    object::Object,
-    path::{self, Path},
-};
+use informerd_syntax::{path, path::Path};
+
+use crate::store::Object;
 
 /// An object that is decompressed at most once, however many steps read it.
 #[derive(Clone)]
-pub struct Shown {
+pub struct DecodedObject {
     object: Arc<Object>,
     text: OnceLock<Arc<str>>,
 }
 
-impl Shown {
+impl DecodedObject {
     pub fn new(object: Arc<Object>) -> Self {
         Self::with_text(object, None)
     }
@@ -31,7 +30,7 @@ impl Shown {
     }
 }
 
-impl Deref for Shown {
+impl Deref for DecodedObject {
     type Target = Object;
 
     fn deref(&self) -> &Object {
@@ -61,7 +60,7 @@ impl Projection {
         match self {
             Self::Whole => true,
             Self::Keys => false,
-            Self::Fields(paths) => !paths.iter().all(Path::is_in_head),
+            Self::Fields(paths) => !paths.iter().all(Path::is_in_metadata),
         }
     }
 
@@ -71,7 +70,7 @@ impl Projection {
         identity + if matches!(self, Self::Keys) { 0 } else { object.json_len() }
     }
 
-    pub fn json(&self, object: &Shown) -> String {
+    pub fn json(&self, object: &DecodedObject) -> String {
         match (self, object.text.get()) {
             (Self::Keys, _) => String::new(),
             (Self::Whole, Some(text)) => String::from(&**text),

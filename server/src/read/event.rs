@@ -1,24 +1,23 @@
 //! What a change in the log is to one reader.
 
-use super::{Filter, Projection, Shown, differs};
-use crate::{
-    cache::{Change, DeleteReason, Entry},
-    path::Path,
-};
+use informerd_syntax::path::Path;
+
+use super::{DecodedObject, Filter, Projection, differs};
+use crate::store::{Change, DeleteReason, LogEntry};
 
 pub enum Event {
-    Added(Shown),
+    Added(DecodedObject),
     Modified {
-        old: Shown,
-        new: Shown,
+        old: DecodedObject,
+        new: DecodedObject,
     },
     /// `old` is the version that the reader had.
     Deleted {
-        old: Shown,
-        last: Shown,
+        old: DecodedObject,
+        last: DecodedObject,
         reason: DeleteReason,
     },
-    Resync(Shown),
+    Resync(DecodedObject),
     Synced,
     Reset,
 }
@@ -26,20 +25,21 @@ pub enum Event {
 impl Event {
     /// `None` if the reader does not care. `changed` is as in [`differs`].
     pub(super) fn of(
-        Entry { change, text }: Entry,
+        LogEntry { change, text }: LogEntry,
         filter: &Filter,
         changed: &[Path],
     ) -> Option<Self> {
-        let matching = |object: Shown| Some(object).filter(|object| filter.matches(object));
+        let matching = |object: DecodedObject| Some(object).filter(|object| filter.matches(object));
         match change {
-            Change::Added(new) => matching(Shown::with_text(new, text)).map(Self::Added),
+            Change::Added(new) => matching(DecodedObject::with_text(new, text)).map(Self::Added),
             Change::Deleted { old, last, reason } => {
-                let (old, last) = (matching(Shown::new(old))?, Shown::with_text(last, text));
+                let (old, last) =
+                    (matching(DecodedObject::new(old))?, DecodedObject::with_text(last, text));
                 Some(Self::Deleted { old, last, reason })
             }
             Change::Modified { old, new } => {
-                let new = Shown::with_text(new, text);
-                match (matching(Shown::new(old)), filter.matches(&new)) {
+                let new = DecodedObject::with_text(new, text);
+                match (matching(DecodedObject::new(old)), filter.matches(&new)) {
                     (None, matches) => matches.then_some(Self::Added(new)),
                     (Some(old), false) => {
                         Some(Self::Deleted { old, last: new, reason: DeleteReason::LeftSelector })

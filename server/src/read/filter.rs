@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use super::Shown;
-use crate::{
-    cache::{Contents, IndexBy},
-    object::{Key, Object, sized_work},
+use informerd_syntax::{
     path::Path,
     selector::{FieldFilter, LabelSelector},
+};
+
+use super::DecodedObject;
+use crate::{
+    model::{Key, block_in_place_if_large},
+    store::{Contents, IndexBy, Object},
 };
 
 #[derive(Debug, Default)]
@@ -20,10 +23,10 @@ pub struct Filter {
 
 impl Filter {
     /// Decompresses the object only if all else matches, and a field needs it.
-    pub fn matches(&self, object: &Shown) -> bool {
+    pub fn matches(&self, object: &DecodedObject) -> bool {
         let key = object.key();
         key.is_in(&self.namespace)
-            && sized_work(self.cost(object), || {
+            && block_in_place_if_large(self.cost(object), || {
                 self.labels.matches(|label| object.label(label))
                     && (self.fields.is_empty()
                         || self.fields.matches(key.namespace(), key.name(), || object.text()))
@@ -64,9 +67,9 @@ impl Filter {
 }
 
 /// Whether two versions differ at any of `paths`. With none, any two do.
-pub fn differs(paths: &[Path], old: &Shown, new: &Shown) -> bool {
+pub fn differs(paths: &[Path], old: &DecodedObject, new: &DecodedObject) -> bool {
     paths.is_empty()
-        || sized_work(new.json_len() * paths.len(), || {
+        || block_in_place_if_large(new.json_len() * paths.len(), || {
             paths.iter().any(|path| {
                 let (old, new) = (path.select(old.text()), path.select(new.text()));
                 !old.iter().map(|value| value.text()).eq(new.iter().map(|value| value.text()))

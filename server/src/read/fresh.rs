@@ -2,15 +2,13 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use informerd_syntax::version::ResourceVersion;
 use tokio::time::timeout_at;
 
 use super::View;
 use crate::{
-    cache::Cache,
-    error::{Error, Reason},
-    object::Key,
-    patience::Patience,
-    version::ResourceVersion,
+    model::{Deadline, Error, Key, Reason},
+    store::Store,
 };
 
 const MAX_BYTES: usize = 128;
@@ -77,9 +75,9 @@ impl Barrier {
     }
 
     /// Whether `cache` holds the write to `namespace`, or does not watch that namespace.
-    pub fn is_passed(&mut self, cache: &Cache, namespace: &str) -> bool {
-        let contents = cache.read();
-        if !contents.feeds(namespace).all(|(_, feed)| feed.version >= self.version) {
+    pub fn is_passed(&mut self, store: &Store, namespace: &str) -> bool {
+        let contents = store.read();
+        if !contents.reflectors(namespace).all(|(_, status)| status.version >= self.version) {
             return false;
         }
         let Some(uid) = &self.gone_uid else { return true };
@@ -93,43 +91,43 @@ impl Barrier {
 }
 
 impl View {
-    pub async fn catch_up(&self, mut barrier: Barrier, patience: Patience) -> Result<(), Error> {
-        let (cache, namespace) = (&self.entry.cache, &*self.filter.namespace);
+    pub async fn catch_up(&self, mut barrier: Barrier, deadline: Deadline) -> Result<(), Error> {
+        let (store, namespace) = (&self.cache.store, &*self.filter.namespace);
         // Another namespace's watch may not get so far until its next bookmark.
-        if cache.read().feeds(namespace).nth(1).is_some() {
+        if store.read().reflectors(namespace).nth(1).is_some() {
             return Err(Reason::InvalidRequest.because(
                 "this cache watches each namespace apart: give the `namespace` of the write with \
                  `min_resource_version` or `gone_uid`",
             ));
         }
-        let (mut changed, deadline) = (cache.subscribe(), patience.for_write());
-        while !barrier.is_passed(cache, namespace) {
+        let (mut changed, deadline) = (store.subscribe(), deadline.for_write());
+        while !barrier.is_passed(store, namespace) {
             if timeout_at(deadline, changed.changed()).await.is_err() {
-                let state = cache.read().state(namespace);
+                let state = store.read().freshness(namespace);
                 let at = state.version.as_ref().map_or("none", ResourceVersion::as_str);
-                let why = state.trouble.as_ref().map_or(
+                let why = state.fault.as_ref().map_or(
                     "call again; a write outside its scope shows only with the next bookmark",
-                    |trouble| &trouble.message,
+                    |fault| &fault.message,
                 );
                 let message = format!(
                     "the cache of {}, at version {at}, does not hold that write yet: {why}",
-                    self.entry.resource
+                    self.cache.resource
                 );
-                return Err(Reason::NotCaughtUp.because(message).with_state(state));
+                return Err(Reason::NotCaughtUp.because(message).with_freshness(state));
             }
         }
         Ok(())
     }
 
     pub fn check_staleness(&self, most: Duration) -> Result<(), Error> {
-        let state = self.entry.cache.read().state(&self.filter.namespace);
-        match (state.lost_at.map(|at| at.elapsed()), &state.trouble) {
-            (Some(age), Some(trouble)) if age > most => {
+        let state = self.cache.store.read().freshness(&self.filter.namespace);
+        match (state.lost_at.map(|at| at.elapsed()), &state.fault) {
+            (Some(age), Some(fault)) if age > most => {
                 let message = format!(
                     "the cache has been out of touch for {age:.1?}, past `max_staleness`: {}",
-                    trouble.message
+                    fault.message
                 );
-                Err(Reason::TooStale.because(message).with_state(state))
+                Err(Reason::TooStale.because(message).with_freshness(state))
             }
             _ => Ok(()),
         }

@@ -2,8 +2,8 @@
 
 use std::{mem, sync::Arc, vec};
 
-use super::{Filter, Projection, Shown};
-use crate::{cache::State, object::Object};
+use super::{DecodedObject, Filter, Projection};
+use crate::{model::Freshness, store::Object};
 
 /// The most that one message holds, unless it is a single object. It is also about what a
 /// reader that has stalled keeps in each buffer on the way to it.
@@ -39,7 +39,7 @@ impl Budget {
 pub(super) struct Scan {
     objects: vec::IntoIter<Arc<Object>>,
     /// One that matched, and did not fit.
-    ahead: Option<Shown>,
+    ahead: Option<DecodedObject>,
 }
 
 impl Scan {
@@ -54,7 +54,12 @@ impl Scan {
     }
 
     /// Up to `most` more. It may be none even though the scan is not done.
-    pub fn step(&mut self, filter: &Filter, projection: &Projection, most: usize) -> Vec<Shown> {
+    pub fn step(
+        &mut self,
+        filter: &Filter,
+        projection: &Projection,
+        most: usize,
+    ) -> Vec<DecodedObject> {
         let (mut budget, mut found) = (Budget::default(), Vec::new());
         loop {
             let room = found.len() < most;
@@ -65,7 +70,7 @@ impl Scan {
                 return found;
             }
             self.ahead =
-                self.objects.next().map(Shown::new).filter(|object| filter.matches(object));
+                self.objects.next().map(DecodedObject::new).filter(|object| filter.matches(object));
         }
     }
 }
@@ -76,11 +81,13 @@ pub struct Listing {
     filter: Arc<Filter>,
     left: usize,
     begun: bool,
-    pub state: State,
+    pub freshness: Freshness,
+    /// The cache leaves fields out of its objects.
+    pub partial: bool,
 }
 
 pub struct Page {
-    pub objects: Vec<Shown>,
+    pub objects: Vec<DecodedObject>,
     pub last: bool,
     /// The limit left out an object.
     pub truncated: bool,
@@ -91,10 +98,11 @@ impl Listing {
         objects: Vec<Arc<Object>>,
         filter: Arc<Filter>,
         limit: Option<usize>,
-        state: State,
+        freshness: Freshness,
+        partial: bool,
     ) -> Self {
         let left = limit.unwrap_or(usize::MAX);
-        Self { scan: Scan::new(objects), filter, left, begun: false, state }
+        Self { scan: Scan::new(objects), filter, left, begun: false, freshness, partial }
     }
 
     /// Only the last page can be empty.

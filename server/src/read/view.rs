@@ -1,42 +1,24 @@
-//! Get, list, index lookup and watch over a cache, through one filter and one projection.
+//! A synced cache as one request sees it.
 //!
 //! An answer comes only from a synced cache. It is NOT_FOUND only if that cache would hold
 //! the object, and a subset only if the request said that one would do.
 
-mod event;
-mod filter;
-mod fresh;
-mod scan;
-mod shown;
-mod token;
-mod watch;
-
 use std::sync::Arc;
 
-pub use event::Event;
-pub use filter::{Filter, differs};
-pub use fresh::Barrier;
-pub use scan::{Listing, Page};
-pub use shown::{Projection, Shown};
-pub use token::Token;
+use informerd_syntax::{path::Path, selector::LabelSelector};
 use tokio::time::timeout_at;
-pub use watch::{Batch, Options, Watch};
 
+use super::{decoded::DecodedObject, filter::Filter, scan::Listing};
 use crate::{
-    cache::{Cause, Contents, Index, IndexBy, MAX_VALUE_BYTES, State, Trouble},
-    error::{Error, Reason},
-    object::{Key, Object},
-    path::Path,
-    patience::Patience,
-    registry::{Entry, Need, Registry},
-    selector::LabelSelector,
-    upstream::Resource,
+    model::{Deadline, Error, Fault, FaultReason, Freshness, Handle, Key, Reason, Resource},
+    registry::{Cache, CacheRequest, Registry},
+    store::{Contents, Index, IndexBy, MAX_VALUE_BYTES, Object},
 };
 
 /// A synced cache as one request sees it. It keeps the cache running.
 #[derive(Clone)]
 pub struct View {
-    pub entry: Arc<Entry>,
+    pub cache: Handle<Cache>,
     pub filter: Arc<Filter>,
     cached_scope: bool,
     /// The cache's selectors leave out nothing that the request's match.
@@ -79,48 +61,36 @@ pub fn index_by(
 }
 
 impl View {
-    /// Finds or starts the cache for `need`, and waits until it can answer.
-    pub async fn open(registry: &Registry, need: &Need, patience: Patience) -> Result<Self, Error> {
-        // The route is found anew each time, since it depends on how the caches are doing.
-        let entry = loop {
-            let entry = registry.open(need)?;
-            let mut changed = entry.cache.subscribe();
-            let Some((trouble, is_final)) = obstacle(&entry.cache.read(), &need.namespace) else {
-                break entry;
-            };
-            if is_final && Arc::ptr_eq(&entry, &registry.open(need)?)
-                || !is_final
-                    && timeout_at(patience.for_sync(trouble.cause), changed.changed())
-                        .await
-                        .is_err()
-            {
-                let state = entry.cache.read().state(&need.namespace);
-                return Err(Error::from(&trouble).with_state(state));
-            }
-        };
-        let fields = need.field_filter(&entry.scope)?;
+    /// Finds or starts the cache for `request`, and waits until it can answer.
+    pub async fn open(
+        registry: &Registry,
+        request: &CacheRequest,
+        deadline: Deadline,
+    ) -> Result<Self, Error> {
+        let cache = wait_for_cache(registry, request, deadline).await?;
+        let fields = request.field_filter(&cache.scope)?;
         for field in fields.unverified() {
-            let namespace = (entry.cache.read().feeds(&need.namespace))
-                .find(|(_, feed)| feed.is_synced())
-                .map_or_else(|| need.namespace.clone(), |(name, _)| name.to_owned());
-            registry.check_field(&entry, &namespace, field, patience).await?;
+            let namespace = (cache.store.read().reflectors(&request.namespace))
+                .find(|(_, status)| status.is_synced())
+                .map_or_else(|| request.namespace.clone(), |(name, _)| name.to_owned());
+            registry.check_field(&cache, &namespace, field, deadline).await?;
         }
         let filter =
-            Filter { namespace: need.namespace.clone(), labels: need.labels.clone(), fields };
+            Filter { namespace: request.namespace.clone(), labels: request.labels.clone(), fields };
         let view = Self {
             filter: filter.into(),
-            cached_scope: need.cached_scope,
-            within_selectors: need.is_within_selectors(&entry.scope),
-            entry,
+            cached_scope: request.cached_scope,
+            within_selectors: request.is_within_selectors(&cache.scope),
+            cache,
         };
         view.read(|_| ())?;
         Ok(view)
     }
 
     /// Reads one moment of the cache, unless the namespace has left it meanwhile.
-    fn read<T>(&self, read: impl FnOnce(&Contents) -> T) -> Result<(T, State), Error> {
-        let contents = self.entry.cache.read();
-        let state = contents.state(&self.filter.namespace);
+    fn read<T>(&self, read: impl FnOnce(&Contents) -> T) -> Result<(T, Freshness), Error> {
+        let contents = self.cache.store.read();
+        let state = contents.freshness(&self.filter.namespace);
         if !state.missing.is_empty() && !self.cached_scope {
             return Err(self.unknown(
                 "is not held by the cache now",
@@ -131,19 +101,19 @@ impl View {
         Ok((read(&contents), state))
     }
 
-    fn unknown(&self, why: &str, what: &str, state: State) -> Error {
+    fn unknown(&self, why: &str, what: &str, state: Freshness) -> Error {
         Reason::OutOfScope
-            .because(format!("{} {what:?} {why}", self.entry.resource))
-            .with_state(state)
+            .because(format!("{} {what:?} {why}", self.cache.resource))
+            .with_freshness(state)
     }
 
     /// The object of this name in the view's namespace.
-    pub fn get(&self, name: &str) -> Result<(Shown, State), Error> {
+    pub fn get(&self, name: &str) -> Result<(DecodedObject, Freshness), Error> {
         let key = Key::new(&self.filter.namespace, name);
         // A slash would reach into a namespace from a view of none.
         let (object, state) =
             self.read(|contents| contents.get(&key).filter(|_| key.name() == name).cloned())?;
-        let why = match object.map(Shown::new) {
+        let why = match object.map(DecodedObject::new) {
             Some(object) if self.filter.matches(&object) => return Ok((object, state)),
             Some(_) => "does not match the selectors",
             None if self.within_selectors && state.missing.is_empty() => "not found",
@@ -152,14 +122,14 @@ impl View {
                 return Err(self.unknown(why, &key.to_string(), state));
             }
         };
-        let message = format!("{} \"{key}\" {why}", self.entry.resource);
-        Err(Reason::ObjectNotFound.because(message).with_state(state))
+        let message = format!("{} \"{key}\" {why}", self.cache.resource);
+        Err(Reason::ObjectNotFound.because(message).with_freshness(state))
     }
 
     /// A snapshot of the matching objects.
     pub fn list(&self, limit: Option<usize>) -> Result<Listing, Error> {
         let (objects, state) = self.read(|contents| self.filter.candidates(contents, limit))?;
-        Ok(Listing::new(objects, self.filter.clone(), limit, state))
+        Ok(Listing::new(objects, self.filter.clone(), limit, state, self.cache.scope.is_partial()))
     }
 
     /// An index of the cache, built. It is kept while the handle is.
@@ -167,16 +137,16 @@ impl View {
         &self,
         by: &IndexBy,
         most: usize,
-        patience: Patience,
-    ) -> Result<Arc<Index>, Error> {
-        let Entry { cache, resource, .. } = &*self.entry;
-        let index = cache.index(by, most + self.entry.named_indexes().len()).ok_or_else(|| {
+        deadline: Deadline,
+    ) -> Result<Handle<Index>, Error> {
+        let Cache { store, resource, .. } = &*self.cache;
+        let index = store.index(by, most + self.cache.named_indexes().len()).ok_or_else(|| {
             Reason::TooManyIndexes.because(format!(
                 "the cache of {resource} has {most} indexes, which is the limit: wait for one to go \
                  idle, or raise limits.maxIndexes"
             ))
         })?;
-        match timeout_at(patience.for_sync(Cause::Syncing), index.built()).await {
+        match timeout_at(deadline.for_sync(FaultReason::Syncing), index.built()).await {
             Ok(()) => Ok(index),
             Err(_) => {
                 Err(Reason::NotSynced.because(format!("the index {by} is being built: call again")))
@@ -202,7 +172,33 @@ impl View {
         let namespace = &*self.filter.namespace;
         let (objects, state) =
             self.read(|contents| indexed(contents, index, &values, namespace))?;
-        Ok(Listing::new(objects, self.filter.clone(), limit, state))
+        Ok(Listing::new(objects, self.filter.clone(), limit, state, self.cache.scope.is_partial()))
+    }
+}
+
+/// Finds or starts the cache for `request`, and waits until it has synced.
+async fn wait_for_cache(
+    registry: &Registry,
+    request: &CacheRequest,
+    deadline: Deadline,
+) -> Result<Handle<Cache>, Error> {
+    // The route is found anew each time, since it depends on how the caches are doing.
+    loop {
+        let cache = registry.open(request)?;
+        let mut changed = cache.store.subscribe();
+        let Some(fault) = blocking_fault(&cache.store.read(), &request.namespace) else {
+            return Ok(cache);
+        };
+        let give_up = if fault.is_refusal() {
+            // The refusal may have sent the request to another cache.
+            registry.open(request)?.id() == cache.id()
+        } else {
+            timeout_at(deadline.for_sync(fault.reason), changed.changed()).await.is_err()
+        };
+        if give_up {
+            let freshness = cache.store.read().freshness(&request.namespace);
+            return Err(Error::from(&fault).with_freshness(freshness));
+        }
     }
 }
 
@@ -226,24 +222,27 @@ fn in_namespaces(contents: &Contents, names: &[&str], only: &str) -> Vec<Arc<Obj
         .collect()
 }
 
-/// What keeps the cache from answering for `namespace`, and whether waiting is of no use.
+/// What keeps the cache from answering for `namespace`, if anything does.
 ///
 /// Of several namespaces, one that fails is left out and named in the state; one that is
 /// listing is waited for.
-fn obstacle(contents: &Contents, namespace: &str) -> Option<(Trouble, bool)> {
-    let feeds = || contents.feeds(namespace).map(|(_, feed)| feed);
-    let membership = contents.membership().filter(|feed| !feed.is_synced());
-    let mut unusable = (feeds().chain(membership))
-        .filter_map(|feed| feed.trouble.as_ref().filter(|t| t.is_refusal() || !feed.is_synced()));
+fn blocking_fault(contents: &Contents, namespace: &str) -> Option<Fault> {
+    let reflectors = || contents.reflectors(namespace).map(|(_, status)| status);
+    let membership = contents.membership().filter(|status| !status.is_synced());
+    let mut unusable = (reflectors().chain(membership)).filter_map(|status| {
+        status.fault.as_ref().filter(|t| t.is_refusal() || !status.is_synced())
+    });
     let any_usable = || {
-        feeds()
-            .any(|feed| feed.is_synced() && !feed.trouble.as_ref().is_some_and(Trouble::is_refusal))
+        reflectors().any(|status| {
+            status.is_synced() && !status.fault.as_ref().is_some_and(Fault::is_refusal)
+        })
     };
-    let listing = |trouble: &&Trouble| matches!(trouble.cause, Cause::Syncing | Cause::Throttled);
-    let trouble = if membership.is_none() && any_usable() {
+    let listing =
+        |fault: &&Fault| matches!(fault.reason, FaultReason::Syncing | FaultReason::Throttled);
+    let fault = if membership.is_none() && any_usable() {
         unusable.find(listing)
     } else {
-        unusable.min_by_key(|trouble| trouble.cause)
+        unusable.min_by_key(|fault| fault.reason)
     };
-    trouble.map(|trouble| (trouble.clone(), trouble.is_refusal()))
+    fault.cloned()
 }

@@ -11,19 +11,19 @@ use std::{
     time::Duration,
 };
 
+use informerd_syntax::{path::Path, token::Token};
 use tokio::{
     sync::watch,
     time::{Instant, timeout_at},
 };
 
 use super::{
-    Event, Projection, Token, View,
+    Event, Projection, View,
     scan::{Budget, Scan},
 };
 use crate::{
-    backoff::jittered,
-    cache::{Cache, Contents, Cursor, Entry, State},
-    path::Path,
+    model::{Freshness, jittered},
+    store::{Contents, Cursor, LogEntry, Store},
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ pub struct Batch {
     /// Empty in a heartbeat, and when only the state has changed.
     pub events: Vec<Event>,
     pub token: Option<Token>,
-    pub state: State,
+    pub state: Freshness,
 }
 
 enum Phase {
@@ -70,7 +70,7 @@ pub struct Watch {
     busy: bool,
     changed: watch::Receiver<()>,
     /// Its version is that of the last moment at which the cursor was at the log's end.
-    state: State,
+    state: Freshness,
     state_is_news: bool,
     heartbeat_at: Instant,
     resync_at: Option<Instant>,
@@ -78,14 +78,14 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(view: View, options: Options) -> Self {
-        let (cache, filter) = (&view.entry.cache, &view.filter);
+        let (store, filter) = (&view.cache.store, &view.filter);
         let filter_hash = BuildHasherDefault::<DefaultHasher>::default()
             .hash_one((format!("{filter:?}"), &options.changed));
-        let (changed, cursor) = (cache.subscribe(), cache.cursor());
+        let (changed, cursor) = (store.subscribe(), store.cursor());
         let end = cursor.position();
         let phase = match options.token {
             Some(Token { epoch, filter, position })
-                if epoch == cache.epoch && filter == filter_hash && position <= end =>
+                if epoch == store.epoch && filter == filter_hash && position <= end =>
             {
                 cursor.move_to(position);
                 cursor.hold(true);
@@ -102,11 +102,16 @@ impl Watch {
             phase,
             busy: false,
             changed,
-            state: State::default(),
+            state: Freshness::default(),
             state_is_news: false,
             heartbeat_at: Instant::now() + HEARTBEAT,
             resync_at: None,
         }
+    }
+
+    /// Whether the cache leaves fields out of its objects.
+    pub fn is_partial(&self) -> bool {
+        self.view.cache.scope.is_partial()
     }
 
     pub fn options(&self) -> &Options {
@@ -145,27 +150,27 @@ impl Watch {
     }
 
     fn token(&self) -> Option<Token> {
-        let (epoch, position) = (self.view.entry.cache.epoch, self.cursor.position());
+        let (epoch, position) = (self.view.cache.store.epoch, self.cursor.position());
         let in_snapshot = matches!(self.phase, Phase::Lost { .. } | Phase::Snapshot(_));
         (!in_snapshot).then_some(Token { epoch, filter: self.filter_hash, position })
     }
 
     /// Does a bounded amount of work, and says whether that was all there is.
     fn step(&mut self, events: &mut Vec<Event>) -> bool {
-        let cache = self.view.entry.cache.clone();
+        let store = self.view.cache.store.clone();
         if let Phase::Lost { reset } = self.phase {
             if reset {
-                cache.counters.resets.inc();
+                store.counters.resets.inc();
                 events.push(Event::Reset);
             }
-            let contents = cache.read();
+            let contents = store.read();
             self.cursor.move_to(contents.log.end());
             self.observe(&contents, true);
             self.phase = Phase::Snapshot(self.snapshot(contents));
         }
         let is_resync = matches!(self.phase, Phase::Resync(_));
         let (Phase::Snapshot(scan) | Phase::Resync(scan)) = &mut self.phase else {
-            return self.read_log(&cache, events);
+            return self.read_log(&store, events);
         };
         let objects = scan.step(&self.view.filter, &self.options.projection, usize::MAX);
         events.extend(objects.into_iter().map(if is_resync {
@@ -177,7 +182,7 @@ impl Watch {
             events.extend((!is_resync).then_some(Event::Synced));
             self.go_live();
         }
-        self.observe(&cache.read(), false);
+        self.observe(&store.read(), false);
         false
     }
 
@@ -189,10 +194,10 @@ impl Watch {
         Scan::new(objects)
     }
 
-    fn read_log(&mut self, cache: &Cache, events: &mut Vec<Event>) -> bool {
+    fn read_log(&mut self, store: &Store, events: &mut Vec<Event>) -> bool {
         let mut budget = Budget::default();
         loop {
-            let (position, contents) = (self.cursor.position(), cache.read());
+            let (position, contents) = (self.cursor.position(), store.read());
             let end = if let Phase::Replay(end) = self.phase { end } else { contents.log.end() };
             let ahead = READ_AHEAD.min(end - position) as usize;
             let entries = contents.log.since(position).map(|e| e.take(ahead).cloned().collect());
@@ -205,14 +210,14 @@ impl Watch {
             }
             drop(contents);
             if !entries.into_iter().all(|entry| self.pass(entry, &mut budget, events)) {
-                self.observe(&cache.read(), false);
+                self.observe(&store.read(), false);
                 return false;
             }
         }
     }
 
     /// Moves the cursor past `entry`, if the budget allows.
-    fn pass(&self, entry: Entry, budget: &mut Budget, events: &mut Vec<Event>) -> bool {
+    fn pass(&self, entry: LogEntry, budget: &mut Budget, events: &mut Vec<Event>) -> bool {
         let (Options { changed, projection, with_old, .. }, filter) =
             (&self.options, &self.view.filter);
         let object = entry.change.object();
@@ -248,8 +253,8 @@ impl Watch {
 
     /// Takes the cache's state, with its version only if the cursor has `caught_up`.
     fn observe(&mut self, contents: &Contents, caught_up: bool) {
-        let mut state = contents.state(&self.view.filter.namespace);
-        self.state_is_news |= state.trouble != self.state.trouble;
+        let mut state = contents.freshness(&self.view.filter.namespace);
+        self.state_is_news |= state.fault != self.state.fault;
         if caught_up {
             self.state_is_news |= state.missing != self.state.missing;
         } else {

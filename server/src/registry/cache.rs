@@ -1,28 +1,25 @@
 //! A running cache with its reflectors, which stop when it is dropped.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::{task::JoinHandle, time::Instant};
+use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Registry;
 use crate::{
-    cache::{Cache, Cause, Feed, Index, IndexBy, Shape, Writer},
-    path::Path,
-    reflector::{Reflector, Target},
-    scope::{Namespaces, Scope},
-    upstream::{Resource, Upstream},
+    model::{FaultReason, Handle, Namespaces, Resource, Scope, Tracked},
+    store::{Index, IndexBy, ReflectorStatus, Store, Transform, Writer},
+    upstream::{Reflector, Target, Upstream},
 };
 
 /// It is not retired while anyone but the registry holds it.
-pub struct Entry {
+pub struct Cache {
     pub resource: Arc<Resource>,
     pub scope: Scope,
     pub on_demand: bool,
-    pub cache: Arc<Cache>,
-    named: Mutex<BTreeMap<String, Arc<Index>>>,
-    last_used: Mutex<Instant>,
+    pub store: Arc<Store>,
+    named: Mutex<BTreeMap<String, Handle<Index>>>,
     _stop: DropGuard,
 }
 
@@ -37,25 +34,25 @@ pub(super) fn namespaces() -> Resource {
     }
 }
 
-impl Entry {
+impl Cache {
     /// `directory` holds the namespaces that the scope selects, if it selects them.
     pub(super) fn start(
         registry: &Registry,
         resource: Arc<Resource>,
         scope: Scope,
         on_demand: bool,
-        directory: Option<Arc<Self>>,
-    ) -> Arc<Self> {
-        let shape = Shape {
+        directory: Option<Handle<Self>>,
+    ) -> Arc<Tracked<Self>> {
+        let transform = Transform {
             api_version: resource.api_version(),
             kind: resource.kind.clone(),
             metadata_only: scope.metadata_only,
             drop: scope.drop.clone(),
             selected: scope.has_selectors(),
         };
-        let cache = Cache::new(shape, registry.limits.log_bytes);
+        let store = Store::new(transform, registry.limits().log_bytes);
         let stop = registry.stop.child_token();
-        let crew = Crew {
+        let reflectors = ReflectorSet {
             upstream: registry.upstream.clone(),
             target: Arc::new(Target {
                 resource: Resource::clone(&resource),
@@ -63,27 +60,21 @@ impl Entry {
                 field_selector: scope.fields.to_string(),
                 metadata_only: scope.metadata_only,
             }),
-            cache: cache.clone(),
+            store: store.clone(),
             stop: stop.clone(),
         };
         match (directory, &scope.namespaces) {
             (Some(directory), _) => {
-                cache.set_membership(Feed::starting());
-                tokio::spawn(stop.clone().run_until_cancelled_owned(crew.follow(directory)));
+                store.set_membership(ReflectorStatus::starting());
+                tokio::spawn(stop.clone().run_until_cancelled_owned(reflectors.follow(directory)));
             }
-            (None, Namespaces::Listed(names)) => names.iter().for_each(|name| drop(crew.add(name))),
-            (None, _) => drop(crew.add("")),
+            (None, Namespaces::Listed(names)) => {
+                names.iter().for_each(|name| drop(reflectors.add(name)))
+            }
+            (None, _) => drop(reflectors.add("")),
         }
-        let (named, last_used) = (Mutex::default(), Mutex::new(Instant::now()));
-        Arc::new(Self {
-            resource,
-            scope,
-            on_demand,
-            cache,
-            named,
-            last_used,
-            _stop: stop.drop_guard(),
-        })
+        let named = Mutex::default();
+        Tracked::new(Self { resource, scope, on_demand, store, named, _stop: stop.drop_guard() })
     }
 
     pub fn named_indexes(&self) -> Vec<(String, IndexBy)> {
@@ -91,38 +82,21 @@ impl Entry {
     }
 
     pub(super) fn name_index(&self, name: &str, by: &IndexBy) {
-        let index = self.cache.index(by, usize::MAX);
+        let index = self.store.index(by, usize::MAX);
         self.named.lock().extend(index.map(|index| (name.to_owned(), index)));
     }
 
-    /// Whether its objects have all that `path` could select.
-    pub fn holds(&self, path: &Path) -> bool {
-        (path.is_in_head() || !self.scope.metadata_only)
-            && !self.scope.drop.iter().any(|dropped| dropped.overlaps(path))
-    }
-
-    /// Whether its objects may lack fields.
-    pub fn is_partial(&self) -> bool {
-        self.scope.metadata_only || !self.scope.drop.is_empty()
+    /// Tells this cache from any other, even one of the same resource and scope.
+    pub fn id(&self) -> u64 {
+        self.store.epoch
     }
 
     pub(super) fn is_unserved(&self) -> bool {
-        self.cache.read().state("").trouble.is_some_and(|t| t.cause == Cause::NotServed)
-    }
-
-    pub(super) fn touch(&self) {
-        *self.last_used.lock() = Instant::now();
-    }
-
-    pub(super) fn is_idle(&self, held: bool, after: Duration) -> bool {
-        if held {
-            self.touch();
-        }
-        self.on_demand && !held && self.last_used.lock().elapsed() >= after
+        self.store.read().freshness("").fault.is_some_and(|t| t.reason == FaultReason::NotServed)
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.scope.namespaces {
             Namespaces::Listed(names) => {
@@ -138,30 +112,33 @@ impl fmt::Display for Entry {
 }
 
 /// Starts the reflectors of one cache.
-struct Crew {
+struct ReflectorSet {
     upstream: Arc<Upstream>,
     target: Arc<Target>,
-    cache: Arc<Cache>,
+    store: Arc<Store>,
     stop: CancellationToken,
 }
 
-impl Crew {
+impl ReflectorSet {
     fn add(&self, namespace: &str) -> (CancellationToken, JoinHandle<Writer>) {
-        let writer = self.cache.writer(namespace);
+        let writer = self.store.writer(namespace);
         let reflector = Reflector::new(self.upstream.clone(), self.target.clone(), writer);
         let stop = self.stop.child_token();
         (stop.clone(), tokio::spawn(reflector.run(stop)))
     }
 
     /// Keeps one reflector for each namespace in `directory`.
-    async fn follow(self, directory: Arc<Entry>) {
-        let mut changed = directory.cache.subscribe();
+    async fn follow(self, directory: Handle<Cache>) {
+        let mut changed = directory.store.subscribe();
         let mut running = BTreeMap::<String, _>::new();
         loop {
-            let (wanted, feed) = {
-                let contents = directory.cache.read();
+            let (wanted, status) = {
+                let contents = directory.store.read();
                 let names = contents.objects("").map(|object| object.key().name().to_owned());
-                (names.collect::<Vec<_>>(), contents.feeds("").next().map(|(_, feed)| feed.clone()))
+                (
+                    names.collect::<Vec<_>>(),
+                    contents.reflectors("").next().map(|(_, status)| status.clone()),
+                )
             };
             for name in &wanted {
                 running.entry(name.clone()).or_insert_with(|| self.add(name));
@@ -172,7 +149,7 @@ impl Crew {
                 stop.cancel();
                 reflector.await.map(Writer::leave).ok();
             }
-            self.cache.set_membership(feed.unwrap_or_else(Feed::starting));
+            self.store.set_membership(status.unwrap_or_else(ReflectorStatus::starting));
             if changed.changed().await.is_err() {
                 return;
             }

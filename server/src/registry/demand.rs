@@ -5,62 +5,70 @@
 
 use std::sync::Arc;
 
-use super::{Entry, Route};
+use super::{Cache, Route};
 use crate::{
-    cache::{Cause, Feed},
-    scope::{Namespaces, Scope},
+    model::{FaultReason, Namespaces, Scope, Tracked},
+    store::ReflectorStatus,
 };
 
-/// `entries` are of one resource, and those on demand of one version.
-pub(super) fn route(entries: &[Arc<Entry>], namespace: &str) -> Route {
+/// `caches` are of one resource, and those on demand of one version.
+pub(super) fn route(caches: &[Arc<Tracked<Cache>>], namespace: &str) -> Route {
     let namespaces = match namespace {
         "" => Namespaces::All,
         namespace => Namespaces::Listed([namespace.to_owned()].into()),
     };
-    let (wide, own) = (find(entries, &Namespaces::All), find(entries, &namespaces));
+    let (wide, own) = (find(caches, &Namespaces::All), find(caches, &namespaces));
     let chosen = match (wide, own) {
-        (Some(wide), Some(own)) if takes_over(&feed(wide), &feed(own)) => wide,
+        (Some(wide), Some(own)) if takes_over(&status(wide), &status(own)) => wide,
         (_, Some(own)) => own,
         // The cluster may forbid, or fail on, what it would serve for one namespace.
-        (Some(wide), None) if !is_failing(&feed(wide)) => wide,
+        (Some(wide), None) if !is_failing(&status(wide)) => wide,
         _ => return Route::Start(Scope { namespaces, ..Scope::default() }),
     };
     chosen.touch();
     Route::Running(chosen.clone())
 }
 
-/// Whether `entry` must stay, because the cache that would serve in its place is behind it.
-pub(super) fn leads(entry: &Entry, entries: &[Arc<Entry>]) -> bool {
-    let is_wide = |entry: &Entry| entry.scope.namespaces == Namespaces::All;
-    let own = feed(entry);
-    (entries.iter())
-        .filter(|other| other.on_demand && is_wide(other) != is_wide(entry))
-        .map(|other| feed(other))
+/// Whether `cache` must stay, because the cache that would serve in its place is behind it.
+pub(super) fn leads(cache: &Cache, caches: &[Arc<Tracked<Cache>>]) -> bool {
+    let is_wide = |cache: &Cache| cache.scope.namespaces == Namespaces::All;
+    let own = status(cache);
+    (caches.iter())
+        .filter(|other| other.on_demand && is_wide(other) != is_wide(cache))
+        .map(|other| status(other))
         .any(|other| {
             other.is_synced() && !is_failing(&other) && other.version < own.content_version
         })
 }
 
-fn find<'a>(entries: &'a [Arc<Entry>], namespaces: &Namespaces) -> Option<&'a Arc<Entry>> {
-    entries.iter().find(|entry| entry.on_demand && entry.scope.namespaces == *namespaces)
+fn find<'a>(
+    caches: &'a [Arc<Tracked<Cache>>],
+    namespaces: &Namespaces,
+) -> Option<&'a Arc<Tracked<Cache>>> {
+    caches.iter().find(|cache| cache.on_demand && cache.scope.namespaces == *namespaces)
 }
 
 /// A cache on demand has one.
-fn feed(entry: &Entry) -> Feed {
-    entry.cache.read().feeds("").next().map_or_else(Feed::starting, |(_, feed)| feed.clone())
+fn status(cache: &Cache) -> ReflectorStatus {
+    cache
+        .store
+        .read()
+        .reflectors("")
+        .next()
+        .map_or_else(ReflectorStatus::starting, |(_, status)| status.clone())
 }
 
-fn is_failing(feed: &Feed) -> bool {
-    feed.trouble.as_ref().is_some_and(|trouble| {
-        trouble.cause == Cause::Forbidden || trouble.cause == Cause::Upstream && !feed.is_synced()
+fn is_failing(status: &ReflectorStatus) -> bool {
+    status.fault.as_ref().is_some_and(|fault| {
+        fault.reason == FaultReason::Forbidden
+            || fault.reason == FaultReason::Upstream && !status.is_synced()
     })
 }
 
-fn takes_over(wide: &Feed, narrow: &Feed) -> bool {
+fn takes_over(wide: &ReflectorStatus, narrow: &ReflectorStatus) -> bool {
     // One that has yet to sync will list afresh.
     let narrow_has_all = !narrow.is_synced() || narrow.version >= wide.content_version;
-    let narrow_is_healthier =
-        is_failing(wide) || wide.trouble.is_some() && narrow.trouble.is_none();
+    let narrow_is_healthier = is_failing(wide) || wide.fault.is_some() && narrow.fault.is_none();
     wide.is_synced()
         && wide.version >= narrow.content_version
         && !(narrow_has_all && narrow_is_healthier)

@@ -7,12 +7,11 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Entry, Registry};
+use super::{Cache, Registry};
 use crate::{
-    cache::Cause,
-    error::{Error, Reason},
-    patience::Patience,
-    upstream::{self, JSON, Resource},
+    model::{Deadline, Error, FaultReason, Reason, Resource},
+    upstream,
+    upstream::JSON,
 };
 
 /// A refusal is asked about again after this, in case the CRD has changed. An acceptance
@@ -22,18 +21,18 @@ const MAX_VERDICTS: usize = 1024;
 
 /// By resource and field: `None` if it was accepted.
 #[derive(Default)]
-pub(super) struct Verdicts(Mutex<HashMap<String, Option<(Instant, Error)>>>);
+pub(super) struct SelectableFields(Mutex<HashMap<String, Option<(Instant, Error)>>>);
 
 impl Registry {
     /// `namespace` is one that the cache may list.
     pub async fn check_field(
         &self,
-        entry: &Entry,
+        cache: &Cache,
         namespace: &str,
         field: &str,
-        patience: Patience,
+        deadline: Deadline,
     ) -> Result<(), Error> {
-        let key = format!("the field {field} of {}", entry.resource);
+        let key = format!("the field {field} of {}", cache.resource);
         match self.fields.0.lock().get(&key) {
             Some(None) => return Ok(()),
             Some(Some((at, refusal))) if at.elapsed() < REFUSAL_LASTS => {
@@ -43,7 +42,7 @@ impl Registry {
         }
         // By name, so that it reads one object at most. A cache of one name may list no other.
         let (Resource { group, plural, namespaced, .. }, own) =
-            (&*entry.resource, &entry.scope.fields);
+            (&*cache.resource, &cache.scope.fields);
         let by_name = match own.bind(group, plural, *namespaced)?.name() {
             Some(_) => own.to_string(),
             None => "metadata.name=-".into(),
@@ -51,18 +50,19 @@ impl Registry {
         let query = form_urlencoded::Serializer::new(String::new())
             .append_pair("fieldSelector", &format!("{by_name},{field}="))
             .finish();
-        let url = format!("{}?limit=1&{query}", entry.resource.url(namespace));
+        let url = format!("{}?limit=1&{query}", cache.resource.url(namespace));
         let reply =
-            timeout_at(patience.for_sync(Cause::Syncing), self.upstream.get(&url, JSON)).await;
+            timeout_at(deadline.for_sync(FaultReason::Syncing), self.upstream.get(&url, JSON))
+                .await;
         let refusal = match reply.unwrap_or(Err(upstream::Error::Silent)) {
             Ok(_) => None,
             Err(upstream::Error::Status { code: StatusCode::BAD_REQUEST, message, .. }) => {
                 Some(Reason::InvalidSelector.because(format!(
                     "{}: {message}; with a leading dot, as .{field}, any path can be selected",
-                    entry.resource
+                    cache.resource
                 )))
             }
-            Err(error) => return Err((&error.trouble(&key, &self.upstream.address)).into()),
+            Err(error) => return Err((&error.fault(&key, &self.upstream.address)).into()),
         };
         let mut verdicts = self.fields.0.lock();
         if verdicts.len() >= MAX_VERDICTS {

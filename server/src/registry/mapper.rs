@@ -2,25 +2,25 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use crate::upstream::{Found, Resource};
+use crate::{model::Resource, upstream::Found};
 
 /// A resource as a request named it.
 #[derive(Clone, Debug)]
-pub struct Named {
+pub struct ResolvedName {
     pub resource: Arc<Resource>,
     /// The version was spelled out, so no other will do.
     pub versioned: bool,
 }
 
 #[derive(Default)]
-pub struct Catalog {
+pub struct RestMapper {
     resources: Vec<Arc<Resource>>,
     /// Lower-case names, each with the resources that answer to it, best first.
     names: HashMap<String, Vec<Arc<Resource>>>,
     failed_groups: Vec<String>,
 }
 
-impl Catalog {
+impl RestMapper {
     /// What was `found`, and what this one knows of the groups that failed. Unless the
     /// answer is `complete`, nothing is forgotten.
     pub fn updated(&self, found: Found, complete: bool) -> Self {
@@ -41,13 +41,13 @@ impl Catalog {
         Self { resources, names, failed_groups }
     }
 
-    pub fn find(&self, spelling: &str) -> Option<Named> {
+    pub fn find(&self, spelling: &str) -> Option<ResolvedName> {
         let spelling = spelling.to_lowercase();
         let find = |name: &str, group: &dyn Fn(&str) -> bool, version: Option<&str>| {
             let fits =
                 |r: &&Arc<Resource>| group(&r.group) && version.is_none_or(|v| v == r.version);
             let resource = self.names.get(name)?.iter().find(fits)?.clone();
-            Some(Named { resource, versioned: version.is_some() })
+            Some(ResolvedName { resource, versioned: version.is_some() })
         };
         if let Some((api_version, name)) = spelling.rsplit_once('/') {
             let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
@@ -123,7 +123,7 @@ mod tests {
             ("a.io", "v1", "Widget", "gadgets"),
             ("b.io", "v1", "Gadget", "g"),
         ]);
-        let catalog = Catalog::default().updated(served, true);
+        let mapper = RestMapper::default().updated(served, true);
         for (spelling, expected) in [
             ("EV", "v1/events"),
             ("v1/Event", "v1/events"),
@@ -133,18 +133,18 @@ mod tests {
             ("Widget.v1.a.io", "a.io/v1/widgets"),
             ("gadgets", "b.io/v1/gadgets"),
         ] {
-            assert_eq!(catalog.find(spelling).unwrap().resource.to_string(), expected);
+            assert_eq!(mapper.find(spelling).unwrap().resource.to_string(), expected);
         }
-        assert!(catalog.find("a.io/v3/widgets").is_none());
-        assert!(catalog.explain("wigdets").contains("did you mean a.io/v2/widgets"));
+        assert!(mapper.find("a.io/v3/widgets").is_none());
+        assert!(mapper.explain("wigdets").contains("did you mean a.io/v2/widgets"));
     }
 
     #[test]
     fn only_a_complete_answer_removes_a_resource() {
-        let catalog = Catalog::default().updated(found(&[("a.io", "v1", "Widget", "w")]), true);
+        let mapper = RestMapper::default().updated(found(&[("a.io", "v1", "Widget", "w")]), true);
         let failed = Found { failed_groups: vec!["a.io".into()], ..found(&[]) };
-        assert!(catalog.updated(failed, true).find("w").is_some());
-        assert!(catalog.updated(found(&[]), false).find("w").is_some());
-        assert!(catalog.updated(found(&[]), true).find("w").is_none());
+        assert!(mapper.updated(failed, true).find("w").is_some());
+        assert!(mapper.updated(found(&[]), false).find("w").is_some());
+        assert!(mapper.updated(found(&[]), true).find("w").is_none());
     }
 }

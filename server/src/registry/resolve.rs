@@ -1,4 +1,4 @@
-//! Keeps the catalog current, and looks names up in it.
+//! Keeps the mapper current, and looks names up in it.
 //!
 //! A miss is only believed from a discovery that began after the request did, on a ready
 //! apiserver. So a CRD is found as soon as it is served, and an outage is never "not served".
@@ -7,13 +7,8 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Named, Registry, catalog::Catalog};
-use crate::{
-    backoff::Backoff,
-    cache::{Cause, Trouble},
-    error::{Error, Reason},
-    patience::Patience,
-};
+use super::{Registry, ResolvedName, mapper::RestMapper};
+use crate::model::{Backoff, Deadline, Error, Fault, FaultReason, Reason, Resource};
 
 /// However many names miss, discovery runs at most this often.
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
@@ -21,20 +16,20 @@ const MAX_NAME_BYTES: usize = 512;
 
 /// The outcome of the latest discovery.
 pub(super) struct Round {
-    catalog: Arc<Catalog>,
+    mapper: Arc<RestMapper>,
     began: Option<Instant>,
-    trouble: Option<Trouble>,
+    fault: Option<Fault>,
 }
 
 impl Round {
-    pub fn first(trouble: Trouble) -> Self {
-        Self { catalog: Arc::default(), began: None, trouble: Some(trouble) }
+    pub fn first(fault: Fault) -> Self {
+        Self { mapper: Arc::default(), began: None, fault: Some(fault) }
     }
 }
 
 impl Registry {
     /// The resource that `spelling` names. It starts no cache.
-    pub async fn resolve(&self, spelling: &str, patience: Patience) -> Result<Named, Error> {
+    pub async fn resolve(&self, spelling: &str, deadline: Deadline) -> Result<ResolvedName, Error> {
         if spelling.is_empty() || spelling.len() > MAX_NAME_BYTES {
             return Err(Reason::InvalidRequest.because(format!(
                 "`resource` must name one, such as \"pods\", in at most {MAX_NAME_BYTES} bytes"
@@ -43,30 +38,30 @@ impl Registry {
         let asked = Instant::now();
         let mut rounds = self.discovery.subscribe();
         loop {
-            let trouble = {
+            let fault = {
                 let round = rounds.borrow_and_update();
-                if let Some(named) = round.catalog.find(spelling) {
+                if let Some(named) = round.mapper.find(spelling) {
                     return Ok(named);
                 }
-                match (&round.trouble, round.began > Some(asked)) {
+                match (&round.fault, round.began > Some(asked)) {
                     (None, true) => {
-                        return Err(Reason::NotServed.because(round.catalog.explain(spelling)));
+                        return Err(Reason::NotServed.because(round.mapper.explain(spelling)));
                     }
-                    (None, false) => Trouble::new(Cause::Syncing, "discovery is under way"),
-                    (Some(trouble), true) if trouble.is_refusal() => return Err(trouble.into()),
-                    (Some(trouble), _) => trouble.clone(),
+                    (None, false) => Fault::new(FaultReason::Syncing, "discovery is under way"),
+                    (Some(fault), true) if fault.is_refusal() => return Err(fault.into()),
+                    (Some(fault), _) => fault.clone(),
                 }
             };
             self.discovery_wanted.notify_one();
-            if timeout_at(patience.for_sync(trouble.cause), rounds.changed()).await.is_err() {
-                return Err((&trouble).into());
+            if timeout_at(deadline.for_sync(fault.reason), rounds.changed()).await.is_err() {
+                return Err((&fault).into());
             }
         }
     }
 
     /// The same from the latest discovery, without waiting for another.
-    pub fn known(&self, spelling: &str) -> Option<Named> {
-        self.discovery.borrow().catalog.find(spelling)
+    pub fn known(&self, spelling: &str) -> Option<ResolvedName> {
+        self.discovery.borrow().mapper.find(spelling)
     }
 
     pub(super) async fn keep_discovering(&self) {
@@ -75,7 +70,7 @@ impl Registry {
             let told = self.discover().await;
             sleep(MIN_INTERVAL.max(told.unwrap_or_default())).await;
             let wanted = self.discovery_wanted.notified();
-            if self.discovery.borrow().trouble.is_some() || !self.pending.lock().is_empty() {
+            if self.discovery.borrow().fault.is_some() || !self.pending.lock().is_empty() {
                 timeout(backoff.after_failure().saturating_sub(MIN_INTERVAL), wanted).await.ok();
             } else {
                 wanted.await;
@@ -87,56 +82,54 @@ impl Registry {
     async fn discover(&self) -> Option<Duration> {
         let began = Some(Instant::now());
         let ready = self.upstream.ready().await;
-        let (mut catalog, before) = {
+        let (mut mapper, before) = {
             let round = self.discovery.borrow();
-            (round.catalog.clone(), round.trouble.as_ref().map(|trouble| trouble.cause))
+            (round.mapper.clone(), round.fault.as_ref().map(|fault| fault.reason))
         };
         let result = self.upstream.discover().await.and_then(|found| {
-            catalog = Arc::new(catalog.updated(found, ready.is_ok()));
+            mapper = Arc::new(mapper.updated(found, ready.is_ok()));
             ready
         });
         let error = result.err();
-        let trouble =
-            error.as_ref().map(|error| error.trouble("discovery", &self.upstream.address));
-        if let Some(trouble) = trouble.as_ref().filter(|trouble| Some(trouble.cause) != before) {
-            tracing::warn!("{}", trouble.message);
+        let fault = error.as_ref().map(|error| error.fault("discovery", &self.upstream.address));
+        if let Some(fault) = fault.as_ref().filter(|fault| Some(fault.reason) != before) {
+            tracing::warn!("{}", fault.message);
         }
-        // Before the catalog is published, so that no request finds its resource without it.
-        self.start_pending(&catalog, trouble.as_ref());
-        self.follow_versions(&catalog);
-        self.discovery.send_replace(Round { catalog, began, trouble });
+        // Before the mapper is published, so that no request finds its resource without it.
+        self.start_pending(&mapper, fault.as_ref());
+        self.follow_versions(&mapper);
+        self.discovery.send_replace(Round { mapper, began, fault });
         error?.retry_after()
     }
 
-    fn start_pending(&self, catalog: &Catalog, outage: Option<&Trouble>) {
+    fn start_pending(&self, mapper: &RestMapper, outage: Option<&Fault>) {
         self.pending.lock().retain_mut(|pending| {
             let spelling = &pending.config.resource;
-            let why = match (catalog.find(spelling), outage) {
+            let why = match (mapper.find(spelling), outage) {
                 (Some(named), _) => match self.start_configured(&pending.config, &named.resource) {
                     Ok(()) => return false,
                     Err(why) => why,
                 },
-                (None, None) => catalog.explain(spelling),
+                (None, None) => mapper.explain(spelling),
                 (None, Some(outage)) => {
-                    pending.trouble = outage.clone();
+                    pending.fault = outage.clone();
                     return true;
                 }
             };
-            let trouble = Trouble::new(Cause::NotServed, why);
-            if pending.trouble != trouble {
-                tracing::warn!("the cache of {spelling} is waiting: {}", trouble.message);
+            let fault = Fault::new(FaultReason::NotServed, why);
+            if pending.fault != fault {
+                tracing::warn!("the cache of {spelling} is waiting: {}", fault.message);
             }
-            pending.trouble = trouble;
+            pending.fault = fault;
             true
         });
     }
 
     /// Why a configured cache of this resource is not running, if one is not.
-    pub(super) fn pending_trouble(&self, named: &Named) -> Option<Trouble> {
-        let catalog = self.discovery.borrow().catalog.clone();
-        let same =
-            |spelling: &str| catalog.find(spelling).is_some_and(|n| n.resource == named.resource);
+    pub(super) fn pending_fault(&self, resource: &Arc<Resource>) -> Option<Fault> {
+        let mapper = self.discovery.borrow().mapper.clone();
+        let same = |spelling: &str| mapper.find(spelling).is_some_and(|n| n.resource == *resource);
         let pending = self.pending.lock();
-        pending.iter().find(|p| same(&p.config.resource)).map(|pending| pending.trouble.clone())
+        pending.iter().find(|p| same(&p.config.resource)).map(|pending| pending.fault.clone())
     }
 }

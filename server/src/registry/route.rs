@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use super::{Entry, Named, Registry, demand};
-use crate::{
-    cache::Feed,
-    error::{Error, Reason},
+use informerd_syntax::{
     path::Path,
-    scope::{Namespaces, Scope},
     selector::{FieldFilter, FieldSelector, LabelSelector},
+};
+
+use super::{Cache, Registry, demand};
+use crate::{
+    model::{Error, Namespaces, Reason, Resource, Scope, Tracked},
+    store::ReflectorStatus,
 };
 
 /// What a request needs of a cache.
 #[derive(Clone, Debug)]
-pub struct Need {
-    pub resource: Named,
+pub struct CacheRequest {
+    pub resource: Arc<Resource>,
+    /// The version was spelled out, so no other will do.
+    pub versioned: bool,
     /// Empty means all.
     pub namespace: String,
     pub labels: LabelSelector,
@@ -30,14 +34,14 @@ pub struct Need {
 }
 
 pub enum Route {
-    Running(Arc<Entry>),
+    Running(Arc<Tracked<Cache>>),
     /// A cache of this scope would be started on demand.
     Start(Scope),
 }
 
 /// How a cache falls short of a request, the least bad first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Gap {
+enum CoverageGap {
     Bodies,
     Selectors,
     SomeNamespaces,
@@ -46,10 +50,10 @@ enum Gap {
     Path(Path),
 }
 
-impl Need {
+impl CacheRequest {
     /// The part of `fields` that the apiserver has not already applied for `scope`.
     pub fn field_filter(&self, scope: &Scope) -> Result<FieldFilter, Error> {
-        let resource = &self.resource.resource;
+        let resource = &self.resource;
         let fields = self.fields.without(&scope.fields);
         Ok(fields.bind(&resource.group, &resource.plural, resource.namespaced)?)
     }
@@ -59,29 +63,30 @@ impl Need {
         self.labels.implies(&scope.labels) && self.fields.implies(&scope.fields)
     }
 
-    fn gap(&self, entry: &Entry) -> Result<Option<Gap>, Error> {
-        let filter = self.field_filter(&entry.scope)?;
-        if let Some(path) = self.paths.iter().chain(filter.paths()).find(|path| !entry.holds(path))
+    fn gap(&self, cache: &Cache) -> Result<Option<CoverageGap>, Error> {
+        let filter = self.field_filter(&cache.scope)?;
+        if let Some(path) =
+            self.paths.iter().chain(filter.paths()).find(|path| !cache.scope.keeps(path))
         {
-            return Ok(Some(Gap::Path(path.clone())));
+            return Ok(Some(CoverageGap::Path(path.clone())));
         }
         let outside = || {
-            let contents = entry.cache.read();
-            contents.feeds(&self.namespace).next().is_none()
-                && contents.membership().is_none_or(Feed::is_synced)
+            let contents = cache.store.read();
+            contents.reflectors(&self.namespace).next().is_none()
+                && contents.membership().is_none_or(ReflectorStatus::is_synced)
         };
-        Ok(match &entry.scope.namespaces {
+        Ok(match &cache.scope.namespaces {
             Namespaces::All => None,
-            _ if self.namespace.is_empty() => Some(Gap::SomeNamespaces),
-            _ => outside().then_some(Gap::Namespace),
+            _ if self.namespace.is_empty() => Some(CoverageGap::SomeNamespaces),
+            _ => outside().then_some(CoverageGap::Namespace),
         }
-        .or((!self.is_within_selectors(&entry.scope)).then_some(Gap::Selectors))
-        .or((self.bodies && entry.scope.metadata_only).then_some(Gap::Bodies)))
+        .or((!self.is_within_selectors(&cache.scope)).then_some(CoverageGap::Selectors))
+        .or((self.bodies && cache.scope.metadata_only).then_some(CoverageGap::Bodies)))
     }
 
     /// Refuses what no cache could serve.
     pub fn check(&self) -> Result<(), Error> {
-        let (resource, namespace) = (&self.resource.resource, &self.namespace);
+        let (resource, namespace) = (&self.resource, &self.namespace);
         let legal = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-';
         if namespace.len() > 63 || !namespace.bytes().all(legal) {
             let message = "`namespace` may have at most 63 lower-case letters, digits and dashes";
@@ -101,37 +106,39 @@ impl Need {
 
 impl Registry {
     /// Where a request would go. It starts nothing.
-    pub fn route(&self, need: &Need) -> Result<Route, Error> {
-        need.check()?;
-        let Named { resource, versioned } = &need.resource;
-        let mut entries = self.entries_of(resource);
-        let other_version = |entry: &Arc<Entry>| entry.resource.version != resource.version;
-        entries.retain(|entry| !other_version(entry) || !(*versioned || entry.on_demand));
-        entries
-            .retain(|entry| need.namespaces.as_ref().is_none_or(|n| *n == entry.scope.namespaces));
-        entries.sort_by_key(other_version);
+    pub(super) fn route(&self, request: &CacheRequest) -> Result<Route, Error> {
+        request.check()?;
+        let CacheRequest { resource, versioned, .. } = request;
+        let mut caches = self.caches_of(resource);
+        let other_version =
+            |cache: &Arc<Tracked<Cache>>| cache.resource.version != resource.version;
+        caches.retain(|cache| !other_version(cache) || !(*versioned || cache.on_demand));
+        caches.retain(|cache| {
+            request.namespaces.as_ref().is_none_or(|n| *n == cache.scope.namespaces)
+        });
+        caches.sort_by_key(other_version);
 
-        let mut nearest: Option<(Gap, &Arc<Entry>)> = None;
-        for entry in entries.iter().filter(|entry| !entry.on_demand) {
-            match need.gap(entry)? {
-                None => return Ok(Route::Running(entry.clone())),
+        let mut nearest: Option<(CoverageGap, &Arc<Tracked<Cache>>)> = None;
+        for cache in caches.iter().filter(|cache| !cache.on_demand) {
+            match request.gap(cache)? {
+                None => return Ok(Route::Running(cache.clone())),
                 Some(gap) if nearest.as_ref().is_none_or(|(least, _)| gap < *least) => {
-                    nearest = Some((gap, entry));
+                    nearest = Some((gap, cache));
                 }
                 Some(_) => {}
             }
         }
         let secret = resource.group.is_empty() && resource.plural == "secrets";
         // A cache on demand would hold namespaces that the caller may not read.
-        let on_demand = self.on_demand && !secret && need.namespaces.is_none();
+        let on_demand = self.on_demand && !secret && request.namespaces.is_none();
         match nearest {
-            Some((gap, entry)) if need.cached_scope && !matches!(gap, Gap::Path(_)) => {
-                Ok(Route::Running(entry.clone()))
+            Some((gap, cache)) if request.cached_scope && !matches!(gap, CoverageGap::Path(_)) => {
+                Ok(Route::Running(cache.clone()))
             }
-            _ if on_demand => Ok(demand::route(&entries, &need.namespace)),
-            Some((gap, entry)) => Err(too_wide(need, entry, &gap)),
-            None => Err(match self.pending_trouble(&need.resource) {
-                Some(trouble) => Reason::NotCached.because(trouble.message),
+            _ if on_demand => Ok(demand::route(&caches, &request.namespace)),
+            Some((gap, cache)) => Err(too_wide(request, cache, &gap)),
+            None => Err(match self.pending_fault(&request.resource) {
+                Some(fault) => Reason::NotCached.because(fault.message),
                 None if secret => Reason::SecretNotNamed.because(
                     "Secrets are cached only when the operator names them: start informerd with \
                      `--cache secrets`, or list them in its config file",
@@ -145,28 +152,30 @@ impl Registry {
     }
 }
 
-fn too_wide(need: &Need, entry: &Entry, gap: &Gap) -> Error {
-    let (labels, fields) = (entry.scope.labels.to_string(), entry.scope.fields.to_string());
+fn too_wide(request: &CacheRequest, cache: &Cache, gap: &CoverageGap) -> Error {
+    let (labels, fields) = (cache.scope.labels.to_string(), cache.scope.fields.to_string());
     let (lack, mend) = match gap {
-        Gap::Path(path) => {
+        CoverageGap::Path(path) => {
             return Reason::OutOfScope.because(format!(
                 "the cache of {} does not keep {path}, which this request depends on: change its \
                  `drop` or `metadataOnly`",
-                entry.resource
+                cache.resource
             ));
         }
-        Gap::Bodies => ("holds metadata only".into(), "ask for `keys_only` or for `fields` of it"),
-        Gap::Selectors => (
+        CoverageGap::Bodies => {
+            ("holds metadata only".into(), "ask for `keys_only` or for `fields` of it")
+        }
+        CoverageGap::Selectors => (
             format!("holds only what matches the labels {labels:?} and the fields {fields:?}"),
             "add those selectors",
         ),
-        Gap::SomeNamespaces => ("holds only some namespaces".into(), "name one"),
-        Gap::Namespace => {
-            (format!("does not hold namespace {}", need.namespace), "configure it to")
+        CoverageGap::SomeNamespaces => ("holds only some namespaces".into(), "name one"),
+        CoverageGap::Namespace => {
+            (format!("does not hold namespace {}", request.namespace), "configure it to")
         }
     };
     Reason::OutOfScope.because(format!(
         "the cache of {} {lack}: {mend}, or set `cached_scope` to read what it has",
-        entry.resource
+        cache.resource
     ))
 }

@@ -11,13 +11,14 @@ use std::{
     time::Duration,
 };
 
-use parking_lot::{Mutex, RwLockWriteGuard};
-use tokio::{sync::SetOnce, time::Instant};
+use informerd_syntax::path::Path;
+use parking_lot::RwLockWriteGuard;
+use tokio::sync::SetOnce;
 
-use super::{Cache, Change, Contents, Counter};
+use super::{Change, Contents, Counter, Store};
 use crate::{
-    object::{Key, Object},
-    path::Path,
+    model::{Handle, Key, Tracked},
+    store::Object,
 };
 
 /// Longer values are not indexed, and may not be looked up.
@@ -48,11 +49,10 @@ impl fmt::Display for IndexBy {
     }
 }
 
-/// A handle on an index, which is not retired while one is held.
+/// An index is not retired while anyone has a [`Handle`] on it.
 pub struct Index {
     pub by: IndexBy,
     built: SetOnce<()>,
-    last_used: Mutex<Instant>,
     failures: Counter,
 }
 
@@ -89,7 +89,7 @@ impl Edits {
 
 /// What the new objects of a list put in some indexes, noted while their text is at hand.
 #[derive(Default)]
-pub(super) struct Insertions(Vec<(Arc<Index>, Edits)>);
+pub(super) struct Insertions(Vec<(Arc<Tracked<Index>>, Edits)>);
 
 impl Insertions {
     pub fn new(contents: &Contents) -> Self {
@@ -102,13 +102,13 @@ impl Insertions {
         }
     }
 
-    fn of(&self, index: &Arc<Index>) -> Option<&Edits> {
+    fn of(&self, index: &Arc<Tracked<Index>>) -> Option<&Edits> {
         self.0.iter().find(|(noted, _)| Arc::ptr_eq(noted, index)).map(|(_, edits)| edits)
     }
 }
 
 pub(super) struct Table {
-    index: Arc<Index>,
+    index: Arc<Tracked<Index>>,
     pairs: BTreeSet<(Arc<str>, Key)>,
     /// Some object has had several values.
     multi_valued: bool,
@@ -173,23 +173,22 @@ impl Table {
     }
 }
 
-impl Cache {
+impl Store {
     /// The index, whose build starts now if it is new. `None` if `most` are there already.
-    pub fn index(self: &Arc<Self>, by: &IndexBy, most: usize) -> Option<Arc<Index>> {
+    pub fn index(self: &Arc<Self>, by: &IndexBy, most: usize) -> Option<Handle<Index>> {
         if let Some(table) = self.read().table(by) {
-            return Some(table.index.clone());
+            return Some(table.index.hold());
         }
         let mut contents = self.contents.write();
         if let Some(table) = contents.table(by) {
-            return Some(table.index.clone());
+            return Some(table.index.hold());
         }
         if contents.indexes.len() >= most {
             return None;
         }
-        let index = Arc::new(Index {
+        let index = Tracked::new(Index {
             by: by.clone(),
             built: SetOnce::new_with(contents.objects.is_empty().then_some(())),
-            last_used: Mutex::new(Instant::now()),
             failures: Counter::default(),
         });
         contents.indexes.push(Table {
@@ -198,10 +197,10 @@ impl Cache {
             multi_valued: false,
         });
         if !index.built.initialized() {
-            let (cache, index) = (self.clone(), index.clone());
-            tokio::task::spawn_blocking(move || cache.build(&index));
+            let (store, index) = (self.clone(), index.hold());
+            tokio::task::spawn_blocking(move || store.build(&index));
         }
-        Some(index)
+        Some(index.hold())
     }
 
     /// Takes the write lock, and applies `changes` to every index. Values that are not `noted`
@@ -270,9 +269,7 @@ impl Cache {
 
     /// Drops the indexes that no one holds, or has used for `idle`.
     pub fn retire_indexes(&self, idle: Duration) {
-        let unused = |table: &mut Table| {
-            Arc::strong_count(&table.index) == 1 && table.index.last_used.lock().elapsed() >= idle
-        };
+        let unused = |table: &mut Table| table.index.idle_for().is_some_and(|time| time >= idle);
         // Bound to a name, so that they are freed after the lock is.
         let _retired: Vec<_> = self.contents.write().indexes.extract_if(.., unused).collect();
     }
@@ -292,7 +289,7 @@ impl Contents {
         namespace: &str,
     ) -> Option<Vec<Arc<Object>>> {
         let table = self.table(by).filter(|table| table.index.built.initialized())?;
-        *table.index.last_used.lock() = Instant::now();
+        table.index.touch();
         let mut found = Vec::new();
         for value in values.iter().map(AsRef::as_ref) {
             if value.len() > MAX_VALUE_BYTES {

@@ -3,12 +3,12 @@
 use std::{
     collections::VecDeque,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
-use crate::object::Object;
+use crate::store::Object;
 
 /// How much of the newest text stays uncompressed, for the watchers that are keeping up.
 const HOT_BYTES: usize = 256 << 10;
@@ -62,7 +62,7 @@ impl Change {
 
     /// What only the log keeps alive. A new version is in the store, or is a later `old`.
     fn size(&self) -> usize {
-        2 * size_of::<Entry>()
+        2 * size_of::<LogEntry>()
             + match self {
                 Self::Added(_) => 0,
                 Self::Deleted { old, last, .. } if !Arc::ptr_eq(old, last) => {
@@ -74,14 +74,14 @@ impl Change {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct LogEntry {
     pub change: Change,
     /// The JSON of the change's object, while it is recent.
     pub text: Option<Arc<str>>,
 }
 
 pub struct Log {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<LogEntry>,
     /// The position of the first entry.
     start: u64,
     bytes: usize,
@@ -91,7 +91,8 @@ pub struct Log {
     hot_bytes: usize,
     /// Until the first reader there is no position that anyone could resume from.
     recording: bool,
-    cursors: Vec<Arc<Cursor>>,
+    /// The watchers own their cursors, so a watcher that has gone leaves a dead reference.
+    cursors: Vec<Weak<Cursor>>,
 }
 
 /// A watcher's position: that of the next entry it will read.
@@ -143,7 +144,7 @@ impl Log {
     }
 
     /// The entries from `position` on, unless some are gone or it was never handed out.
-    pub fn since(&self, position: u64) -> Option<impl Iterator<Item = &Entry>> {
+    pub fn since(&self, position: u64) -> Option<impl Iterator<Item = &LogEntry>> {
         (self.start..=self.end())
             .contains(&position)
             .then(|| self.entries.range((position - self.start) as usize..))
@@ -158,15 +159,15 @@ impl Log {
         self.cursors().map(|cursor| self.end().saturating_sub(cursor.position())).max().unwrap_or(0)
     }
 
-    fn cursors(&self) -> impl Iterator<Item = &Arc<Cursor>> {
-        self.cursors.iter().filter(|cursor| Arc::strong_count(cursor) > 1)
+    fn cursors(&self) -> impl Iterator<Item = Arc<Cursor>> {
+        self.cursors.iter().filter_map(Weak::upgrade)
     }
 
     pub(super) fn cursor(&mut self) -> Arc<Cursor> {
         self.recording = true;
         let cursor = Arc::new(Cursor { position: self.end().into(), holding: false.into() });
-        self.cursors.retain(|cursor| Arc::strong_count(cursor) > 1);
-        self.cursors.push(cursor.clone());
+        self.cursors.retain(|cursor| cursor.upgrade().is_some());
+        self.cursors.push(Arc::downgrade(&cursor));
         cursor
     }
 
@@ -175,7 +176,7 @@ impl Log {
             return;
         }
         let text = text.filter(|text| text.len() <= HOT_BYTES && self.cursors().next().is_some());
-        let entry = Entry { change, text: text.cloned() };
+        let entry = LogEntry { change, text: text.cloned() };
         self.bytes += entry.change.size();
         self.hot_bytes += entry.text.as_ref().map_or(0, |text| text.len());
         self.entries.push_back(entry);

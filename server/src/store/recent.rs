@@ -5,8 +5,8 @@
 
 use std::{mem, sync::Arc};
 
-use super::{Cache, Change};
-use crate::object::Object;
+use super::{Change, Store};
+use crate::store::Object;
 
 const BATCH_BYTES: usize = 256 << 10;
 const BATCH_OBJECTS: usize = 64;
@@ -26,30 +26,30 @@ impl Recent {
     }
 }
 
-impl Cache {
-    /// Whether it is time for [`Self::pack_recent`].
+impl Store {
+    /// Whether it is time for [`Self::compress_recent`].
     pub fn has_a_batch(&self) -> bool {
         let recent = self.recent.lock();
         recent.bytes >= BATCH_BYTES || recent.objects.len() >= BATCH_OBJECTS
     }
 
-    pub fn pack_recent(&self) {
-        self.pack(&mut self.recent.lock());
+    pub fn compress_recent(&self) {
+        self.compress(&mut self.recent.lock());
     }
 
     /// Sees that `changes` take no object out of the store while it waits.
-    pub(super) fn pack_before(&self, changes: &[Change]) {
+    pub(super) fn compress_before(&self, changes: &[Change]) {
         let mut recent = self.recent.lock();
-        if changes.iter().filter_map(Change::before).any(|old| !old.is_packed()) {
-            self.pack(&mut recent);
+        if changes.iter().filter_map(Change::before).any(|old| !old.is_compressed()) {
+            self.compress(&mut recent);
         }
     }
 
-    fn pack(&self, recent: &mut Recent) {
+    fn compress(&self, recent: &mut Recent) {
         let objects = mem::take(recent).objects;
         let size = || objects.iter().map(|object| object.size()).sum::<usize>();
         let before = size();
-        objects.iter().for_each(|object| self.packer.finish(object));
+        objects.iter().for_each(|object| self.compressor.finish(object));
         let (after, contents) = (size(), &mut *self.contents.write());
         contents.bytes = contents.bytes + after - before;
     }

@@ -1,58 +1,28 @@
 //! How current a cache is: the health of each upstream watch, and their sum for a request.
 
-use std::sync::Arc;
-
+use informerd_syntax::version::ResourceVersion;
 use tokio::time::Instant;
 
 use super::Contents;
-use crate::version::ResourceVersion;
-
-/// Why a watch is not live. A later variant is the graver one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
-    Syncing,
-    Throttled,
-    Upstream,
-    Unreachable,
-    Unauthorized,
-    NotServed,
-    Forbidden,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Trouble {
-    pub cause: Cause,
-    pub message: Arc<str>,
-}
-
-impl Trouble {
-    pub fn new(cause: Cause, message: impl Into<Arc<str>>) -> Self {
-        Self { cause, message: message.into() }
-    }
-
-    /// Whether the cluster has said no, so that waiting is of no use.
-    pub fn is_refusal(&self) -> bool {
-        matches!(self.cause, Cause::Forbidden | Cause::NotServed)
-    }
-}
+use crate::model::{Fault, FaultReason, Freshness};
 
 /// One upstream watch.
 #[derive(Clone, Debug)]
-pub struct Feed {
+pub struct ReflectorStatus {
     /// Every change up to here is in the cache. `None` until the first sync.
     pub version: Option<ResourceVersion>,
     /// That of the last list or change, which a bookmark does not move.
     pub content_version: Option<ResourceVersion>,
     /// `None` while it is live.
-    pub trouble: Option<Trouble>,
+    pub fault: Option<Fault>,
     /// When it was last live, if it has been and is not now.
     pub lost_at: Option<Instant>,
 }
 
-impl Feed {
+impl ReflectorStatus {
     pub fn starting() -> Self {
-        let trouble = Trouble::new(Cause::Syncing, "the first list is under way");
-        Self { version: None, content_version: None, trouble: Some(trouble), lost_at: None }
+        let fault = Fault::new(FaultReason::Syncing, "the first list is under way");
+        Self { version: None, content_version: None, fault: Some(fault), lost_at: None }
     }
 
     pub fn is_synced(&self) -> bool {
@@ -60,39 +30,31 @@ impl Feed {
     }
 }
 
-/// The sum of the feeds behind an answer.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct State {
-    /// The least of theirs.
-    pub version: Option<ResourceVersion>,
-    /// The gravest of theirs. The answer is stale if there is one.
-    pub trouble: Option<Trouble>,
-    /// The earliest of theirs.
-    pub lost_at: Option<Instant>,
-    /// Namespaces asked for that are outside the cache, or have not synced.
-    pub missing: Vec<String>,
-}
-
 impl Contents {
-    /// The feeds that fill `namespace`, each with its own.
-    pub fn feeds<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a str, &'a Feed)> {
-        let all = namespace.is_empty().then(|| self.feeds.iter());
-        let one = || self.feeds.get_key_value(namespace).or_else(|| self.feeds.get_key_value(""));
+    /// The reflectors that fill `namespace`, each with its own.
+    pub fn reflectors<'a>(
+        &'a self,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&'a str, &'a ReflectorStatus)> {
+        let all = namespace.is_empty().then(|| self.reflectors.iter());
+        let one = || {
+            self.reflectors.get_key_value(namespace).or_else(|| self.reflectors.get_key_value(""))
+        };
         let one = if all.is_none() { one() } else { None };
-        all.into_iter().flatten().chain(one).map(|(namespace, feed)| (namespace.as_str(), feed))
+        all.into_iter().flatten().chain(one).map(|(namespace, status)| (namespace.as_str(), status))
     }
 
-    pub fn membership(&self) -> Option<&Feed> {
+    pub fn membership(&self) -> Option<&ReflectorStatus> {
         self.membership.as_ref()
     }
 
-    pub fn state(&self, namespace: &str) -> State {
-        let mut state = State::default();
+    pub fn freshness(&self, namespace: &str) -> Freshness {
+        let mut state = Freshness::default();
         let mut fed = false;
-        for (name, feed) in self.feeds(namespace) {
+        for (name, status) in self.reflectors(namespace) {
             fed = true;
-            state.add_trouble(feed);
-            match (&feed.version, &state.version) {
+            state.add_fault(status.fault.as_ref(), status.lost_at);
+            match (&status.version, &state.version) {
                 (Some(own), Some(least)) if own >= least => {}
                 (Some(own), _) => state.version = Some(own.clone()),
                 (None, _) => state.missing.extend((!name.is_empty()).then(|| name.to_owned())),
@@ -103,23 +65,13 @@ impl Contents {
         }
         // A namespace that is being watched is current, whoever else should belong.
         if let Some(membership) = self.membership().filter(|_| namespace.is_empty() || !fed) {
-            state.add_trouble(membership);
+            state.add_fault(membership.fault.as_ref(), membership.lost_at);
         }
         state
     }
 
     /// Whether all that should fill the cache has been listed at least once.
     pub fn is_synced(&self) -> bool {
-        self.feeds.values().chain(&self.membership).all(Feed::is_synced)
-    }
-}
-
-impl State {
-    fn add_trouble(&mut self, feed: &Feed) {
-        let cause = |trouble: &Option<Trouble>| trouble.as_ref().map(|trouble| trouble.cause);
-        if cause(&feed.trouble) > cause(&self.trouble) {
-            self.trouble = feed.trouble.clone();
-        }
-        self.lost_at = self.lost_at.into_iter().chain(feed.lost_at).min();
+        self.reflectors.values().chain(&self.membership).all(ReflectorStatus::is_synced)
     }
 }

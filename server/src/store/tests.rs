@@ -1,9 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use informerd_syntax::{meta::ParsedMeta, path::Path, version::ResourceVersion};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;
-use crate::{object::Head, path::Path, version::ResourceVersion};
 
 fn text(name: u32, uid: u32, version: u32, node: u32) -> String {
     let node = if node == 2 { "[1,2]".to_owned() } else { node.to_string() };
@@ -17,12 +17,12 @@ fn nodes(text: &str) -> &str {
 }
 
 fn put(writer: &Writer, text: &str) {
-    writer.apply(&Head::parse(text).unwrap(), false);
+    writer.apply(&ParsedMeta::parse(text).unwrap(), false);
 }
 
 fn relist<'a>(writer: &Writer, texts: impl IntoIterator<Item = &'a String>) {
     let mut list = List::default();
-    texts.into_iter().for_each(|text| writer.stage(&Head::parse(text).unwrap(), &mut list));
+    texts.into_iter().for_each(|text| writer.stage(&ParsedMeta::parse(text).unwrap(), &mut list));
     writer.replace(list, ResourceVersion::new("1"));
 }
 
@@ -35,8 +35,8 @@ fn by_node() -> IndexBy {
 async fn store_index_and_log_agree_with_a_model() {
     for seed in 0..20 {
         let mut rng = StdRng::seed_from_u64(seed);
-        let cache = Cache::new(Shape::default(), usize::MAX);
-        let (writer, cursor) = (cache.writer(""), cache.cursor());
+        let store = Store::new(Transform::default(), usize::MAX);
+        let (writer, cursor) = (store.writer(""), store.cursor());
         let (mut model, mut index) = (BTreeMap::new(), None);
         for version in 1..400 {
             let name = rng.random_range(0..40);
@@ -51,20 +51,20 @@ async fn store_index_and_log_agree_with_a_model() {
             if in_a_gap {
                 relist(&writer, model.values());
             } else {
-                writer.apply(&Head::parse(&new).unwrap(), deleted);
+                writer.apply(&ParsedMeta::parse(&new).unwrap(), deleted);
             }
             if version == 200 {
-                index = cache.index(&by_node(), 1);
+                index = store.index(&by_node(), 1);
             }
         }
         index.unwrap().built().await;
 
-        let contents = cache.read();
+        let contents = store.read();
         let expected: BTreeSet<_> = model.into_values().collect();
         assert_eq!(contents.objects("").map(|o| o.json()).collect::<BTreeSet<_>>(), expected);
         assert_eq!(contents.bytes(), contents.objects("").map(|o| o.size()).sum::<usize>());
         let log = || contents.log.since(cursor.position()).unwrap();
-        assert!(log().filter_map(|entry| entry.change.before()).all(|old| old.is_packed()));
+        assert!(log().filter_map(|entry| entry.change.before()).all(|old| old.is_compressed()));
         for node in ["0", "1", "2"] {
             let found = contents.lookup(&by_node(), &[node], "").unwrap();
             let on_node = expected.iter().filter(|text| nodes(text).contains(node));
@@ -75,7 +75,7 @@ async fn store_index_and_log_agree_with_a_model() {
             expected.iter().map(|text| nodes(text).split(',').count()).sum::<usize>()
         );
         let mut replayed = BTreeMap::new();
-        for Entry { change, .. } in log() {
+        for LogEntry { change, .. } in log() {
             let key = change.object().key();
             assert_eq!(replayed.remove(key), change.before().map(|old| old.json()));
             replayed.extend(change.after().map(|new| (key.clone(), new.json())));
@@ -86,14 +86,14 @@ async fn store_index_and_log_agree_with_a_model() {
 
 #[test]
 fn a_relist_reuses_what_has_not_changed_and_sees_a_reused_version() {
-    let cache = Cache::new(Shape::default(), usize::MAX);
-    let writer = cache.writer("");
+    let store = Store::new(Transform::default(), usize::MAX);
+    let writer = store.writer("");
     relist(&writer, &[text(1, 1, 1, 0), text(2, 2, 2, 0)]);
-    let cursor = cache.cursor();
-    let before = cache.read().objects("").next().cloned().unwrap();
+    let cursor = store.cursor();
+    let before = store.read().objects("").next().cloned().unwrap();
     relist(&writer, &[text(1, 1, 1, 0), text(2, 2, 2, 9)]);
 
-    let contents = cache.read();
+    let contents = store.read();
     assert!(Arc::ptr_eq(&before, contents.objects("").next().unwrap()));
     let changes = contents.log.since(cursor.position()).unwrap();
     assert_eq!(changes.map(|e| e.change.object().json()).collect::<Vec<_>>(), [text(2, 2, 2, 9)]);
@@ -101,50 +101,50 @@ fn a_relist_reuses_what_has_not_changed_and_sees_a_reused_version() {
 
 #[test]
 fn an_object_that_is_listed_twice_is_indexed_once() {
-    let cache = Cache::new(Shape::default(), usize::MAX);
-    let _index = cache.index(&by_node(), 1);
-    relist(&cache.writer(""), &[text(1, 1, 1, 0), text(1, 1, 2, 1)]);
+    let store = Store::new(Transform::default(), usize::MAX);
+    let _index = store.index(&by_node(), 1);
+    relist(&store.writer(""), &[text(1, 1, 1, 0), text(1, 1, 2, 1)]);
 
-    let on = |node| cache.read().lookup(&by_node(), &[node], "").unwrap().len();
+    let on = |node| store.read().lookup(&by_node(), &[node], "").unwrap().len();
     assert_eq!((on("0"), on("1")), (1, 0));
 }
 
 #[test]
 fn objects_from_events_are_compressed_together_and_read_the_same_throughout() {
-    let cache = Cache::new(Shape::default(), usize::MAX);
-    let (writer, mut texts) = (cache.writer(""), BTreeSet::new());
-    while !cache.has_a_batch() {
+    let store = Store::new(Transform::default(), usize::MAX);
+    let (writer, mut texts) = (store.writer(""), BTreeSet::new());
+    while !store.has_a_batch() {
         let long = text(texts.len() as u32, 0, 1, 0).replace('K', &"K".repeat(10_000));
         put(&writer, &long);
         texts.insert(long);
     }
-    let stored = || cache.read().objects("").map(|o| o.json()).collect::<BTreeSet<_>>();
-    assert!(stored() == texts && cache.read().bytes() > texts.len() * 10_000);
-    cache.pack_recent();
-    assert!(stored() == texts && cache.read().bytes() < texts.len() * 1000);
-    assert!(!cache.has_a_batch());
+    let stored = || store.read().objects("").map(|o| o.json()).collect::<BTreeSet<_>>();
+    assert!(stored() == texts && store.read().bytes() > texts.len() * 10_000);
+    store.compress_recent();
+    assert!(stored() == texts && store.read().bytes() < texts.len() * 1000);
+    assert!(!store.has_a_batch());
 }
 
 #[test]
 fn the_log_passes_its_budget_only_for_a_holder_and_only_so_far() {
     const BUDGET: usize = 2000;
-    let cache = Cache::new(Shape::default(), BUDGET);
-    let writer = cache.writer("");
+    let store = Store::new(Transform::default(), BUDGET);
+    let writer = store.writer("");
     let churn = |round| (0..100).for_each(|name| put(&writer, &text(name, 0, round, 0)));
     churn(1);
-    assert_eq!(cache.read().log.bytes(), 0, "no one could read it");
+    assert_eq!(store.read().log.bytes(), 0, "no one could read it");
 
-    let cursor = cache.cursor();
-    let has_its_place = || cache.read().log.since(cursor.position()).is_some();
+    let cursor = store.cursor();
+    let has_its_place = || store.read().log.since(cursor.position()).is_some();
     cursor.hold(true);
     churn(2);
-    assert!(has_its_place() && cache.read().log.bytes() > BUDGET);
+    assert!(has_its_place() && store.read().log.bytes() > BUDGET);
     cursor.hold(false);
-    cache.trim_log();
-    assert!(!has_its_place() && cache.read().log.bytes() <= BUDGET);
+    store.trim_log();
+    assert!(!has_its_place() && store.read().log.bytes() <= BUDGET);
 
-    cursor.move_to(cache.read().log.end());
+    cursor.move_to(store.read().log.end());
     cursor.hold(true);
     (3..7).for_each(churn);
-    assert!(!has_its_place() && cache.read().log.bytes() <= BUDGET);
+    assert!(!has_its_place() && store.read().log.bytes() <= BUDGET);
 }

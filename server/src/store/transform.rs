@@ -2,16 +2,11 @@
 
 use std::borrow::Cow;
 
+use informerd_syntax::{json::Value, meta::ParsedMeta, path, path::Path};
 use serde_json::json;
 
-use crate::{
-    json::Value,
-    object::Head,
-    path::{self, Path},
-};
-
 #[derive(Default)]
-pub struct Shape {
+pub struct Transform {
     pub api_version: String,
     pub kind: String,
     pub metadata_only: bool,
@@ -20,20 +15,20 @@ pub struct Shape {
     pub selected: bool,
 }
 
-impl Shape {
+impl Transform {
     /// The object with its true `kind` and `apiVersion`, and without what is dropped.
-    pub(super) fn text<'a>(&self, head: &Head<'a>) -> Cow<'a, str> {
+    pub(super) fn text<'a>(&self, parsed: &ParsedMeta<'a>) -> Cow<'a, str> {
         let text = if self.metadata_only {
             self.typed(&[
                 "\"metadata\":",
-                Value::new(head.text).get("metadata").map_or("{}", Value::text),
+                Value::new(parsed.text).get("metadata").map_or("{}", Value::text),
                 "}",
             ])
             .into()
-        } else if head.is_typed() {
-            Cow::Borrowed(head.text)
+        } else if parsed.is_typed() {
+            Cow::Borrowed(parsed.text)
         } else {
-            self.typed(&[&head.text[1..]]).into()
+            self.typed(&[&parsed.text[1..]]).into()
         };
         if self.drop.is_empty() { text } else { path::remove(&text, &self.drop).into() }
     }

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use informerd_syntax::{meta::ParsedMeta, version, version::ResourceVersion};
 use tokio::time::Instant;
 
-use super::{Cache, Change, Contents, DeleteReason, Feed, Trouble, index::Insertions, recent};
+use super::{Change, Contents, DeleteReason, ReflectorStatus, Store, index::Insertions, recent};
 use crate::{
-    object::{Head, Key, Object, sized_work},
-    version::{self, ResourceVersion},
+    model::{Fault, Key, block_in_place_if_large},
+    store::Object,
 };
 
 /// The only writer of a namespace, or of all.
 pub struct Writer {
-    cache: Arc<Cache>,
+    store: Arc<Store>,
     namespace: String,
 }
 
@@ -29,17 +30,19 @@ impl List {
     }
 }
 
-impl Cache {
+impl Store {
     /// Adds a namespace to the cache, as not yet synced.
     pub fn writer(self: &Arc<Self>, namespace: &str) -> Writer {
-        self.write(|contents| contents.feeds.insert(namespace.to_owned(), Feed::starting()));
-        Writer { cache: self.clone(), namespace: namespace.to_owned() }
+        self.write(|contents| {
+            contents.reflectors.insert(namespace.to_owned(), ReflectorStatus::starting())
+        });
+        Writer { store: self.clone(), namespace: namespace.to_owned() }
     }
 }
 
 impl Writer {
-    pub fn cache(&self) -> &Cache {
-        &self.cache
+    pub fn store(&self) -> &Store {
+        &self.store
     }
 
     pub fn namespace(&self) -> &str {
@@ -47,43 +50,49 @@ impl Writer {
     }
 
     pub fn version(&self) -> Option<ResourceVersion> {
-        self.cache.read().feeds.get(&self.namespace)?.version.clone()
+        self.store.read().reflectors.get(&self.namespace)?.version.clone()
     }
 
     pub fn is_live(&self) -> bool {
-        self.cache.read().feeds.get(&self.namespace).is_some_and(|feed| feed.trouble.is_none())
+        self.store
+            .read()
+            .reflectors
+            .get(&self.namespace)
+            .is_some_and(|status| status.fault.is_none())
     }
 
     /// Adds an object to a list for [`Self::replace`]: the stored one itself if it has not
     /// changed. So no object may be written in between.
-    pub fn stage(&self, head: &Head<'_>, list: &mut List) {
+    pub fn stage(&self, parsed: &ParsedMeta<'_>, list: &mut List) {
         if list.objects.is_empty() {
-            list.insertions = Insertions::new(&self.cache.read());
+            list.insertions = Insertions::new(&self.store.read());
         }
-        let text = self.cache.shape.text(head);
-        let (key, old) = self.find(head);
-        list.objects.push(old.filter(|old| is_same(old, head, &text)).unwrap_or_else(|| {
-            let new = self.cache.packer.pack(key, head, &text);
+        let text = self.store.transform.text(parsed);
+        let (key, old) = self.find(parsed);
+        list.objects.push(old.filter(|old| is_same(old, parsed, &text)).unwrap_or_else(|| {
+            let new = self.store.compressor.compress(key, parsed, &text);
             list.insertions.note(&new, &text);
             new
         }));
     }
 
-    /// The key for `head`, and the version that is stored under it.
-    fn find(&self, head: &Head<'_>) -> (Key, Option<Arc<Object>>) {
-        let key = head.key();
-        let old = self.cache.read().get(&key).cloned();
+    /// The key for `parsed`, and the version that is stored under it.
+    fn find(&self, parsed: &ParsedMeta<'_>) -> (Key, Option<Arc<Object>>) {
+        let key = Key::new(&parsed.metadata.namespace, &parsed.metadata.name);
+        let old = self.store.read().get(&key).cloned();
         (old.as_ref().map_or(key, |old| old.key().clone()), old)
     }
 
     /// Applies a watch event.
-    pub fn apply(&self, head: &Head<'_>, deleted: bool) {
-        let text = Arc::<str>::from(self.cache.shape.text(head));
-        let ((key, old), packer) = (self.find(head), &self.cache.packer);
+    pub fn apply(&self, parsed: &ParsedMeta<'_>, deleted: bool) {
+        let text = Arc::<str>::from(self.store.transform.text(parsed));
+        let ((key, old), compressor) = (self.find(parsed), &self.store.compressor);
         let (new, waits) = match &old {
-            Some(old) if is_same(old, head, &text) => (old.clone(), false),
-            _ if deleted || text.len() > recent::LONGEST => (packer.pack(key, head, &text), false),
-            _ => (packer.begin(key, head, text.clone()), true),
+            Some(old) if is_same(old, parsed, &text) => (old.clone(), false),
+            _ if deleted || text.len() > recent::LONGEST => {
+                (compressor.compress(key, parsed, &text), false)
+            }
+            _ => (compressor.begin(key, parsed, text.clone()), true),
         };
         let mut changes = Vec::new();
         match old {
@@ -97,7 +106,7 @@ impl Writer {
         let advance = |contents: &mut Contents| self.advance(contents, version);
         self.commit(changes, Insertions::default(), Some((&new, &text)), advance);
         if waits {
-            self.cache.recent.lock().push(new);
+            self.store.recent.lock().push(new);
         }
     }
 
@@ -105,9 +114,9 @@ impl Writer {
     pub fn replace(&self, list: List, version: ResourceVersion) {
         let List { objects: mut listed, mut insertions } = list;
         if self.version().is_some() {
-            self.cache.counters.relists.inc();
+            self.store.counters.relists.inc();
         }
-        self.at_scale(listed.len(), || {
+        self.block_in_place_if_large(listed.len(), || {
             listed.sort_by(|a, b| a.key().cmp(b.key()));
             let staged = listed.len();
             listed.dedup_by(|a, b| a.key() == b.key());
@@ -131,7 +140,7 @@ impl Writer {
             changes.sort_by(|a, b| order(a).cmp(&order(b)));
             self.commit(changes, insertions, None, |contents| {
                 self.advance(contents, version);
-                self.update(contents, |feed| (feed.trouble, feed.lost_at) = (None, None));
+                self.update(contents, |status| (status.fault, status.lost_at) = (None, None));
             });
         });
     }
@@ -144,31 +153,31 @@ impl Writer {
     /// Takes the namespace out of the cache.
     pub fn leave(self) {
         self.remove_all(DeleteReason::LeftScope, |contents| {
-            contents.feeds.remove(&self.namespace);
+            contents.reflectors.remove(&self.namespace);
         });
     }
 
     pub fn bookmark(&self, version: ResourceVersion) {
-        self.cache.write(|contents| self.update(contents, |feed| feed.version = Some(version)));
+        self.store.write(|contents| self.update(contents, |status| status.version = Some(version)));
     }
 
-    /// Marks the watch as live, and says whether that ends the cache's last trouble.
+    /// Marks the watch as live, and says whether that ends the cache's last fault.
     pub fn set_live(&self) -> bool {
-        self.cache.write(|contents| {
-            self.update(contents, |feed| (feed.trouble, feed.lost_at) = (None, None));
-            contents.feeds.values().all(|feed| feed.trouble.is_none())
+        self.store.write(|contents| {
+            self.update(contents, |status| (status.fault, status.lost_at) = (None, None));
+            contents.reflectors.values().all(|status| status.fault.is_none())
         })
     }
 
     /// Marks the watch as down since `since`, unless it was already, and says whether no
-    /// watch of the cache had trouble of this cause.
-    pub fn set_trouble(&self, trouble: Trouble, since: Instant) -> bool {
-        self.cache.write(|contents| {
-            let mut known = contents.feeds.values().filter_map(|feed| feed.trouble.as_ref());
-            let news = known.all(|known| known.cause != trouble.cause);
-            self.update(contents, |feed| {
-                if feed.trouble.replace(trouble).is_none() {
-                    feed.lost_at = Some(since);
+    /// watch of the cache had fault of this cause.
+    pub fn set_fault(&self, fault: Fault, since: Instant) -> bool {
+        self.store.write(|contents| {
+            let mut known = contents.reflectors.values().filter_map(|status| status.fault.as_ref());
+            let news = known.all(|known| known.reason != fault.reason);
+            self.update(contents, |status| {
+                if status.fault.replace(fault).is_none() {
+                    status.lost_at = Some(since);
                 }
             });
             news
@@ -176,26 +185,26 @@ impl Writer {
     }
 
     fn stored(&self) -> Vec<Arc<Object>> {
-        self.cache.read().objects(&self.namespace).cloned().collect()
+        self.store.read().objects(&self.namespace).cloned().collect()
     }
 
     /// Runs work that may touch every object, and `more` besides.
-    fn at_scale(&self, more: usize, work: impl FnOnce()) {
+    fn block_in_place_if_large(&self, more: usize, work: impl FnOnce()) {
         const TYPICAL_BYTES: usize = 4096;
-        let objects = self.cache.read().count() + more;
-        sized_work(objects * TYPICAL_BYTES, work);
+        let objects = self.store.read().count() + more;
+        block_in_place_if_large(objects * TYPICAL_BYTES, work);
     }
 
     fn remove_all(&self, reason: DeleteReason, then: impl FnOnce(&mut Contents)) {
         let deleted = |old: Arc<Object>| Change::Deleted { last: old.clone(), old, reason };
-        self.at_scale(0, || {
+        self.block_in_place_if_large(0, || {
             let changes = self.stored().into_iter().map(deleted).collect();
             self.commit(changes, Insertions::default(), None, then);
         });
     }
 
     fn reason(&self, reason: DeleteReason) -> DeleteReason {
-        if self.cache.shape.selected { DeleteReason::LeftScope } else { reason }
+        if self.store.transform.selected { DeleteReason::LeftScope } else { reason }
     }
 
     fn differences(
@@ -217,14 +226,14 @@ impl Writer {
         }
     }
 
-    fn update(&self, contents: &mut Contents, change: impl FnOnce(&mut Feed)) {
-        contents.feeds.get_mut(&self.namespace).map(change);
+    fn update(&self, contents: &mut Contents, change: impl FnOnce(&mut ReflectorStatus)) {
+        contents.reflectors.get_mut(&self.namespace).map(change);
     }
 
     fn advance(&self, contents: &mut Contents, version: ResourceVersion) {
-        self.update(contents, |feed| {
-            feed.content_version = Some(version.clone());
-            feed.version = Some(version);
+        self.update(contents, |status| {
+            status.content_version = Some(version.clone());
+            status.version = Some(version);
         });
     }
 
@@ -240,9 +249,9 @@ impl Writer {
         let text_of = |object: &Arc<Object>| {
             fresh.filter(|(fresh, _)| Arc::ptr_eq(fresh, object)).map(|(_, text)| text)
         };
-        self.cache.pack_before(&changes);
+        self.store.compress_before(&changes);
         let mut contents =
-            self.cache.write_indexed(&changes, &noted, |object| Some(text_of(object)?));
+            self.store.write_indexed(&changes, &noted, |object| Some(text_of(object)?));
         for change in changes {
             contents.bytes += change.after().map_or(0, |new| new.size());
             contents.bytes -= change.before().map_or(0, |old| old.size());
@@ -257,11 +266,11 @@ impl Writer {
         contents.log.trim(bytes);
         then(&mut contents);
         drop(contents);
-        self.cache.changed.send_replace(());
+        self.store.changed.send_replace(());
     }
 }
 
 /// The text is compared too, since a restored etcd hands out old versions anew.
-fn is_same(old: &Object, head: &Head<'_>, text: &str) -> bool {
-    old.version() == head.metadata.resource_version && old.json() == text
+fn is_same(old: &Object, parsed: &ParsedMeta<'_>, text: &str) -> bool {
+    old.version() == parsed.metadata.resource_version && old.json() == text
 }

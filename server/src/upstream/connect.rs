@@ -18,7 +18,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 use tower::{BoxError, ServiceBuilder};
 
 use super::Upstream;
@@ -131,21 +131,25 @@ fn build(config: Config) -> Result<Client, BoxError> {
         .http2_keep_alive_while_idle(true)
         .http2_initial_stream_window_size(STREAM_WINDOW)
         .http2_initial_connection_window_size(CONNECTION_WINDOW);
-    // Each has its own connection. Every open reply holds a reference to the one it is on.
-    let pools = Mutex::new(Vec::<Arc<legacy::Client<_, Body>>>::new());
+    // Each client has a connection of its own. Every open reply holds one of its permits.
+    let pools = Mutex::new(Vec::<(legacy::Client<_, Body>, Arc<Semaphore>)>::new());
     let send = move |request: Request<Body>| {
         let mut pools = pools.lock();
-        let free = pools.iter().find(|pool| Arc::strong_count(pool) <= STREAMS_PER_CONNECTION);
-        let pool = free.cloned().unwrap_or_else(|| {
-            let pool = Arc::new(builder.build(connector.clone()));
-            pools.push(pool.clone());
-            pool
-        });
+        let (pool, permit) = loop {
+            let free = pools.iter().find_map(|(pool, streams)| {
+                Some((pool.clone(), streams.clone().try_acquire_owned().ok()?))
+            });
+            if let Some(free) = free {
+                break free;
+            }
+            let streams = Arc::new(Semaphore::new(STREAMS_PER_CONNECTION));
+            pools.push((builder.build(connector.clone()), streams));
+        };
         async move {
             let response = pool.request(request).await?;
             Ok::<_, BoxError>(response.map(|body| {
                 body.map_frame(move |frame| {
-                    let _held = &pool;
+                    let _held = &permit;
                     frame
                 })
             }))

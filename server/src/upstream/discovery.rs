@@ -1,58 +1,15 @@
 //! Asks the apiserver which resources it serves.
 
-use std::fmt;
-
 use futures::{StreamExt, stream};
 use http::StatusCode;
 use serde::Deserialize;
 
 use super::{Error, JSON, Upstream};
+use crate::model::{Resource, api_root};
 
 /// Everything in one reply. A server older than 1.30 answers with names of groups instead.
 const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
-
-/// A resource at one version.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Resource {
-    /// Empty for the core group.
-    pub group: String,
-    pub version: String,
-    pub plural: String,
-    pub singular: String,
-    pub short_names: Vec<String>,
-    pub kind: String,
-    pub namespaced: bool,
-    /// It has both the verbs `list` and `watch`.
-    pub watchable: bool,
-}
-
-impl Resource {
-    pub fn api_version(&self) -> String {
-        api_version(&self.group, &self.version)
-    }
-
-    /// The URL path of its objects in a namespace, or in all.
-    pub fn url(&self, namespace: &str) -> String {
-        let scope =
-            if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
-        format!("{}{scope}/{}", root(&self.group, &self.version), self.plural)
-    }
-}
-
-impl fmt::Display for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.api_version(), self.plural)
-    }
-}
-
-fn api_version(group: &str, version: &str) -> String {
-    if group.is_empty() { version.to_owned() } else { format!("{group}/{version}") }
-}
-
-fn root(group: &str, version: &str) -> String {
-    format!("/{}/{}", if group.is_empty() { "api" } else { "apis" }, api_version(group, version))
-}
 
 #[derive(Default)]
 pub struct Found {
@@ -74,13 +31,13 @@ struct Document {
 #[serde(default)]
 struct Group {
     name: String,
-    metadata: Named,
+    metadata: GroupMetadata,
     versions: Vec<Version>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Named {
+struct GroupMetadata {
     name: String,
 }
 
@@ -89,12 +46,12 @@ struct Named {
 struct Version {
     version: String,
     freshness: String,
-    resources: Option<Vec<Entry>>,
+    resources: Option<Vec<ApiResource>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct ApiResource {
     #[serde(alias = "name")]
     resource: String,
     #[serde(alias = "singularName")]
@@ -131,7 +88,7 @@ impl Upstream {
         }
         let mut replies = stream::iter(unread)
             .map(|(group, version)| async move {
-                let reply = self.fetch::<Version>(&root(&group, &version), JSON).await;
+                let reply = self.fetch::<Version>(&api_root(&group, &version), JSON).await;
                 (group, reply.map(|reply| Version { version, ..reply }))
             })
             .buffered(8);
@@ -155,7 +112,7 @@ impl Upstream {
             group => group?,
         };
         for Version { version, .. } in group.versions {
-            let served: Version = self.fetch(&root(&resource.group, &version), JSON).await?;
+            let served: Version = self.fetch(&api_root(&resource.group, &version), JSON).await?;
             if served.resources.iter().flatten().any(|entry| entry.resource == resource.plural) {
                 return Ok(false);
             }

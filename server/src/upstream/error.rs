@@ -3,12 +3,10 @@
 use std::{error::Error as StdError, iter, time::Duration};
 
 use http::StatusCode;
+use informerd_syntax::{frames, meta::Unreadable};
 use serde::Deserialize;
 
-use crate::{
-    cache::{Cause, Trouble},
-    object::Unreadable,
-};
+use crate::model::{Fault, FaultReason};
 
 const MAX_MESSAGE_BYTES: usize = 512;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
@@ -83,42 +81,44 @@ impl Error {
         }
     }
 
-    pub fn cause(&self) -> Cause {
+    pub fn reason(&self) -> FaultReason {
         match self {
-            Self::Unreachable(_) | Self::Silent | Self::NotReady => Cause::Unreachable,
-            Self::Credentials => Cause::Unauthorized,
-            Self::Unreadable(_) => Cause::Upstream,
+            Self::Unreachable(_) | Self::Silent | Self::NotReady => FaultReason::Unreachable,
+            Self::Credentials => FaultReason::Unauthorized,
+            Self::Unreadable(_) => FaultReason::Upstream,
             Self::Status { code, .. } => match code.as_u16() {
-                401 => Cause::Unauthorized,
-                403 => Cause::Forbidden,
-                404 | 405 => Cause::NotServed,
-                429 => Cause::Throttled,
-                _ => Cause::Upstream,
+                401 => FaultReason::Unauthorized,
+                403 => FaultReason::Forbidden,
+                404 | 405 => FaultReason::NotServed,
+                429 => FaultReason::Throttled,
+                _ => FaultReason::Upstream,
             },
         }
     }
 
     /// The cause and the mend, for a request about `subject` to the apiserver at `address`.
-    pub fn trouble(&self, subject: &str, address: &str) -> Trouble {
-        let message = match self.cause() {
-            Cause::Unreachable => format!(
+    pub fn fault(&self, subject: &str, address: &str) -> Fault {
+        let message = match self.reason() {
+            FaultReason::Unreachable => format!(
                 "cannot reach the apiserver at {address} for {subject} ({self}); retrying: check \
                  that the cluster is up, and --kubeconfig and --context"
             ),
-            Cause::Unauthorized => format!(
+            FaultReason::Unauthorized => format!(
                 "the apiserver does not accept informerd's credentials ({self}); retrying: renew \
                  them, and see that `kubectl version` works with the same kubeconfig"
             ),
-            Cause::Forbidden => {
+            FaultReason::Forbidden => {
                 format!("informerd may not read {subject} ({self}): grant it list and watch")
             }
-            Cause::NotServed => {
+            FaultReason::NotServed => {
                 format!("the cluster does not serve, or cannot watch, {subject} ({self})")
             }
-            Cause::Throttled => format!("the apiserver is throttling {subject} ({self}); waiting"),
+            FaultReason::Throttled => {
+                format!("the apiserver is throttling {subject} ({self}); waiting")
+            }
             _ => format!("the apiserver failed on {subject} ({self}); retrying"),
         };
-        Trouble::new(self.cause(), message)
+        Fault::new(self.reason(), message)
     }
 }
 
@@ -135,5 +135,14 @@ impl From<kube::Error> for Error {
 impl From<Unreadable> for Error {
     fn from(error: Unreadable) -> Self {
         Self::Unreadable(error.to_string())
+    }
+}
+
+impl From<frames::Error> for Error {
+    fn from(error: frames::Error) -> Self {
+        match error {
+            frames::Error::Status(json) => Self::status(StatusCode::OK, None, json.as_bytes()),
+            frames::Error::Unreadable(why) => Self::Unreadable(why),
+        }
     }
 }

@@ -4,8 +4,8 @@
 //! own end, 10 s after the last successful renewal was *sent*, and candidates check
 //! that against the clock: a hung request or a frozen process cannot make a term outlast the Lease.
 
-mod campaign;
 mod election;
+mod elector;
 #[cfg(test)]
 mod tests;
 
@@ -18,10 +18,9 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use self::campaign::Campaign;
+use self::elector::LeaderElector;
 use crate::{
-    error::{Error, Reason},
-    object::Key,
+    model::{Error, Key, Reason},
     upstream::Upstream,
 };
 
@@ -36,7 +35,7 @@ pub struct Term {
 }
 
 #[derive(Default)]
-struct Standing {
+struct LeaseState {
     candidates: usize,
     term: Option<Term>,
     /// How the latest attempt went, once there has been one.
@@ -45,18 +44,18 @@ struct Standing {
     abandoned: Option<Instant>,
 }
 
-impl Standing {
+impl LeaseState {
     fn term(&self) -> Option<Term> {
         self.term.filter(|term| Instant::now() < term.until)
     }
 }
 
-/// The campaigns of this process, which has one identity in all of them.
+/// The electors of this process, which has one identity in all of them.
 pub struct Leases {
     upstream: Arc<Upstream>,
     identity: String,
-    standings: Mutex<HashMap<Key, watch::Sender<Standing>>>,
-    campaigns: TaskTracker,
+    states: Mutex<HashMap<Key, watch::Sender<LeaseState>>>,
+    electors: TaskTracker,
 }
 
 impl Leases {
@@ -66,46 +65,46 @@ impl Leases {
         Arc::new(Self {
             upstream,
             identity,
-            standings: Mutex::default(),
-            campaigns: TaskTracker::new(),
+            states: Mutex::default(),
+            electors: TaskTracker::new(),
         })
     }
 
     /// Campaigns for `lease` until the candidate, and every other one for it, is dropped.
     pub fn enter(self: &Arc<Self>, lease: &Key) -> Candidate {
-        let mut standings = self.standings.lock();
-        if let Some(standing) = standings.get(lease) {
-            standing.send_modify(|standing| standing.candidates += 1);
-            return Candidate { lease: lease.clone(), standing: standing.clone() };
+        let mut states = self.states.lock();
+        if let Some(state) = states.get(lease) {
+            state.send_modify(|state| state.candidates += 1);
+            return Candidate { lease: lease.clone(), state: state.clone() };
         }
-        let standing = watch::Sender::new(Standing { candidates: 1, ..Standing::default() });
-        let campaign = Campaign::new(self, lease.clone(), standing.clone());
-        self.campaigns.spawn(campaign.run(self.clone()));
-        standings.insert(lease.clone(), standing.clone());
-        Candidate { lease: lease.clone(), standing }
+        let state = watch::Sender::new(LeaseState { candidates: 1, ..LeaseState::default() });
+        let campaign = LeaderElector::new(self, lease.clone(), state.clone());
+        self.electors.spawn(campaign.run(self.clone()));
+        states.insert(lease.clone(), state.clone());
+        Candidate { lease: lease.clone(), state }
     }
 
     pub fn holds(&self, lease: &Key) -> bool {
-        self.standings.lock().get(lease).is_some_and(|standing| standing.borrow().term().is_some())
+        self.states.lock().get(lease).is_some_and(|state| state.borrow().term().is_some())
     }
 
     /// Waits until every campaign has lost its candidates and dealt with its Lease.
     pub async fn ended(&self) {
-        self.campaigns.close();
-        self.campaigns.wait().await;
+        self.electors.close();
+        self.electors.wait().await;
     }
 }
 
 /// One reason to campaign. When the last is dropped, the Lease is given up.
 pub struct Candidate {
     lease: Key,
-    standing: watch::Sender<Standing>,
+    state: watch::Sender<LeaseState>,
 }
 
 impl Candidate {
     /// Waits for the first attempt. To lose it, or to find the apiserver down, is no refusal.
     pub async fn admitted(&self) -> Result<(), Error> {
-        self.wait_for(|standing| standing.verdict.clone()).await
+        self.wait_for(|state| state.verdict.clone()).await
     }
 
     /// Whether `term` holds at this instant.
@@ -114,12 +113,12 @@ impl Candidate {
     }
 
     pub async fn elected(&self) -> Term {
-        self.wait_for(Standing::term).await
+        self.wait_for(LeaseState::term).await
     }
 
     /// Waits for the end of `term`.
     pub async fn deposed(&self, term: Term) -> Error {
-        let mut changes = self.standing.subscribe();
+        let mut changes = self.state.subscribe();
         while let Some(end) = self.end_of(term) {
             tokio::select! {
                 _ = changes.changed() => {}
@@ -133,16 +132,16 @@ impl Candidate {
 
     /// Notes that work may outlive this candidate, so the Lease must expire, not be given up.
     pub fn abandon(&self) {
-        self.standing.send_modify(|standing| standing.abandoned = Some(Instant::now()));
+        self.state.send_modify(|state| state.abandoned = Some(Instant::now()));
     }
 
     fn end_of(&self, term: Term) -> Option<Instant> {
-        let current = self.standing.borrow().term()?;
+        let current = self.state.borrow().term()?;
         (current.began == term.began).then_some(current.until)
     }
 
-    async fn wait_for<T>(&self, find: impl Fn(&Standing) -> Option<T>) -> T {
-        let mut changes = self.standing.subscribe();
+    async fn wait_for<T>(&self, find: impl Fn(&LeaseState) -> Option<T>) -> T {
+        let mut changes = self.state.subscribe();
         loop {
             if let Some(found) = find(&changes.borrow_and_update()) {
                 return found;
@@ -155,11 +154,11 @@ impl Candidate {
 
 impl Drop for Candidate {
     fn drop(&mut self) {
-        self.standing.send_modify(|standing| {
-            standing.candidates -= 1;
+        self.state.send_modify(|state| {
+            state.candidates -= 1;
             // In the same step, so that no newcomer works in a term that is being given up.
-            if standing.candidates == 0 {
-                (standing.term, standing.verdict) = (None, None);
+            if state.candidates == 0 {
+                (state.term, state.verdict) = (None, None);
             }
         });
     }

@@ -1,7 +1,7 @@
 //! Lists and watches one resource in one namespace, or in all, into a cache.
 //!
 //! - A list is published whole or not at all, and the first is a consistent read.
-//! - The feed is live only while a watch is open and has caught up.
+//! - The status is live only while a watch is open and has caught up.
 //! - Objects are removed on an event, a complete list or a resource confirmed gone, and never
 //!   on an error.
 //!
@@ -23,8 +23,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    backoff::Backoff,
-    cache::{Cause, Trouble, Writer},
+    model::{Backoff, Fault, FaultReason},
+    store::Writer,
     upstream::{DEAD_LINK, Error, Upstream},
 };
 
@@ -36,8 +36,8 @@ pub struct Reflector {
     subject: String,
     /// When the apiserver last sent anything on a watch.
     heard: Instant,
-    /// The trouble that was last logged, until it heals.
-    reported: Option<Cause>,
+    /// The fault that was last logged, until it heals.
+    reported: Option<FaultReason>,
 }
 
 impl Reflector {
@@ -74,16 +74,16 @@ impl Reflector {
         }
     }
 
-    /// Marks the feed as stale, and logs why if that is news. A failure that is followed by
+    /// Marks the status as stale, and logs why if that is news. A failure that is followed by
     /// no wait is a part of normal work, such as a fall back to pages.
     async fn report(&mut self, failure: &Failure, waits: bool) {
-        let (subject, counters) = (&self.subject, &self.writer.cache().counters);
+        let (subject, counters) = (&self.subject, &self.writer.store().counters);
         let mut since = Instant::now();
-        let trouble = match failure {
+        let fault = match failure {
             Failure::Panic => {
                 counters.panics.inc();
-                Trouble::new(
-                    Cause::Upstream,
+                Fault::new(
+                    FaultReason::Upstream,
                     format!("the loop for {subject} panicked; restarting"),
                 )
             }
@@ -99,13 +99,13 @@ impl Reflector {
                 {
                     self.writer.clear();
                 }
-                error.trouble(subject, &self.upstream.address)
+                error.fault(subject, &self.upstream.address)
             }
-            _ => Trouble::new(Cause::Syncing, format!("listing {subject}: {failure}")),
+            _ => Fault::new(FaultReason::Syncing, format!("listing {subject}: {failure}")),
         };
-        let (cause, message) = (trouble.cause, trouble.message.clone());
-        let news = self.writer.set_trouble(trouble, since);
-        if cause == Cause::Syncing {
+        let (cause, message) = (fault.reason, fault.message.clone());
+        let news = self.writer.set_fault(fault, since);
+        if cause == FaultReason::Syncing {
             return tracing::debug!("{message}");
         }
         counters.errors.inc();
@@ -114,11 +114,11 @@ impl Reflector {
         }
     }
 
-    /// Marks the feed as stale, unless it is already for a better reason.
+    /// Marks the status as stale, unless it is already for a better reason.
     fn set_reopening(&self, since: Instant) {
         if self.writer.is_live() {
             let message = format!("reopening the watch on {}", self.subject);
-            self.writer.set_trouble(Trouble::new(Cause::Syncing, message), since);
+            self.writer.set_fault(Fault::new(FaultReason::Syncing, message), since);
         }
     }
 

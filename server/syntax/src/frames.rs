@@ -3,10 +3,9 @@
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::Error;
 use crate::{
     json::{Value, quote_or_backslash},
-    object::{Head, Unreadable},
+    meta::{ParsedMeta, Unreadable},
 };
 
 /// The longest event or list item. The largest legal object is under a third of this, with
@@ -14,6 +13,21 @@ use crate::{
 pub const MAX_FRAME_BYTES: usize = 64 << 20;
 /// A buffer that one large object grew past this is given back.
 const SPARE_BYTES: usize = 256 << 10;
+
+/// Why a reply gives no further object.
+#[derive(Debug)]
+pub enum Error {
+    /// The watch sent an ERROR event. This is the JSON of its `Status` object.
+    Status(String),
+    /// What is wrong with the reply. It quotes no object.
+    Unreadable(String),
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
 
 /// Bytes that have arrived and are not yet part of a finished frame.
 #[derive(Default)]
@@ -63,9 +77,9 @@ fn too_long() -> Error {
 pub struct Events(Buffer);
 
 pub enum Event<'a> {
-    Added(Head<'a>),
-    Modified(Head<'a>),
-    Deleted(Head<'a>),
+    Added(ParsedMeta<'a>),
+    Modified(ParsedMeta<'a>),
+    Deleted(ParsedMeta<'a>),
     Bookmark { version: String, ends_initial_events: bool },
 }
 
@@ -100,33 +114,40 @@ impl<'a> Event<'a> {
             return Err(unreadable("a line is not an event"));
         };
         if kind == "ERROR" {
-            return Err(Error::status(http::StatusCode::OK, None, object.text().as_bytes()));
+            return Err(Error::Status(object.text().to_owned()));
         }
-        let head = Head::parse(object.onwards())?;
+        let parsed = ParsedMeta::parse(object.onwards())?;
         // Whatever else is on the line could be another event.
-        if object.onwards()[head.text.len()..].trim_ascii() != "}" {
+        if object.onwards()[parsed.text.len()..].trim_ascii() != "}" {
             serde_json::from_str::<IgnoredAny>(line).map_err(Unreadable::from)?;
         }
-        if head.metadata.resource_version.is_empty() {
+        if parsed.metadata.resource_version.is_empty() {
             return Err(unreadable("an event has no version"));
         }
         match &*kind {
-            "ADDED" => named(head).map(Self::Added),
-            "MODIFIED" => named(head).map(Self::Modified),
-            "DELETED" => named(head).map(Self::Deleted),
+            "ADDED" => named(parsed).map(Self::Added),
+            "MODIFIED" => named(parsed).map(Self::Modified),
+            "DELETED" => named(parsed).map(Self::Deleted),
             "BOOKMARK" => {
                 let end = ["metadata", "annotations", "k8s.io/initial-events-end"];
                 let end = end.iter().try_fold(object, |value, key| value.get(key));
                 let ends_initial_events = end.and_then(Value::scalar).is_some_and(|v| v == "true");
-                Ok(Self::Bookmark { version: head.metadata.resource_version, ends_initial_events })
+                Ok(Self::Bookmark {
+                    version: parsed.metadata.resource_version,
+                    ends_initial_events,
+                })
             }
             _ => Err(unreadable("an event has an unknown type")),
         }
     }
 }
 
-pub fn named(head: Head<'_>) -> Result<Head<'_>, Error> {
-    if head.metadata.name.is_empty() { Err(unreadable("an object has no name")) } else { Ok(head) }
+pub fn named(parsed: ParsedMeta<'_>) -> Result<ParsedMeta<'_>, Error> {
+    if parsed.metadata.name.is_empty() {
+        Err(unreadable("an object has no name"))
+    } else {
+        Ok(parsed)
+    }
 }
 
 /// The items of a list, which are the objects in its one top-level array.

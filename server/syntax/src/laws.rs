@@ -4,11 +4,13 @@
 
 use serde_json::Value as Tree;
 
-use crate::json::{Value, unescape_needless};
-use crate::path::{self, Path};
-use crate::query::Token;
-use crate::selector::{self, FieldSelector, LabelSelector};
-use crate::upstream::frames::{Event, Events, Items};
+use crate::{
+    frames::{Event, Events, Items},
+    json::{Value, unescape_needless},
+    path::{self, Path},
+    selector::{self, FieldSelector, LabelSelector},
+    token::Token,
+};
 
 pub fn label_selector(text: &str) {
     let Ok(selector) = LabelSelector::parse(text) else { return };
@@ -62,7 +64,7 @@ pub fn json(text: &str) {
 
 /// A token has one spelling.
 pub fn token(text: &str) {
-    if let Ok(token) = Token::parse(text) {
+    if let Some(token) = Token::parse(text) {
         assert_eq!(token.to_string(), text);
     }
 }

@@ -3,8 +3,6 @@
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::Key;
-
 /// Text that is not an object. It quotes nothing, since it is logged.
 #[derive(Debug, thiserror::Error)]
 #[error("malformed JSON or metadata at column {0}")]
@@ -19,7 +17,7 @@ impl From<serde_json::Error> for Unreadable {
 /// A valid object's text, and what the cache reads from it.
 // serde_json skips all other fields without recursion, so any depth passes.
 #[derive(Deserialize)]
-pub struct Head<'a> {
+pub struct ParsedMeta<'a> {
     #[serde(skip)]
     pub text: &'a str,
     kind: Option<IgnoredAny>,
@@ -37,21 +35,17 @@ pub struct Metadata<'a> {
     pub uid: String,
     pub resource_version: String,
     #[serde(borrow)]
-    pub(super) labels: Option<&'a RawValue>,
-    pub(super) deletion_timestamp: Option<IgnoredAny>,
+    pub labels: Option<&'a RawValue>,
+    pub deletion_timestamp: Option<IgnoredAny>,
 }
 
-impl<'a> Head<'a> {
+impl<'a> ParsedMeta<'a> {
     /// Reads the object that `text` starts with.
     pub fn parse(text: &'a str) -> Result<Self, Unreadable> {
         let mut values = serde_json::Deserializer::from_str(text).into_iter::<Self>();
-        let head = values.next().ok_or(Unreadable(0))??;
+        let parsed = values.next().ok_or(Unreadable(0))??;
         let text = text.get(..values.byte_offset()).filter(|text| text.starts_with('{'));
-        Ok(Self { text: text.ok_or(Unreadable(0))?, ..head })
-    }
-
-    pub fn key(&self) -> Key {
-        Key::new(&self.metadata.namespace, &self.metadata.name)
+        Ok(Self { text: text.ok_or(Unreadable(0))?, ..parsed })
     }
 
     /// Whether it names its `kind` and `apiVersion`. List items of built-in kinds do not.

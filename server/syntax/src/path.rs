@@ -56,7 +56,7 @@ impl Path {
     }
 
     /// Whether an object that is stored as metadata alone has all that this path selects.
-    pub fn is_in_head(&self) -> bool {
+    pub fn is_in_metadata(&self) -> bool {
         let head = ["metadata", "kind", "apiVersion"];
         matches!(self.0.first(), Some(Step::Key(first)) if head.contains(&first.as_str()))
     }

@@ -1,11 +1,12 @@
 //! Seeded property tests of the parsers: against their laws, and against simple models.
 
 mod frames;
-mod laws;
 mod paths;
 mod selectors;
 
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+
+use crate::laws;
 
 fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }

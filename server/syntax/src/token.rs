@@ -4,26 +4,23 @@ use std::fmt;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 
-use crate::error::{Error, Reason};
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token {
-    pub(super) epoch: u64,
-    pub(super) filter: u64,
-    pub(super) position: u64,
+    /// Identifies the store, since positions in the logs of two stores are unrelated.
+    pub epoch: u64,
+    /// A hash of the watch's filter.
+    pub filter: u64,
+    /// The position in the log of the next change to send.
+    pub position: u64,
 }
 
 impl Token {
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        match BASE64.decode(text).unwrap_or_default().as_chunks() {
-            (&[epoch, filter, position], []) => {
-                let [epoch, filter, position] = [epoch, filter, position].map(u64::from_be_bytes);
-                Ok(Self { epoch, filter, position })
-            }
-            _ => Err(Reason::InvalidToken.because(
-                "`resume_token` is not one that a watch sent: pass it unchanged, or none",
-            )),
-        }
+    /// Returns `None` if the text is not a token.
+    pub fn parse(text: &str) -> Option<Self> {
+        let bytes = BASE64.decode(text).ok()?;
+        let (&[epoch, filter, position], []) = bytes.as_chunks() else { return None };
+        let [epoch, filter, position] = [epoch, filter, position].map(u64::from_be_bytes);
+        Some(Self { epoch, filter, position })
     }
 }
 

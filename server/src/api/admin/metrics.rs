@@ -10,21 +10,25 @@ use prometheus_client::{
 };
 
 use crate::{
+    model::Scope,
+    net::CallMetrics,
     queue::{Queues, Report},
-    registry::{Entry, Registry},
-    rpc::meter::Meter,
-    scope::Scope,
+    registry::{Cache, Registry},
 };
 
 type Labels = Vec<(&'static str, String)>;
 type Series = BTreeMap<Labels, Box<dyn Metric>>;
 
-pub fn page(registry: &Registry, queues: &Queues, meter: &Meter) -> Result<String, fmt::Error> {
+pub fn page(
+    registry: &Registry,
+    queues: &Queues,
+    meter: &CallMetrics,
+) -> Result<String, fmt::Error> {
     let mut page = Page::default();
     for pending in registry.pending() {
         page.synced(&labels(pending.config.resource, &pending.config.scope, false), false);
     }
-    registry.entries().iter().for_each(|entry| page.cache(entry));
+    registry.caches().iter().for_each(|cache| page.cache(cache));
     queues.reports().into_iter().for_each(|report| page.queue(report));
 
     let mut all = prometheus_client::registry::Registry::with_prefix("informerd");
@@ -75,11 +79,11 @@ impl Page {
         self.gauge(labels, "cache_synced", "1 once every part has been listed", synced.into());
     }
 
-    fn cache(&mut self, entry: &Entry) {
-        let labels = labels(entry.resource.to_string(), &entry.scope, entry.on_demand);
-        let contents = entry.cache.read();
+    fn cache(&mut self, cache: &Cache) {
+        let labels = labels(cache.resource.to_string(), &cache.scope, cache.on_demand);
+        let contents = cache.store.read();
         let (log, synced) = (&contents.log, contents.is_synced());
-        let stale = contents.state("").lost_at.map_or(0.0, |at| at.elapsed().as_secs_f64());
+        let stale = contents.freshness("").lost_at.map_or(0.0, |at| at.elapsed().as_secs_f64());
         let gauges = [
             ("cache_objects", "Objects held", contents.count() as f64),
             ("cache_bytes", "Memory that the objects take", contents.bytes() as f64),
@@ -93,7 +97,7 @@ impl Page {
         for (name, help, value) in gauges {
             self.gauge(&labels, name, help, value);
         }
-        let counters = &entry.cache.counters;
+        let counters = &cache.store.counters;
         for (name, help, counter) in [
             ("cache_relists", "Complete lists after the first", &counters.relists),
             ("cache_errors", "Failed lists and watches", &counters.errors),

@@ -8,20 +8,17 @@ use tonic::{Request, Response, Status};
 
 use super::{
     encode::{self, Format},
-    request::{self, Action, Read},
+    request::{self, Common},
     status,
-    stream::{self, Reply, Source},
+    stream::{self, Reply},
 };
 use crate::{
-    cache::IndexBy,
-    error::{Error, Reason},
-    object::Key,
-    query::{self, Listing, Options, Token, Watch},
+    model::{Error, Reason},
+    net::Source,
     queue::Queues,
+    read::{Listing, Options, Reader, Watch},
     registry::Registry,
 };
-
-const MAX_VALUES: usize = 10_000;
 
 type Answer<T> = Result<Response<T>, Status>;
 
@@ -32,8 +29,19 @@ pub struct Service {
 }
 
 impl Service {
-    fn reply<S: Source>(&self, source: S) -> Answer<Reply<S::Message>> {
-        Ok(stream::reply(source, self.registry.limits.stall_timeout, &self.stop))
+    /// The reader for a call, and the call's message.
+    fn reader<T>(&self, request: Request<T>) -> (Reader, T) {
+        let (headers, mut extensions, message) = request.into_parts();
+        let reader = Reader {
+            registry: self.registry.clone(),
+            caller: extensions.remove(),
+            deadline: request::deadline(&headers),
+        };
+        (reader, message)
+    }
+
+    fn reply<S: Source<Message: prost::Message>>(&self, source: S) -> Answer<Reply<S::Message>> {
+        Ok(stream::reply(source, self.registry.limits().stall_timeout, &self.stop))
     }
 }
 
@@ -48,73 +56,47 @@ impl Cache for Service {
     type WatchStream = Reply<pb::WatchResponse>;
 
     async fn get(&self, request: Request<pb::GetRequest>) -> Answer<pb::GetResponse> {
-        let (headers, call, mut request) = request.into_parts();
-        let mut read = Read::parse(&self.registry, &headers, (&mut request).into()).await?;
-        let (resource, namespace) = (&read.need.resource.resource, &read.need.namespace);
-        if request.name.is_empty() || request.name.contains('/') {
-            let message = "`name` must be an object's name, without its namespace or a slash";
-            return Err(Reason::InvalidRequest.because(message).into());
-        }
-        if resource.namespaced && namespace.is_empty() {
-            let message = format!("{resource} is namespaced: give `namespace`");
-            return Err(Reason::InvalidRequest.because(message).into());
-        }
-        read.barrier = read.barrier.map(|barrier| barrier.at(Key::new(namespace, &request.name)));
-        let (view, format) =
-            read.open(&self.registry, call.get(), Action::Get(&request.name)).await?;
-        let (object, state) = view.get(&request.name)?;
-        let (object, state) = (Some(format.object(&object)), Some(encode::state(&state)));
-        Ok(Response::new(pb::GetResponse { object, state }))
+        let (reader, mut request) = self.reader(request);
+        let (query, format) = Common::from(&mut request).parse()?;
+        let found = reader.get(&query, &request.name).await?;
+        Ok(Response::new(pb::GetResponse {
+            object: Some(Format { partial: found.partial, ..format }.object(&found.object)),
+            state: Some(encode::state(&found.freshness)),
+        }))
     }
 
     async fn list(&self, request: Request<pb::ListRequest>) -> Answer<Self::ListStream> {
-        let (headers, call, mut request) = request.into_parts();
-        let read = Read::parse(&self.registry, &headers, (&mut request).into()).await?;
-        let (view, format) = read.open(&self.registry, call.get(), Action::List).await?;
-        self.reply(Pages::new(view.list(limit(request.limit))?, format, |reply| reply))
+        let (reader, mut request) = self.reader(request);
+        let (query, format) = Common::from(&mut request).parse()?;
+        let listing = reader.list(&query, limit(request.limit)).await?;
+        self.reply(Pages::new(listing, format, |reply| reply))
     }
 
     async fn get_by_index(
         &self,
         request: Request<pb::GetByIndexRequest>,
     ) -> Answer<Self::GetByIndexStream> {
-        let (headers, call, mut request) = request.into_parts();
-        let mut read = Read::parse(&self.registry, &headers, (&mut request).into()).await?;
-        if !(1..=MAX_VALUES).contains(&request.values.len()) {
-            let message = format!("`values` must have 1 to {MAX_VALUES} values to look up");
-            return Err(Reason::InvalidRequest.because(message).into());
-        }
-        let by = query::index_by(&self.registry, &read.need.resource.resource, &request.index)?;
-        if let Some(IndexBy::Path(path)) = &by {
-            read.need.paths.push(path.clone());
-        }
-        let patience = read.patience;
-        let (view, format) = read.open(&self.registry, call.get(), Action::Lookup).await?;
-        let index = match by {
-            Some(by) => Some(view.index(&by, self.registry.limits.max_indexes, patience).await?),
-            None => None,
-        };
-        let listing = view.lookup(index.as_deref(), &request.values, limit(request.limit))?;
+        let (reader, mut request) = self.reader(request);
+        let (query, format) = Common::from(&mut request).parse()?;
+        let listing =
+            reader.lookup(&query, &request.index, &request.values, limit(request.limit)).await?;
         self.reply(Pages::new(listing, format, |pb::ListResponse { objects, state, truncated }| {
             pb::GetByIndexResponse { objects, state, truncated }
         }))
     }
 
     async fn watch(&self, request: Request<pb::WatchRequest>) -> Answer<Self::WatchStream> {
-        let (headers, call, mut request) = request.into_parts();
-        let token = Some(&*request.resume_token).filter(|token| !token.is_empty());
+        let (reader, mut request) = self.reader(request);
+        let (query, format) = Common::from(&mut request).parse()?;
         let options = Options {
-            token: token.map(Token::parse).transpose()?,
+            token: request::resume_token(&request.resume_token)?,
             skip_initial: request.skip_initial,
             changed: request::paths("changed", &request.changed)?,
             resync_period: request::resync_period(request.resync_period)?,
+            projection: query.projection.clone(),
             with_old: request.with_old,
-            ..Options::default()
         };
-        let mut read = Read::parse(&self.registry, &headers, (&mut request).into()).await?;
-        read.need.paths.clone_from(&options.changed);
-        let (view, format) = read.open(&self.registry, call.get(), Action::Watch).await?;
-        let watch = Watch::new(view, Options { projection: format.projection.clone(), ..options });
+        let watch = reader.watch(&query, options).await?;
         self.reply(Events { watch, format })
     }
 
@@ -136,6 +118,7 @@ struct Pages<T> {
 
 impl<T> Pages<T> {
     fn new(listing: Listing, format: Format, wrap: fn(pb::ListResponse) -> T) -> Self {
+        let format = Format { partial: listing.partial, ..format };
         Self { listing: Ok(Some(listing)), format, wrap }
     }
 }
@@ -150,7 +133,7 @@ impl<T: prost::Message + 'static> Source for Pages<T> {
         let page = listing.next(&self.format.projection).await;
         let reply = pb::ListResponse {
             objects: page.objects.iter().map(|object| self.format.object(object)).collect(),
-            state: Some(encode::state(&listing.state)),
+            state: Some(encode::state(&listing.freshness)),
             truncated: page.truncated,
         };
         if page.last {
@@ -179,6 +162,7 @@ impl Source for Events {
 
     async fn next(&mut self) -> Result<Option<pb::WatchResponse>, Error> {
         let batch = self.watch.next().await;
+        self.format.partial = self.watch.is_partial();
         let with_old = self.watch.options().with_old;
         Ok(Some(pb::WatchResponse {
             events: batch.events.iter().map(|event| self.format.event(event, with_old)).collect(),

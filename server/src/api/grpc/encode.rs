@@ -3,14 +3,14 @@
 use std::time::SystemTime;
 
 use informerd_proto::v1::{self as pb, event, state::Reason};
+use informerd_syntax::{json, json::Value};
 use prost::Message;
 use prost_types::{ListValue, Struct, value::Kind};
 
 use crate::{
-    cache::{Cause, DeleteReason, State},
-    json::{self, Value},
-    object::sized_work,
-    query::{Event, Projection, Shown},
+    model::{FaultReason, Freshness, block_in_place_if_large},
+    read::{DecodedObject, Event, Projection},
+    store::DeleteReason,
 };
 
 /// Past this an object is made as small as it can be. Two such fit a default client's 4 MiB.
@@ -28,8 +28,8 @@ pub struct Format {
 }
 
 impl Format {
-    pub fn object(&self, object: &Shown) -> pb::Object {
-        let (json, value) = sized_work(self.projection.weight(object), || {
+    pub fn object(&self, object: &DecodedObject) -> pb::Object {
+        let (json, value) = block_in_place_if_large(self.projection.weight(object), || {
             let json = self.projection.json(object);
             let value = self.as_struct.then(|| to_struct(Value::new(&json), MAX_STRUCT_DEPTH));
             match value.flatten().filter(|value| value.encoded_len() <= LARGE_BYTES) {
@@ -105,25 +105,25 @@ fn to_value(value: Value<'_>, depth: usize) -> Option<prost_types::Value> {
     Some(kind.into())
 }
 
-pub fn state(state: &State) -> pb::State {
-    let reason = match state.trouble.as_ref().map(|trouble| trouble.cause) {
+pub fn state(state: &Freshness) -> pb::State {
+    let reason = match state.fault.as_ref().map(|fault| fault.reason) {
         None => Reason::Unspecified,
-        Some(Cause::Syncing) => Reason::Syncing,
-        Some(Cause::Throttled) => Reason::Throttled,
-        Some(Cause::Upstream) => Reason::UpstreamError,
-        Some(Cause::Unreachable) => Reason::Unreachable,
-        Some(Cause::Unauthorized) => Reason::Unauthorized,
-        Some(Cause::NotServed) => Reason::NotServed,
-        Some(Cause::Forbidden) => Reason::Forbidden,
+        Some(FaultReason::Syncing) => Reason::Syncing,
+        Some(FaultReason::Throttled) => Reason::Throttled,
+        Some(FaultReason::Upstream) => Reason::UpstreamError,
+        Some(FaultReason::Unreachable) => Reason::Unreachable,
+        Some(FaultReason::Unauthorized) => Reason::Unauthorized,
+        Some(FaultReason::NotServed) => Reason::NotServed,
+        Some(FaultReason::Forbidden) => Reason::Forbidden,
     };
     let silence = state.lost_at.map(|at| at.elapsed()).unwrap_or_default();
-    let ever_heard = state.version.is_some() || state.trouble.is_none() || state.lost_at.is_some();
+    let ever_heard = state.version.is_some() || state.fault.is_none() || state.lost_at.is_some();
     pb::State {
         resource_version: state.version.as_ref().map(ToString::to_string).unwrap_or_default(),
-        stale: state.trouble.is_some(),
+        stale: state.fault.is_some(),
         last_contact: ever_heard.then(|| (SystemTime::now() - silence).into()),
         reason: reason.into(),
-        message: state.trouble.as_ref().map(|t| t.message.to_string()).unwrap_or_default(),
+        message: state.fault.as_ref().map(|t| t.message.to_string()).unwrap_or_default(),
         missing_namespaces: state.missing.clone(),
     }
 }

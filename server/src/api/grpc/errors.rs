@@ -7,7 +7,7 @@ use tonic::{Code, Status};
 use tonic_types::pb;
 
 use super::encode;
-use crate::error::{Error, Reason};
+use crate::model::{Error, Reason};
 
 /// A status travels in headers, of which clients take 8 KiB, and holds the message twice.
 const MAX_MESSAGE_BYTES: usize = 1024;

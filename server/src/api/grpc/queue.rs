@@ -3,7 +3,6 @@
 //! A task beside each stream owns its worker. It goes on reading `done`, and notices the worker's
 //! end, even while the client takes no reply.
 
-mod access;
 mod parse;
 
 use std::{sync::Arc, time::Duration};
@@ -20,11 +19,11 @@ use tokio::{
 };
 use tonic::{Code, Request, Response, Status, Streaming};
 
-use super::{encode::Format, limit::MAX_REQUEST_BYTES, request};
+use super::{encode::Format, request, size::MAX_REQUEST_BYTES};
 use crate::{
     auth::Caller,
-    error::{Error, Reason},
-    queue::{Absence, Failure, Item, Queues, Report, Worker},
+    model::{Error, Reason},
+    queue::{Absence, Failure, Item, Queues, Report, Worker, access},
     registry::Registry,
 };
 
@@ -57,17 +56,17 @@ impl Queue for Service {
             let message = "the first message must be a `join`, sent without waiting for a reply";
             return Err(Reason::InvalidRequest.because(message).into());
         };
-        let patience = request::patience(&headers);
+        let deadline = request::deadline(&headers);
         let id = parse::queue_id(access::identity(caller.as_ref()).into(), &join.queue)?;
         let concurrency = parse::concurrency(join.concurrency)?;
-        let mut definition = parse::definition(&self.registry, join, patience).await?;
+        let mut definition = parse::definition(&self.registry, join, deadline).await?;
         if let Some(caller) = &caller {
             access::admit(caller, &self.registry, &mut definition).await?;
         }
-        let worker = self.queues.join(id, definition, concurrency, patience).await?;
+        let worker = self.queues.join(id, definition, concurrency, deadline).await?;
 
         let ((items, to_send), (end, ended)) = (mpsc::channel(1), oneshot::channel());
-        tokio::spawn(attend(
+        tokio::spawn(run_worker(
             worker,
             Outcomes { requests, caller, registry: self.registry.clone() },
             items,
@@ -116,7 +115,7 @@ struct Outcomes {
     registry: Arc<Registry>,
 }
 
-async fn attend(
+async fn run_worker(
     worker: Worker,
     outcomes: Outcomes,
     items: mpsc::Sender<pb::WorkResponse>,

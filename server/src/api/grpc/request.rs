@@ -1,20 +1,19 @@
-//! Parses the fields that all reads share, and opens the view that they describe.
+//! Parses the fields that all reads share.
 
 use std::{mem::take, time::Duration};
 
 use informerd_proto::v1 as pb;
+use informerd_syntax::{
+    path::Path,
+    selector::{FieldSelector, LabelSelector},
+    token::Token,
+};
 use tonic::metadata::MetadataMap;
 
 use super::encode::Format;
 use crate::{
-    auth::Caller,
-    error::{Error, Reason},
-    path::Path,
-    patience::Patience,
-    query::{Barrier, Projection, View},
-    registry::{Need, Registry},
-    scope::Scope,
-    selector::{FieldSelector, LabelSelector},
+    model::{Deadline, Error, Reason},
+    read::{Barrier, Projection, Query},
 };
 
 const MAX_PATHS: usize = 64;
@@ -58,92 +57,43 @@ macro_rules! has_common {
 }
 has_common!(pb::GetRequest, pb::ListRequest, pb::GetByIndexRequest, pb::WatchRequest);
 
-/// What a read is for, which decides the right that it takes.
-pub enum Action<'a> {
-    Get(&'a str),
-    List,
-    Lookup,
-    Watch,
-}
-
-/// A well-formed read. No cache has been started for it yet.
-pub struct Read {
-    pub need: Need,
-    pub barrier: Option<Barrier>,
-    pub patience: Patience,
-    max_staleness: Option<Duration>,
-    format: Format,
-}
-
-impl Read {
-    pub async fn parse(
-        registry: &Registry,
-        headers: &MetadataMap,
-        request: Common,
-    ) -> Result<Self, Error> {
-        let patience = patience(headers);
-        let projection = match (request.keys_only, paths("fields", &request.fields)?) {
+impl Common {
+    /// The query, and how its objects are to be encoded.
+    pub fn parse(self) -> Result<(Query, Format), Error> {
+        let projection = match (self.keys_only, paths("fields", &self.fields)?) {
             (false, paths) if paths.is_empty() => Projection::Whole,
             (false, paths) => Projection::fields(paths),
-            (true, paths) if paths.is_empty() && !request.as_struct => Projection::Keys,
+            (true, paths) if paths.is_empty() && !self.as_struct => Projection::Keys,
             (true, _) => {
                 let message = "`keys_only` returns no body: drop it, or `fields` and `as_struct`";
                 return Err(Reason::InvalidRequest.because(message));
             }
         };
-        Ok(Self {
-            barrier: Barrier::parse(&request.min_resource_version, &request.gone_uid)?,
-            max_staleness: duration("max_staleness", request.max_staleness)?,
-            need: Need {
-                labels: LabelSelector::parse(&request.label_selector)?,
-                fields: FieldSelector::parse(&request.field_selector)?,
-                resource: registry.resolve(&request.resource, patience).await?,
-                namespace: request.namespace,
-                bodies: projection.needs_bodies(),
-                paths: Vec::new(),
-                cached_scope: request.cached_scope,
-                namespaces: None,
-            },
-            patience,
-            format: Format { projection, as_struct: request.as_struct, partial: false },
-        })
-    }
-
-    /// A view that is as fresh as was asked. A caller is checked before any cache starts.
-    pub async fn open(
-        mut self,
-        registry: &Registry,
-        caller: Option<&Caller>,
-        action: Action<'_>,
-    ) -> Result<(View, Format), Error> {
-        if let Some(caller) = caller {
-            // The apiserver lets a right to one name cover a list or a watch of that name. A
-            // wait for a UID there could be about any object.
-            let fields = self.need.field_filter(&Scope::default())?;
-            let about_others = self.barrier.as_ref().is_some_and(Barrier::awaits_uid);
-            let selected = fields.name().filter(|_| !about_others).unwrap_or_default();
-            let (verb, name) = match action {
-                Action::Get(name) => ("get", name),
-                Action::List => ("list", selected),
-                Action::Lookup => ("list", ""),
-                Action::Watch => ("watch", selected),
-            };
-            caller.require_read(registry, &mut self.need, &[verb], name).await?;
-        }
-        let view = View::open(registry, &self.need, self.patience).await?;
-        if let Some(barrier) = self.barrier {
-            view.catch_up(barrier, self.patience).await?;
-        }
-        if let Some(most) = self.max_staleness {
-            view.check_staleness(most)?;
-        }
-        let format = Format { partial: view.entry.is_partial(), ..self.format };
-        Ok((view, format))
+        let query = Query {
+            barrier: Barrier::parse(&self.min_resource_version, &self.gone_uid)?,
+            max_staleness: duration("max_staleness", self.max_staleness)?,
+            labels: LabelSelector::parse(&self.label_selector)?,
+            fields: FieldSelector::parse(&self.field_selector)?,
+            resource: self.resource,
+            namespace: self.namespace,
+            projection: projection.clone(),
+            cached_scope: self.cached_scope,
+        };
+        Ok((query, Format { projection, as_struct: self.as_struct, partial: false }))
     }
 }
 
+/// Returns `None` for an empty token.
+pub fn resume_token(text: &str) -> Result<Option<Token>, Error> {
+    let invalid = || {
+        Reason::InvalidToken
+            .because("`resume_token` is not one that a watch sent: pass it unchanged, or none")
+    };
+    (!text.is_empty()).then(|| Token::parse(text).ok_or_else(invalid)).transpose()
+}
+
 /// From the call's `grpc-timeout`, if it has one.
-pub fn patience(headers: &MetadataMap) -> Patience {
+pub fn deadline(headers: &MetadataMap) -> Deadline {
     let timeout = || {
         let text = headers.get("grpc-timeout")?.to_str().ok()?;
         let (amount, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
@@ -158,7 +108,7 @@ pub fn patience(headers: &MetadataMap) -> Patience {
         };
         unit.checked_mul(amount.parse().ok()?)
     };
-    Patience::new(timeout())
+    Deadline::new(timeout())
 }
 
 pub fn paths(field: &str, texts: &[String]) -> Result<Vec<Path>, Error> {

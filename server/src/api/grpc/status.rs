@@ -5,11 +5,10 @@ use informerd_proto::v1::{self as pb, cache_status::Phase};
 
 use super::encode;
 use crate::{
-    auth::{Caller, Right},
-    cache::{Cause, IndexStats, State},
-    error::Error,
-    registry::{Entry, Pending, Registry},
-    scope::{Namespaces, Scope},
+    auth::{Caller, ResourceAttributes},
+    model::{Error, FaultReason, Freshness, Namespaces, Scope},
+    registry::{Cache, Pending, Registry},
+    store::IndexStats,
 };
 
 /// A caller is shown only what it may list whole.
@@ -17,25 +16,27 @@ pub async fn caches(
     registry: &Registry,
     caller: Option<&Caller>,
 ) -> Result<Vec<pb::CacheStatus>, Error> {
-    let (mut entries, mut pending) = (registry.entries(), registry.pending());
+    let (mut caches, mut pending) = (registry.caches(), registry.pending());
     if let Some(caller) = caller {
-        let verdicts = entries.iter().map(|entry| caller.may_list_all(entry));
+        let verdicts = caches
+            .iter()
+            .map(|cache| caller.may_list_all(&cache.resource, &cache.scope.namespaces));
         let mut verdicts = try_join_all(verdicts).await?.into_iter();
-        entries.retain(|_| verdicts.next() == Some(true));
+        caches.retain(|_| verdicts.next() == Some(true));
         // Until its resource is known, no narrower right can be asked for.
-        if !pending.is_empty() && !caller.may(&Right::to_list_anything()).await? {
+        if !pending.is_empty() && !caller.may(&ResourceAttributes::to_list_anything()).await? {
             pending.clear();
         }
     }
-    let pending = pending.into_iter().map(|Pending { config, trouble }| {
-        let state = State { trouble: Some(trouble), ..State::default() };
+    let pending = pending.into_iter().map(|Pending { config, fault }| {
+        let state = Freshness { fault: Some(fault), ..Freshness::default() };
         summary(config.resource, &config.scope, &state, false)
     });
-    Ok(entries.iter().map(|entry| running(entry)).chain(pending).collect())
+    Ok(caches.iter().map(|cache| running(cache)).chain(pending).collect())
 }
 
-fn running(entry: &Entry) -> pb::CacheStatus {
-    let named = entry.named_indexes();
+fn running(cache: &Cache) -> pb::CacheStatus {
+    let named = cache.named_indexes();
     let index = |IndexStats { by, entries, failures }| {
         let name = named.iter().find(|(_, own)| *own == by).map(|(name, _)| name.clone());
         pb::IndexStatus {
@@ -44,11 +45,11 @@ fn running(entry: &Entry) -> pb::CacheStatus {
             failures,
         }
     };
-    let contents = entry.cache.read();
-    let resource = entry.resource.to_string();
-    let mut status = summary(resource, &entry.scope, &contents.state(""), contents.is_synced());
+    let contents = cache.store.read();
+    let resource = cache.resource.to_string();
+    let mut status = summary(resource, &cache.scope, &contents.freshness(""), contents.is_synced());
     if let Some(scope) = &mut status.scope {
-        let names = contents.feeds("").map(|(name, _)| name.to_owned());
+        let names = contents.reflectors("").map(|(name, _)| name.to_owned());
         scope.namespaces = names.filter(|name| !name.is_empty()).collect();
     }
     pb::CacheStatus {
@@ -56,15 +57,15 @@ fn running(entry: &Entry) -> pb::CacheStatus {
         bytes: contents.bytes() as u64,
         indexes: contents.indexes().map(index).collect(),
         watchers: contents.log.watchers() as u32,
-        on_demand: entry.on_demand,
-        relists: entry.cache.counters.relists.get(),
+        on_demand: cache.on_demand,
+        relists: cache.store.counters.relists.get(),
         log_bytes: contents.log.bytes() as u64,
         ..status
     }
 }
 
-fn summary(resource: String, scope: &Scope, state: &State, synced: bool) -> pb::CacheStatus {
-    let phase = match state.trouble {
+fn summary(resource: String, scope: &Scope, state: &Freshness, synced: bool) -> pb::CacheStatus {
+    let phase = match state.fault {
         _ if !synced => Phase::Syncing,
         None => Phase::Live,
         Some(_) => Phase::Stale,
@@ -74,7 +75,7 @@ fn summary(resource: String, scope: &Scope, state: &State, synced: bool) -> pb::
         Namespaces::Listed(names) => (names.iter().cloned().collect(), String::new()),
         Namespaces::Selected(labels) => (Vec::new(), labels.to_string()),
     };
-    let error = state.trouble.as_ref().filter(|trouble| trouble.cause != Cause::Syncing);
+    let error = state.fault.as_ref().filter(|fault| fault.reason != FaultReason::Syncing);
     pb::CacheStatus {
         resource,
         scope: Some(pb::Scope {
@@ -86,7 +87,7 @@ fn summary(resource: String, scope: &Scope, state: &State, synced: bool) -> pb::
             drop: scope.drop.iter().map(ToString::to_string).collect(),
         }),
         phase: phase.into(),
-        last_error: error.map(|trouble| trouble.message.to_string()).unwrap_or_default(),
+        last_error: error.map(|fault| fault.message.to_string()).unwrap_or_default(),
         state: Some(encode::state(state)),
         ..Default::default()
     }

@@ -3,9 +3,10 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{anyhow, ensure};
-use informerd::{
+
+use crate::{
     auth::Reviewer,
-    rpc::{listen::Address, tls::Tls},
+    net::{Address, Tls},
     upstream::Upstream,
 };
 

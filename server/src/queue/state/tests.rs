@@ -72,7 +72,7 @@ impl Record {
 }
 
 struct Pair {
-    state: State,
+    state: QueueState,
     workers: Vec<WorkerId>,
     model: [Record; KEYS],
     streak: u32,
@@ -82,7 +82,7 @@ struct Pair {
 
 impl Pair {
     fn new() -> Self {
-        let mut state = State::default();
+        let mut state = QueueState::default();
         let workers = (1..=WORKERS).map(|concurrency| state.join(concurrency)).collect();
         let model = Default::default();
         Self { state, workers, model, streak: 0, ids: vec![], now: Instant::now() }
@@ -177,7 +177,7 @@ impl Pair {
         assert_eq!(summary.awaiting_writes, count(&|r| r.withheld));
         assert_eq!(summary.last_errors.len(), count(&|r| r.failures > 0));
         let pending = count(&|r| r.want.is_some() || r.held.is_some() || r.withheld);
-        assert_eq!(self.state.entries.len(), pending);
+        assert_eq!(self.state.keys.len(), pending);
         let timers = self.model.iter().filter_map(|r| r.waiting()).filter(|want| want.due > now);
         assert_eq!(self.state.schedule.next_timer(), timers.map(|want| want.due).min());
     }
@@ -203,13 +203,13 @@ proptest! {
             pair.apply(n, step);
             pair.compare();
         }
-        prop_assert!(pair.state.entries.is_empty());
+        prop_assert!(pair.state.keys.is_empty());
     }
 }
 
 #[test]
 fn every_tenth_key_is_a_background_one_under_endless_live_changes() {
-    let (mut state, now) = (State::default(), Instant::now());
+    let (mut state, now) = (QueueState::default(), Instant::now());
     let worker = state.join(1);
     (1..=3).for_each(|n| state.add(key(n), Background, now));
     let mut turns = vec![];
@@ -224,7 +224,7 @@ fn every_tenth_key_is_a_background_one_under_endless_live_changes() {
 
 #[test]
 fn keys_that_fail_together_share_one_bucket() {
-    let (mut state, now) = (State::default(), Instant::now());
+    let (mut state, now) = (QueueState::default(), Instant::now());
     let worker = state.join(1);
     for n in 0..120 {
         state.add(key(n), Live, now);
@@ -239,7 +239,7 @@ fn keys_that_fail_together_share_one_bucket() {
 
 #[test]
 fn keys_from_outside_are_bounded_and_their_memory_comes_back() {
-    let (mut state, now) = (State::default(), Instant::now());
+    let (mut state, now) = (QueueState::default(), Instant::now());
     assert!((0..MAX_OUTSIDE_KEYS).all(|n| state.add_from_outside(key(n), now)));
     assert!(!state.add_from_outside(key(MAX_OUTSIDE_KEYS), now));
     assert!(state.add_from_outside(key(0), now), "a key that is held already costs nothing");
@@ -248,13 +248,13 @@ fn keys_from_outside_are_bounded_and_their_memory_comes_back() {
     while let Some(item) = state.take(worker, now) {
         state.finish(worker, item.id, &Outcome::Success, false, now);
     }
-    assert!(state.entries.capacity() < 1000);
+    assert!(state.keys.capacity() < 1000);
     assert!(state.add_from_outside(key(MAX_OUTSIDE_KEYS), now));
 }
 
 #[test]
 fn expiry_spares_keys_that_were_added_again_or_are_with_a_worker() {
-    let (mut state, start) = (State::default(), Instant::now());
+    let (mut state, start) = (QueueState::default(), Instant::now());
     let later = start + Duration::from_secs(1);
     let worker = state.join(3);
     (0..3).for_each(|n| state.add(key(n), Live, start));

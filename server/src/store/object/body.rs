@@ -21,7 +21,7 @@ pub(super) struct Dictionary(Option<(CDict<'static>, Arc<Decoder>)>);
 pub(super) enum Body {
     /// Not compressed yet.
     Plain(Arc<str>),
-    Packed {
+    Compressed {
         frame: Box<[u8]>,
         decoder: Option<Arc<Decoder>>,
     },
@@ -48,7 +48,7 @@ impl Dictionary {
             })
             .expect("any input fits zstd's own bound");
         // A copy, since shrinking in place would leave a hole beside every object.
-        Body::Packed { frame: frame[..].into(), decoder: self.decoder().cloned() }
+        Body::Compressed { frame: frame[..].into(), decoder: self.decoder().cloned() }
     }
 }
 
@@ -57,7 +57,7 @@ impl Body {
     pub fn text(&self, len: usize) -> String {
         let (frame, decoder) = match self {
             Self::Plain(text) => return String::from(&**text),
-            Self::Packed { frame, decoder } => (frame, decoder),
+            Self::Compressed { frame, decoder } => (frame, decoder),
         };
         let mut text = Vec::with_capacity(len);
         DECOMPRESSOR
@@ -72,7 +72,7 @@ impl Body {
     pub fn stored_len(&self) -> usize {
         match self {
             Self::Plain(text) => text.len(),
-            Self::Packed { frame, .. } => frame.len(),
+            Self::Compressed { frame, .. } => frame.len(),
         }
     }
 }

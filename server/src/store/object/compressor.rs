@@ -11,12 +11,14 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use informerd_syntax::meta::ParsedMeta;
 use parking_lot::Mutex;
 
 use super::{
-    Head, Key, Object,
+    Object,
     body::{Body, Decoder, Dictionary},
 };
+use crate::model::Key;
 
 const DICTIONARY_BYTES: usize = 64 << 10;
 /// Bounds the memory of dictionaries that only a few old objects still use.
@@ -27,7 +29,7 @@ const FIRST_WINDOW: usize = 64 << 10;
 const LAST_WINDOW: usize = 16 << 20;
 
 #[derive(Default)]
-pub struct Packer(Mutex<Shared>);
+pub struct Compressor(Mutex<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -47,27 +49,33 @@ struct Window {
     previous_bytes: usize,
 }
 
-impl Packer {
-    /// Stores `text`, which is that of `head` or an edit of it.
-    pub fn pack(&self, key: Key, head: &Head<'_>, text: &str) -> Arc<Object> {
-        let object = self.object(key, head, text.len(), self.compress(text));
+impl Compressor {
+    /// Stores `text`, which is that of `parsed` or an edit of it.
+    pub fn compress(&self, key: Key, parsed: &ParsedMeta<'_>, text: &str) -> Arc<Object> {
+        let object = self.object(key, parsed, text.len(), self.encode(text));
         self.learn_from(&object);
         object
     }
 
     /// The same, but uncompressed until [`Self::finish`].
-    pub fn begin(&self, key: Key, head: &Head<'_>, text: Arc<str>) -> Arc<Object> {
-        self.object(key, head, text.len(), Body::Plain(text))
+    pub fn begin(&self, key: Key, parsed: &ParsedMeta<'_>, text: Arc<str>) -> Arc<Object> {
+        self.object(key, parsed, text.len(), Body::Plain(text))
     }
 
     pub fn finish(&self, object: &Arc<Object>) {
-        let body = self.compress(&object.json());
+        let body = self.encode(&object.json());
         *object.body.write() = body;
         self.learn_from(object);
     }
 
-    fn object(&self, key: Key, head: &Head<'_>, json_len: usize, body: Body) -> Arc<Object> {
-        let metadata = &head.metadata;
+    fn object(
+        &self,
+        key: Key,
+        parsed: &ParsedMeta<'_>,
+        json_len: usize,
+        body: Body,
+    ) -> Arc<Object> {
+        let metadata = &parsed.metadata;
         Arc::new(Object {
             key,
             ids: [&*metadata.uid, &metadata.resource_version].concat().into(),
@@ -79,14 +87,14 @@ impl Packer {
         })
     }
 
-    fn compress(&self, text: &str) -> Body {
+    fn encode(&self, text: &str) -> Body {
         let dictionary = self.0.lock().dictionary.clone();
         dictionary.compress(text)
     }
 
     fn learn_from(&self, object: &Arc<Object>) {
         let samples = self.0.lock().window.offer(object);
-        if let Some(better) = samples.and_then(|samples| draw(&samples)) {
+        if let Some(better) = samples.and_then(|samples| sample_dictionary(&samples)) {
             self.0.lock().adopt(better);
         }
     }
@@ -136,7 +144,7 @@ impl Window {
 }
 
 /// A dictionary of some samples, if it shrinks the others by a tenth.
-fn draw(samples: &[Arc<Object>]) -> Option<Dictionary> {
+fn sample_dictionary(samples: &[Arc<Object>]) -> Option<Dictionary> {
     let mut text = String::new();
     let mut others = Vec::new();
     for (at, sample) in samples.iter().enumerate() {
@@ -159,13 +167,17 @@ mod tests {
     use super::*;
 
     /// Packs objects that share 4 KB which does not compress by itself.
-    fn pack_family(packer: &Packer, seed: u64, count: usize) -> Vec<(String, Arc<Object>)> {
+    fn compress_family(
+        compressor: &Compressor,
+        seed: u64,
+        count: usize,
+    ) -> Vec<(String, Arc<Object>)> {
         let letters = StdRng::seed_from_u64(seed).sample_iter(Alphanumeric);
         let common: String = letters.take(4000).map(char::from).collect();
         let pack = |n| {
             let text = format!(r#"{{"metadata":{{"name":"o{n}"}},"data":"{common}"}}"#);
-            let head = Head::parse(&text).unwrap();
-            let object = packer.pack(head.key(), &head, &text);
+            let parsed = ParsedMeta::parse(&text).unwrap();
+            let object = compressor.compress(Key::new("", &parsed.metadata.name), &parsed, &text);
             (text, object)
         };
         (0..count).map(pack).collect()
@@ -173,8 +185,8 @@ mod tests {
 
     #[test]
     fn the_dictionary_follows_a_cache_that_starts_empty_and_drifts() {
-        let packer = Packer::default();
-        let families = [pack_family(&packer, 1, 50), pack_family(&packer, 2, 400)];
+        let compressor = Compressor::default();
+        let families = [compress_family(&compressor, 1, 50), compress_family(&compressor, 2, 400)];
         for family in &families {
             assert!(family[0].1.body.read().stored_len() > 2000);
             assert!(family[family.len() - 1].1.body.read().stored_len() < 100);

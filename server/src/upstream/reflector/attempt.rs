@@ -4,6 +4,11 @@ use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use informerd_syntax::{
+    frames::{Event, Events, Items, ListMeta, named},
+    meta::ParsedMeta,
+    version::ResourceVersion,
+};
 use kube::client::Body;
 use tokio::time::{Instant, timeout};
 
@@ -13,13 +18,9 @@ use super::{
     request::Opened,
 };
 use crate::{
-    cache::{Cause, List, Trouble},
-    object::{Head, sized_work},
-    upstream::{
-        DEAD_LINK, Error,
-        frames::{Event, Events, Items, ListMeta, named},
-    },
-    version::ResourceVersion,
+    model::{Fault, FaultReason, block_in_place_if_large},
+    store::List,
+    upstream::{DEAD_LINK, Error},
 };
 
 /// A streaming list that is silent for so long will not end.
@@ -137,9 +138,9 @@ impl Reflector {
         let mut watch = Watch { fruitful: true, ..self.open_stream(floor).await?.into() };
         loop {
             while let Some(line) = watch.events.pop()? {
-                let end = sized_work(line.len(), || match Event::parse(line)? {
-                    Event::Added(head) => {
-                        self.stage(&head, staged);
+                let end = block_in_place_if_large(line.len(), || match Event::parse(line)? {
+                    Event::Added(parsed) => {
+                        self.stage(&parsed, staged);
                         Ok(None)
                     }
                     Event::Bookmark { version, ends_initial_events: true } => Ok(Some(version)),
@@ -165,7 +166,7 @@ impl Reflector {
         let mut token = String::new();
         loop {
             let page = self.open_page(floor, &token).await?;
-            let meta = read_list(page, |head| self.stage(head, staged)).await?;
+            let meta = read_list(page, |parsed| self.stage(parsed, staged)).await?;
             if meta.r#continue.is_empty() {
                 return Ok(ResourceVersion::new(&meta.resource_version));
             }
@@ -173,13 +174,13 @@ impl Reflector {
         }
     }
 
-    fn stage(&self, head: &Head<'_>, staged: &mut Staged) {
+    fn stage(&self, parsed: &ParsedMeta<'_>, staged: &mut Staged) {
         if staged.list.count() == 0 {
             // Whatever kept the list from starting is over.
-            let listing = Trouble::new(Cause::Syncing, format!("listing {}", self.subject));
-            self.writer.set_trouble(listing, Instant::now());
+            let listing = Fault::new(FaultReason::Syncing, format!("listing {}", self.subject));
+            self.writer.set_fault(listing, Instant::now());
         }
-        self.writer.stage(head, &mut staged.list);
+        self.writer.stage(parsed, &mut staged.list);
         if staged.reported.elapsed() >= PROGRESS_EVERY {
             staged.reported = Instant::now();
             tracing::info!(objects = staged.list.count(), "still listing {}", self.subject);
@@ -192,7 +193,11 @@ impl Reflector {
         let mut opening = pin!(async {
             let present = match async { read_list(self.open_probe().await?, |_| {}).await }.await {
                 Ok(list) => Some(ResourceVersion::new(&list.resource_version)),
-                Err(error) if matches!(error.cause(), Cause::Upstream | Cause::Forbidden) => None,
+                Err(error)
+                    if matches!(error.reason(), FaultReason::Upstream | FaultReason::Forbidden) =>
+                {
+                    None
+                }
                 Err(error) => return Err(error.into()),
             };
             if present.as_ref().is_some_and(|present| present < version) {
@@ -213,21 +218,23 @@ impl Reflector {
         loop {
             self.heard = Instant::now();
             while let Some(line) = watch.events.pop()? {
-                sized_work(line.len(), || Event::parse(line).map(|event| self.apply(event)))?;
+                block_in_place_if_large(line.len(), || {
+                    Event::parse(line).map(|event| self.apply(event))
+                })?;
                 watch.fruitful = true;
             }
-            if self.writer.cache().has_a_batch() {
+            if self.writer.store().has_a_batch() {
                 // Watchers get their events first.
                 tokio::task::yield_now().await;
-                self.writer.cache().pack_recent();
+                self.writer.store().compress_recent();
             }
             let behind = |present: &Option<_>| self.writer.version() < *present;
             if watch.fruitful && watch.replays_to.take_if(|present| !behind(present)).is_some() {
                 self.set_live();
             }
             let replaying = watch.replays_to.is_some();
-            let patience = if replaying { REPLAY_SILENCE } else { watch.longest_silence };
-            match timeout(patience, watch.reply.chunk()).await {
+            let deadline = if replaying { REPLAY_SILENCE } else { watch.longest_silence };
+            match timeout(deadline, watch.reply.chunk()).await {
                 Ok(chunk) => match chunk? {
                     Some(chunk) => watch.events.push(&chunk)?,
                     None => return Ok(()),
@@ -243,20 +250,22 @@ impl Reflector {
 
     fn apply(&self, event: Event<'_>) {
         match event {
-            Event::Added(head) | Event::Modified(head) => self.writer.apply(&head, false),
-            Event::Deleted(head) => self.writer.apply(&head, true),
+            Event::Added(parsed) | Event::Modified(parsed) => self.writer.apply(&parsed, false),
+            Event::Deleted(parsed) => self.writer.apply(&parsed, true),
             Event::Bookmark { version, .. } => self.writer.bookmark(ResourceVersion::new(&version)),
         }
     }
 }
 
-async fn read_list(body: Body, mut each: impl FnMut(&Head<'_>)) -> Result<ListMeta, Error> {
+async fn read_list(body: Body, mut each: impl FnMut(&ParsedMeta<'_>)) -> Result<ListMeta, Error> {
     let (mut reply, mut items) = (Reply::new(body), Items::default());
     while let Some(chunk) = timeout(DEAD_LINK, reply.chunk()).await.map_err(|_| Error::Silent)?? {
         items.push(&chunk)?;
         while let Some(item) = items.pop()? {
-            sized_work(item.len(), || named(Head::parse(item)?).map(|head| each(&head)))?;
+            block_in_place_if_large(item.len(), || {
+                named(ParsedMeta::parse(item)?).map(|parsed| each(&parsed))
+            })?;
         }
     }
-    items.finish()
+    Ok(items.finish()?)
 }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use informerd_syntax::frames;
 
-use crate::{cache::Cause, upstream::Error};
+use crate::{model::FaultReason, upstream::Error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -48,6 +49,12 @@ pub enum Failure {
     Panic,
 }
 
+impl From<frames::Error> for Failure {
+    fn from(error: frames::Error) -> Self {
+        Self::Upstream(error.into())
+    }
+}
+
 impl Failure {
     fn code(&self) -> Option<StatusCode> {
         if let Self::Upstream(error) = self { error.code() } else { None }
@@ -64,7 +71,7 @@ impl Failure {
 
     /// The request was turned away for a reason that another form of it would meet too.
     fn is_turned_away(&self) -> bool {
-        matches!(self, Self::Upstream(error) if error.cause() != Cause::Upstream)
+        matches!(self, Self::Upstream(error) if error.reason() != FaultReason::Upstream)
             || matches!(
                 self.code(),
                 Some(StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE)

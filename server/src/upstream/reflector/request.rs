@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use informerd_syntax::version::ResourceVersion;
 use kube::client::Body;
 
 use super::Reflector;
 use crate::{
-    upstream::{Error, JSON, Resource},
-    version::ResourceVersion,
+    model::Resource,
+    upstream::{Error, JSON},
 };
 
 const PAGE_SIZE: &str = "500";

@@ -15,13 +15,13 @@ use tokio::{
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::*;
-use crate::cache::{Cache, Shape};
+use crate::store::{Store, Transform};
 
 const SECOND: Duration = Duration::from_secs(1);
 
 struct Apiserver {
     calls: mpsc::UnboundedReceiver<Call>,
-    cache: Arc<Cache>,
+    store: Arc<Store>,
     stop: CancellationToken,
     reflector: JoinHandle<Writer>,
 }
@@ -44,9 +44,9 @@ impl Apiserver {
             replied
         });
         let upstream = Arc::new(Upstream::new(kube::Client::new(service, ""), "test".into()));
-        let (cache, stop) = (Cache::new(Shape::default(), 1 << 20), CancellationToken::new());
-        let reflector = Reflector::new(upstream, Arc::default(), cache.writer(""));
-        Self { calls, cache, reflector: tokio::spawn(reflector.run(stop.clone())), stop }
+        let (store, stop) = (Store::new(Transform::default(), 1 << 20), CancellationToken::new());
+        let reflector = Reflector::new(upstream, Arc::default(), store.writer(""));
+        Self { calls, store, reflector: tokio::spawn(reflector.run(stop.clone())), stop }
     }
 
     /// With one object, at version 10, on a watch that has been open for a while.
@@ -81,8 +81,8 @@ impl Apiserver {
         waited
     }
 
-    fn cause(&self) -> Option<Cause> {
-        self.cache.read().state("").trouble.map(|trouble| trouble.cause)
+    fn cause(&self) -> Option<FaultReason> {
+        self.store.read().freshness("").fault.map(|fault| fault.reason)
     }
 }
 
@@ -131,7 +131,7 @@ async fn backoff_doubles_to_thirty_seconds_with_jitter() {
         waits.push(waited);
     }
     assert!(waits[6..].iter().any(|wait| *wait != waits[6]), "no jitter in {waits:?}");
-    assert_eq!(api.cause(), Some(Cause::Unreachable));
+    assert_eq!(api.cause(), Some(FaultReason::Unreachable));
 }
 
 #[tokio::test(start_paused = true)]
@@ -179,8 +179,8 @@ async fn a_burst_of_events_leaves_less_than_a_batch_uncompressed() {
         stream.send(json!({"type": "ADDED", "object": {"metadata": metadata}}));
     }
     sleep(SECOND).await;
-    assert_eq!(api.cache.read().count(), 301);
-    assert!(!api.cache.has_a_batch());
+    assert_eq!(api.store.read().count(), 301);
+    assert!(!api.store.has_a_batch());
 }
 
 #[tokio::test(start_paused = true)]
@@ -191,7 +191,7 @@ async fn a_reconnection_that_hangs_is_stale_until_it_has_caught_up() {
     let (watch, _) = api.expect("resourceVersion=10").await;
     sleep(2 * SECOND).await;
     let stream = watch.answer(200);
-    for (version, cause) in [("11", Some(Cause::Syncing)), ("12", None)] {
+    for (version, cause) in [("11", Some(FaultReason::Syncing)), ("12", None)] {
         stream.event("MODIFIED", version);
         sleep(SECOND / 10).await;
         assert_eq!(api.cause(), cause);
@@ -205,7 +205,7 @@ async fn retry_after_is_honoured_and_causes_no_list() {
     api.is_at("10").await;
     api.expect("watch=true").await.0.answer(429);
     assert_eq!(api.is_at("10").await, 7 * SECOND);
-    assert_eq!(api.cause(), Some(Cause::Throttled));
+    assert_eq!(api.cause(), Some(FaultReason::Throttled));
 }
 
 #[tokio::test(start_paused = true)]
@@ -217,7 +217,7 @@ async fn expiry_relists_from_the_last_version_and_then_consistently() {
         relist.answer(200).fail(refusal);
         let (relist, waited) = api.expect("sendInitialEvents").await;
         assert!(!relist.query.contains("resourceVersion="));
-        assert_eq!((waited, api.cause()), (Duration::ZERO, Some(Cause::Syncing)));
+        assert_eq!((waited, api.cause()), (Duration::ZERO, Some(FaultReason::Syncing)));
     }
 }
 
@@ -230,7 +230,7 @@ async fn a_paged_relist_names_its_floor_on_the_first_page_only() {
     let metadata = json!({"resourceVersion": "20", "continue": "next"});
     page.answer(200).send(json!({"kind": "List", "items": [], "metadata": metadata}));
     assert!(!api.expect("continue=next").await.0.query.contains("resourceVersion"));
-    assert_eq!(api.cache.read().count(), 1, "half a list was published");
+    assert_eq!(api.store.read().count(), 1, "half a list was published");
 }
 
 #[tokio::test(start_paused = true)]
@@ -248,7 +248,7 @@ async fn a_silent_streaming_list_falls_back_to_pages() {
     let stream = api.expect("sendInitialEvents").await.0.answer(200);
     stream.event("ADDED", "1");
     assert_eq!(api.expect("limit=500").await.1, 10 * SECOND);
-    assert_eq!(api.cache.read().count(), 0);
+    assert_eq!(api.store.read().count(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -267,7 +267,7 @@ async fn a_refusal_from_an_apiserver_that_is_starting_is_an_outage() {
         api.expect("limit=1").await.0.answer(code);
         api.expect("/readyz").await.0.answer(500);
         api.expect("limit=1").await;
-        assert_eq!((api.cause(), api.cache.read().count()), (Some(Cause::Unreachable), 1));
+        assert_eq!((api.cause(), api.store.read().count()), (Some(FaultReason::Unreachable), 1));
     }
 }
 
@@ -277,7 +277,7 @@ async fn a_panic_is_counted_and_the_loop_restarts_after_a_wait() {
     stream.send(json!("panic"));
     let since = Instant::now();
     sleep(SECOND / 10).await;
-    assert_eq!((api.cache.counters.panics.get(), api.cause()), (1, Some(Cause::Upstream)));
+    assert_eq!((api.store.counters.panics.get(), api.cause()), (1, Some(FaultReason::Upstream)));
     let _stream = api.list_ends_at("20").await;
     assert_about(since.elapsed(), 0.8);
     sleep(SECOND).await;

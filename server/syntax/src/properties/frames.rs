@@ -3,8 +3,11 @@
 use proptest::{collection::vec, prelude::*, sample::Index};
 use serde_json::json;
 
-use super::paths::{document, write};
-use super::{JSON, laws, seeded, soup};
+use super::{
+    JSON, laws,
+    paths::{document, write},
+    seeded, soup,
+};
 
 proptest! {
     #![proptest_config(seeded())]

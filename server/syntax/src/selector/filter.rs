@@ -2,9 +2,12 @@
 
 use std::cell::LazyCell;
 
-use super::builtin::{self, NAME, NAMESPACE};
-use super::field::Term;
-use super::{Error, quote};
+use super::{
+    Error,
+    builtin::{self, NAME, NAMESPACE},
+    field::Term,
+    quote,
+};
 use crate::path::Path;
 
 /// Decides whether a field selector selects an object. The default selects everything.

@@ -3,18 +3,19 @@
 use std::time::Duration;
 
 use informerd_proto::v1::{self as pb, mapping::To};
-
-use crate::{
-    error::{Error, Reason},
-    object::Key,
+use informerd_syntax::{
     path::Path,
-    patience::Patience,
-    query::{self, Barrier},
-    queue::{self, Definition, Mapping, Outcome, QueueId, Source, Write},
-    registry::{Need, Registry},
-    rpc::request,
     selector::{FieldSelector, LabelSelector},
-    upstream::Resource,
+};
+
+use super::super::request;
+use crate::{
+    model::{Deadline, Error, Key, Reason, Resource},
+    queue,
+    queue::{Definition, Mapping, Outcome, QueueId, Source, Write},
+    read,
+    read::Barrier,
+    registry::{CacheRequest, Registry, ResolvedName},
 };
 
 const MAX_NAME_BYTES: usize = 253;
@@ -54,13 +55,13 @@ pub fn concurrency(asked: u32) -> Result<usize, Error> {
 pub async fn definition(
     registry: &Registry,
     join: pb::Join,
-    patience: Patience,
+    deadline: Deadline,
 ) -> Result<Definition, Error> {
     at_most(MAX_SOURCES, "sources", 1 + join.owns.len() + join.watches.len())?;
     let resync_period = request::resync_period(join.resync_period)?;
     let lease = join.lease.map(lease).transpose()?;
     let parse = async |place: String, given, mapping: Result<_, _>| {
-        let parsed = async { source(registry, given, mapping?, patience).await };
+        let parsed = async { source(registry, given, mapping?, deadline).await };
         parsed.await.map_err(|error| error.within(&place))
     };
     let primary = parse("primary".into(), join.primary, Ok(Mapping::Itself)).await?;
@@ -79,21 +80,25 @@ async fn source(
     registry: &Registry,
     source: Option<pb::Source>,
     mapping: Mapping,
-    patience: Patience,
+    deadline: Deadline,
 ) -> Result<Source, Error> {
     let source = source.ok_or_else(|| invalid("a source with a `resource` is required"))?;
     let changed = request::paths("changed", &source.changed)?;
-    let need = Need {
-        labels: LabelSelector::parse(&source.label_selector)?,
-        fields: FieldSelector::parse(&source.field_selector)?,
-        resource: registry.resolve(&source.resource, patience).await?,
+    let labels = LabelSelector::parse(&source.label_selector)?;
+    let fields = FieldSelector::parse(&source.field_selector)?;
+    let ResolvedName { resource, versioned } = registry.resolve(&source.resource, deadline).await?;
+    let request = CacheRequest {
+        resource,
+        versioned,
+        labels,
+        fields,
         namespace: source.namespace,
         bodies: false,
         paths: Vec::new(),
         cached_scope: source.cached_scope,
         namespaces: None,
     };
-    Ok(Source { need, changed, mapping })
+    Ok(Source { request, changed, mapping })
 }
 
 fn mapping(registry: &Registry, primary: &Resource, to: Option<To>) -> Result<Mapping, Error> {
@@ -104,7 +109,7 @@ fn mapping(registry: &Registry, primary: &Resource, to: Option<To>) -> Result<Ma
             namespace: optional(&by.namespace)?,
         },
         To::ByIndex(by) => Mapping::Index {
-            index: query::index_by(registry, primary, &by.index)?,
+            index: read::index_by(registry, primary, &by.index)?,
             value: optional(&by.value)?.unwrap_or_else(|| Path::of(&["metadata", "name"])),
             all_namespaces: by.all_namespaces,
         },

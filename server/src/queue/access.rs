@@ -2,10 +2,11 @@
 
 use std::iter;
 
+use super::{definition::Definition, writes::Write};
 use crate::{
-    auth::{Caller, Right},
-    error::Error,
-    queue::{Definition, Write},
+    auth::{Caller, ResourceAttributes},
+    model::Error,
+    read::require_read,
     registry::Registry,
 };
 
@@ -23,10 +24,10 @@ pub async fn admit(
     let Definition { primary, owns, watches, lease, .. } = definition;
     for source in iter::once(primary).chain(owns).chain(watches) {
         // A right to one name won't do: an item says whether any key that it is given exists.
-        caller.require_read(registry, &mut source.need, &["list", "watch"], "").await?;
+        require_read(caller, registry, &mut source.request, &["list", "watch"], "").await?;
     }
     if let Some(lease) = lease {
-        caller.require(Right::to_lead(lease.namespace(), lease.name()).into()).await?;
+        caller.require(ResourceAttributes::to_lead(lease.namespace(), lease.name()).into()).await?;
     }
     definition.rights = caller.rights();
     Ok(())
@@ -43,8 +44,8 @@ pub async fn readable(
     for write in writes {
         let Some(named) = registry.known(&write.resource) else { continue };
         let namespace = if named.resource.namespaced { &write.namespace } else { "" };
-        let right = |verb| Right::new(verb, &named.resource, namespace, "");
-        if registry.entries_of(&named.resource).is_empty() {
+        let right = |verb| ResourceAttributes::new(verb, &named.resource, namespace, "");
+        if registry.caches_of(&named.resource).is_empty() {
             continue;
         } else if caller.may(&right("list")).await? {
             kept.push(write);

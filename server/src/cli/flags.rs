@@ -1,0 +1,53 @@
+//! The flags that several commands share.
+
+use std::{path::PathBuf, sync::Arc};
+
+use crate::{
+    config::{CacheConfig, Config},
+    upstream::Upstream,
+};
+
+#[derive(clap::Args)]
+pub struct Cluster {
+    /// The kubeconfig file [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE", env = "INFORMERD_KUBECONFIG")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME", env = "INFORMERD_CONTEXT")]
+    context: Option<String>,
+}
+
+impl Cluster {
+    pub async fn connect(self) -> anyhow::Result<Arc<Upstream>> {
+        Ok(Arc::new(Upstream::connect(self.kubeconfig.as_deref(), self.context).await?))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Caches {
+    /// Store a resource in all namespaces, named as for kubectl [repeatable]
+    #[arg(long, value_name = "RESOURCE", env = "INFORMERD_CACHE", value_delimiter = ',')]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    cache: Vec<String>,
+    /// A YAML or JSON file of caches and limits
+    #[arg(long, value_name = "FILE", env = "INFORMERD_CONFIG")]
+    config: Option<PathBuf>,
+}
+
+impl Caches {
+    /// Whether any flag says what to cache.
+    pub fn is_given(&self) -> bool {
+        !self.cache.is_empty() || self.config.is_some()
+    }
+
+    /// The caches of the config file, and then those of `--cache`.
+    pub fn load(self) -> anyhow::Result<Config> {
+        let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
+        config.caches.extend(self.cache.into_iter().map(|resource| CacheConfig {
+            resource,
+            scope: Default::default(),
+            indexes: Default::default(),
+        }));
+        Ok(config)
+    }
+}

@@ -1,0 +1,59 @@
+//! Why a cache is out of touch with the apiserver, and how current an answer from it is.
+
+use std::sync::Arc;
+
+use informerd_syntax::version::ResourceVersion;
+use tokio::time::Instant;
+
+/// Why a reflector's watch is not live. A later variant is the graver one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FaultReason {
+    Syncing,
+    Throttled,
+    Upstream,
+    Unreachable,
+    Unauthorized,
+    NotServed,
+    Forbidden,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub reason: FaultReason,
+    /// Names the cause and the remedy, for people.
+    pub message: Arc<str>,
+}
+
+impl Fault {
+    pub fn new(reason: FaultReason, message: impl Into<Arc<str>>) -> Self {
+        Self { reason, message: message.into() }
+    }
+
+    /// Whether the cluster has said no, so that waiting is of no use.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.reason, FaultReason::Forbidden | FaultReason::NotServed)
+    }
+}
+
+/// How current an answer is. It sums up the reflectors behind the answer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Freshness {
+    /// The lowest resourceVersion among the reflectors.
+    pub version: Option<ResourceVersion>,
+    /// The gravest fault among the reflectors. The answer is stale if there is one.
+    pub fault: Option<Fault>,
+    /// When the first of the reflectors lost contact with the apiserver.
+    pub lost_at: Option<Instant>,
+    /// Namespaces asked for that are outside the cache, or have not synced.
+    pub missing: Vec<String>,
+}
+
+impl Freshness {
+    /// Takes one more reflector into account.
+    pub fn add_fault(&mut self, fault: Option<&Fault>, lost_at: Option<Instant>) {
+        if fault.map(|fault| fault.reason) > self.fault.as_ref().map(|fault| fault.reason) {
+            self.fault = fault.cloned();
+        }
+        self.lost_at = self.lost_at.into_iter().chain(lost_at).min();
+    }
+}

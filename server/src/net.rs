@@ -1,0 +1,24 @@
+//! Sockets, and what wraps every call on them, whatever its protocol.
+//!
+//! A front end describes itself as a [`Protocol`], and stacks the three tower layers over its
+//! routes: metrics, then authentication, then limits. In that order strangers use up no limit.
+
+mod auth_layer;
+mod http2;
+mod limit_layer;
+mod listener;
+mod metrics_layer;
+mod protocol;
+mod revocation;
+mod stall;
+mod tls;
+mod unix;
+
+pub use auth_layer::AuthLayer;
+pub use http2::{HttpService, serve_http2};
+pub use limit_layer::LimitLayer;
+pub use listener::{Address, Listener, Stream};
+pub use metrics_layer::{CallMetrics, MetricsLayer};
+pub use protocol::{Body, CallKind, Protocol};
+pub use stall::{Source, guard_against_stalls};
+pub use tls::Tls;

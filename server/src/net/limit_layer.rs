@@ -1,0 +1,135 @@
+//! The layer that bounds how many calls are open, and ends those that wait at shutdown.
+//!
+//! A full server must still answer probes, and say what it is full of. So probes and status calls
+//! are exempt from `maxStreams`: each kind has a few places of its own, for a short time.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use tokio::{sync::watch, time::timeout};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
+use tower::{Layer, Service};
+
+use super::protocol::{Body, CallKind, Protocol};
+use crate::{
+    config::Limits,
+    model::{Error, Reason},
+};
+
+const MAX_EXEMPT: usize = 64;
+const EXEMPT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct LimitLayer<P> {
+    protocol: P,
+    calls: Arc<Calls>,
+}
+
+/// The calls that are open, by kind.
+struct Calls {
+    limits: watch::Receiver<Limits>,
+    ordinary: TaskTracker,
+    probes: TaskTracker,
+    statuses: TaskTracker,
+    stop: CancellationToken,
+}
+
+#[derive(Clone)]
+pub struct Limited<S, P> {
+    inner: S,
+    layer: LimitLayer<P>,
+}
+
+impl<P> LimitLayer<P> {
+    pub fn new(protocol: P, limits: watch::Receiver<Limits>, stop: CancellationToken) -> Self {
+        let [ordinary, probes, statuses] = Default::default();
+        Self { protocol, calls: Arc::new(Calls { limits, ordinary, probes, statuses, stop }) }
+    }
+}
+
+impl Calls {
+    /// Takes a place for a call, which is free again when the token is dropped.
+    fn admit(&self, kind: CallKind) -> Result<TaskTrackerToken, Error> {
+        let (open, most) = match kind {
+            CallKind::Probe => (&self.probes, MAX_EXEMPT),
+            CallKind::Status => (&self.statuses, MAX_EXEMPT),
+            CallKind::Ordinary => (&self.ordinary, self.limits.borrow().max_streams),
+        };
+        let place = open.token();
+        if open.len() <= most {
+            return Ok(place);
+        }
+        Err(Reason::TooManyStreams.because(if kind == CallKind::Ordinary {
+            format!(
+                "{most} calls are open, which is the limit: close some, or raise limits.maxStreams"
+            )
+        } else {
+            format!("{most} calls of this method are under way, which is the limit: call again")
+        }))
+    }
+}
+
+impl<S, P: Protocol> Layer<S> for LimitLayer<P> {
+    type Service = Limited<S, P>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Limited { inner, layer: self.clone() }
+    }
+}
+
+impl<S, P, B> Service<Request<B>> for Limited<S, P>
+where
+    S: Service<Request<B>, Response = Response<Body>, Future: Send + 'static>,
+    P: Protocol,
+{
+    type Response = Response<Body>;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<Response<Body>, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let LimitLayer { protocol, calls } = self.layer.clone();
+        let kind = protocol.kind(request.uri().path());
+        let admitted = calls.admit(kind).map(|place| (place, self.inner.call(request)));
+        Box::pin(async move {
+            let (place, reply) = match admitted {
+                Ok(admitted) => admitted,
+                Err(full) => return Ok(protocol.refusal(full)),
+            };
+            let exempt = kind != CallKind::Ordinary;
+            let reply = calls.stop.run_until_cancelled(reply);
+            let reply = if exempt { timeout(EXEMPT_TIMEOUT, reply).await } else { Ok(reply.await) };
+            let response = match reply {
+                Ok(Some(response)) => response?,
+                Ok(None) => return Ok(protocol.refusal(Error::shutting_down())),
+                Err(_) => {
+                    return Ok(protocol.refusal(Reason::InvalidRequest.because(format!(
+                        "this call may take at most {EXEMPT_TIMEOUT:?}: send its whole request"
+                    ))));
+                }
+            };
+            // A reply that is left unread must not keep one of the few exempt places.
+            if exempt {
+                return Ok(response);
+            }
+            Ok(response.map(|body| {
+                Body::new(body.map_err(move |error| {
+                    let _held = &place;
+                    error
+                }))
+            }))
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! What a worker is handed for a key: the primary object, or the reason why there is none.
+
+use crate::{
+    model::{FaultReason, Key},
+    read::{DecodedObject, View},
+    store::Contents,
+};
+
+pub struct Item {
+    pub id: u64,
+    pub key: Key,
+    pub attempt: u32,
+    pub object: Result<DecodedObject, Absence>,
+}
+
+pub enum Absence {
+    NotFound,
+    NotSelected,
+    OutOfScope,
+}
+
+/// Says "not found" only where the cache would hold the object whatever its labels and fields.
+/// `None` if the cache is stale and did not see the object go: it may have been created since.
+pub(super) fn read_primary(
+    primary: &View,
+    key: &Key,
+    was_present: bool,
+) -> Option<Result<DecodedObject, Absence>> {
+    let (cache, namespace) = (&primary.cache, key.namespace());
+    if cache.resource.namespaced && namespace.is_empty() {
+        return Some(Err(Absence::NotFound));
+    }
+    if !key.is_in(&primary.filter.namespace) {
+        return Some(Err(Absence::OutOfScope));
+    }
+    let (object, covered, unsure) = {
+        let contents = cache.store.read();
+        let unsure = !was_present && may_miss_objects(&contents, namespace);
+        (contents.get(key).cloned(), contents.freshness(namespace).missing.is_empty(), unsure)
+    };
+    Some(match object.map(DecodedObject::new) {
+        Some(object) if primary.filter.matches(&object) => Ok(object),
+        Some(_) => Err(Absence::NotSelected),
+        None if !covered || cache.scope.has_selectors() => Err(Absence::OutOfScope),
+        None if unsure => return None,
+        None => Err(Absence::NotFound),
+    })
+}
+
+/// Whether the namespace's watch is down. A resource that is confirmed gone has been emptied,
+/// and has no objects to miss.
+pub(super) fn may_miss_objects(contents: &Contents, namespace: &str) -> bool {
+    contents.freshness(namespace).fault.is_some_and(|fault| {
+        fault.reason != FaultReason::NotServed || contents.objects(namespace).next().is_some()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use informerd_syntax::version::ResourceVersion;
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::{
+        model::Fault,
+        store::{Store, Transform},
+    };
+
+    #[test]
+    fn an_absence_is_in_doubt_during_an_outage_but_not_once_the_resource_is_gone() {
+        let store = Store::new(Transform::default(), 1);
+        let writer = store.writer("");
+        writer.replace(Default::default(), ResourceVersion::new("1"));
+        assert!(!may_miss_objects(&store.read(), "ns"));
+        for cause in [
+            FaultReason::Syncing,
+            FaultReason::Unreachable,
+            FaultReason::Forbidden,
+            FaultReason::NotServed,
+        ] {
+            writer.set_fault(Fault::new(cause, "down"), Instant::now());
+            assert_eq!(may_miss_objects(&store.read(), "ns"), cause != FaultReason::NotServed);
+        }
+    }
+}

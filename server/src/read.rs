@@ -1,0 +1,25 @@
+//! Get, list, index lookup and watch, in terms of no protocol.
+//!
+//! A front end turns its request into a [`Query`] and gives that to a [`Reader`]. The reader
+//! authorizes it, routes it to a cache, waits until the cache can answer, and checks freshness.
+//! The result is a [`View`], whose objects pass one [`Filter`] and one [`Projection`].
+
+mod access;
+mod decoded;
+mod event;
+mod filter;
+mod fresh;
+mod reader;
+mod scan;
+mod view;
+mod watch;
+
+pub use access::require_read;
+pub use decoded::{DecodedObject, Projection};
+pub use event::Event;
+pub use filter::{Filter, differs};
+pub use fresh::Barrier;
+pub use reader::{Query, Reader};
+pub use scan::Listing;
+pub use view::{View, index_by, indexed};
+pub use watch::{Batch, Options, Watch};

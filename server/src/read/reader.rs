@@ -1,0 +1,172 @@
+//! The steps that every read takes: resolve, authorize, route, wait, and check freshness.
+
+use std::{sync::Arc, time::Duration};
+
+use informerd_syntax::{
+    path::Path,
+    selector::{FieldSelector, LabelSelector},
+};
+
+use super::{
+    access::require_read,
+    decoded::{DecodedObject, Projection},
+    fresh::Barrier,
+    scan::Listing,
+    view::{View, index_by},
+    watch::{Options, Watch},
+};
+use crate::{
+    auth::Caller,
+    model::{Deadline, Error, Freshness, Key, Reason, Scope},
+    registry::{CacheRequest, Registry, ResolvedName},
+    store::IndexBy,
+};
+
+const MAX_VALUES: usize = 10_000;
+
+/// What all kinds of read have in common.
+#[derive(Clone)]
+pub struct Query {
+    /// The resource's name, spelled as for kubectl.
+    pub resource: String,
+    /// Empty means all.
+    pub namespace: String,
+    pub labels: LabelSelector,
+    pub fields: FieldSelector,
+    pub projection: Projection,
+    /// A cache that holds only a part of what is asked for will do.
+    pub cached_scope: bool,
+    /// A write that the answer must reflect.
+    pub barrier: Option<Barrier>,
+    pub max_staleness: Option<Duration>,
+}
+
+/// The answer to a get.
+pub struct Found {
+    pub object: DecodedObject,
+    pub freshness: Freshness,
+    /// The cache leaves fields out of its objects.
+    pub partial: bool,
+}
+
+/// What a read does, which decides the permission that it takes.
+#[derive(Clone, Copy)]
+enum Verb<'a> {
+    Get(&'a str),
+    List,
+    Lookup,
+    Watch,
+}
+
+/// Answers the reads of one call.
+#[derive(Clone)]
+pub struct Reader {
+    pub registry: Arc<Registry>,
+    /// `None` outside shared mode, where every read is allowed.
+    pub caller: Option<Caller>,
+    pub deadline: Deadline,
+}
+
+impl Reader {
+    pub async fn get(&self, query: &Query, name: &str) -> Result<Found, Error> {
+        if name.is_empty() || name.contains('/') {
+            let message = "`name` must be an object's name, without its namespace or a slash";
+            return Err(Reason::InvalidRequest.because(message));
+        }
+        let view = self.open(query, Verb::Get(name), &[]).await?;
+        let (object, freshness) = view.get(name)?;
+        Ok(Found { object, freshness, partial: view.cache.scope.is_partial() })
+    }
+
+    pub async fn list(&self, query: &Query, limit: Option<usize>) -> Result<Listing, Error> {
+        self.open(query, Verb::List, &[]).await?.list(limit)
+    }
+
+    /// Lists the objects that have any of `values` in the index of this name.
+    pub async fn lookup(
+        &self,
+        query: &Query,
+        index: &str,
+        values: &[String],
+        limit: Option<usize>,
+    ) -> Result<Listing, Error> {
+        if !(1..=MAX_VALUES).contains(&values.len()) {
+            let message = format!("`values` must have 1 to {MAX_VALUES} values to look up");
+            return Err(Reason::InvalidRequest.because(message));
+        }
+        let name = self.registry.resolve(&query.resource, self.deadline).await?;
+        let by = index_by(&self.registry, &name.resource, index)?;
+        let path = match &by {
+            Some(IndexBy::Path(path)) => Some(path.clone()),
+            _ => None,
+        };
+        let view = self.open(query, Verb::Lookup, path.as_slice()).await?;
+        let index = match by {
+            Some(by) => {
+                Some(view.index(&by, self.registry.limits().max_indexes, self.deadline).await?)
+            }
+            None => None,
+        };
+        view.lookup(index.as_deref(), values, limit)
+    }
+
+    pub async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {
+        let view = self.open(query, Verb::Watch, &options.changed).await?;
+        Ok(Watch::new(view, options))
+    }
+
+    /// A view that is as fresh as was asked, of a cache that keeps `paths`. The caller is
+    /// authorized before any cache starts.
+    async fn open(&self, query: &Query, verb: Verb<'_>, paths: &[Path]) -> Result<View, Error> {
+        let ResolvedName { resource, versioned } =
+            self.registry.resolve(&query.resource, self.deadline).await?;
+        if matches!(verb, Verb::Get(_)) && resource.namespaced && query.namespace.is_empty() {
+            let message = format!("{resource} is namespaced: give `namespace`");
+            return Err(Reason::InvalidRequest.because(message));
+        }
+        let mut request = CacheRequest {
+            resource,
+            versioned,
+            namespace: query.namespace.clone(),
+            labels: query.labels.clone(),
+            fields: query.fields.clone(),
+            bodies: query.projection.needs_bodies(),
+            paths: paths.to_vec(),
+            cached_scope: query.cached_scope,
+            namespaces: None,
+        };
+        self.authorize(query, verb, &mut request).await?;
+        let view = View::open(&self.registry, &request, self.deadline).await?;
+        if let Some(mut barrier) = query.barrier.clone() {
+            if let Verb::Get(name) = verb {
+                barrier = barrier.at(Key::new(&query.namespace, name));
+            }
+            view.catch_up(barrier, self.deadline).await?;
+        }
+        if let Some(most) = query.max_staleness {
+            view.check_staleness(most)?;
+        }
+        Ok(view)
+    }
+
+    async fn authorize(
+        &self,
+        query: &Query,
+        verb: Verb<'_>,
+        request: &mut CacheRequest,
+    ) -> Result<(), Error> {
+        let Some(caller) = &self.caller else { return Ok(()) };
+        // The apiserver lets a permission for one name cover a list or a watch of that name. That
+        // does not extend to a wait for a UID, which could be any object's.
+        let fields = request.field_filter(&Scope::default())?;
+        let about_others = query.barrier.as_ref().is_some_and(Barrier::awaits_uid);
+        let selected = fields.name().filter(|_| !about_others).unwrap_or_default();
+        let (verb, name) = match verb {
+            Verb::Get(name) => ("get", name),
+            Verb::List => ("list", selected),
+            Verb::Lookup => ("list", ""),
+            Verb::Watch => ("watch", selected),
+        };
+        require_read(caller, &self.registry, request, &[verb], name).await
+    }
+}
