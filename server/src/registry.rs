@@ -39,7 +39,7 @@ pub struct Registry {
     starting: Mutex<()>,
     pending: Mutex<Vec<Pending>>,
     discovery: watch::Sender<resolve::Round>,
-    discovery_wanted: Notify,
+    discovery_wanted: Arc<Notify>,
     fields: fields::SelectableFields,
 }
 
@@ -73,7 +73,7 @@ impl Registry {
             starting: Mutex::default(),
             pending: Mutex::new(config.caches.into_iter().map(pending).collect()),
             discovery: watch::Sender::new(resolve::Round::first(fault)),
-            discovery_wanted: Notify::new(),
+            discovery_wanted: Arc::default(),
             fields: fields::SelectableFields::default(),
         });
         let own = registry.clone();

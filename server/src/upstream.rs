@@ -33,6 +33,10 @@ pub const JSON: &str = "application/json";
 pub struct Upstream {
     /// Where the apiserver is, for messages.
     pub address: String,
+    /// The apiserver's URL, without any credentials.
+    pub server: String,
+    /// The kubeconfig's context. Empty with a pod's service account.
+    pub context: String,
     client: RwLock<Client>,
     /// To make a new client from. Locked meanwhile, so that many refusals make only one.
     config: tokio::sync::Mutex<Option<Config>>,
@@ -42,7 +46,14 @@ pub struct Upstream {
 impl Upstream {
     /// Through a client that is never rebuilt.
     pub fn new(client: Client, address: String) -> Self {
-        Self { address, client: client.into(), config: None.into(), pinged: true.into() }
+        Self {
+            server: address.clone(),
+            context: String::new(),
+            address,
+            client: client.into(),
+            config: None.into(),
+            pinged: true.into(),
+        }
     }
 
     /// Whether the last reply came over HTTP/2, where pings find a dead link.

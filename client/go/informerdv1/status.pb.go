@@ -74,7 +74,7 @@ func (x CacheStatus_Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CacheStatus_Phase.Descriptor instead.
 func (CacheStatus_Phase) EnumDescriptor() ([]byte, []int) {
-	return file_informerd_v1_status_proto_rawDescGZIP(), []int{2, 0}
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{3, 0}
 }
 
 type StatusRequest struct {
@@ -116,9 +116,14 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 // In shared mode it has only the caches that the caller may list, and the caller's own
 // queues.
 type StatusResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caches        []*CacheStatus         `protobuf:"bytes,1,rep,name=caches,proto3" json:"caches,omitempty"`
-	Queues        []*QueueStatus         `protobuf:"bytes,2,rep,name=queues,proto3" json:"queues,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caches []*CacheStatus         `protobuf:"bytes,1,rep,name=caches,proto3" json:"caches,omitempty"`
+	Queues []*QueueStatus         `protobuf:"bytes,2,rep,name=queues,proto3" json:"queues,omitempty"`
+	// The cluster that informerd reads. An older server leaves it out.
+	Cluster *Cluster `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// Why the config file was refused when it was last read again. The previous config stays in
+	// force. Empty if the file is good.
+	ConfigError   string `protobuf:"bytes,4,opt,name=config_error,json=configError,proto3" json:"config_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +172,74 @@ func (x *StatusResponse) GetQueues() []*QueueStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetCluster() *Cluster {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetConfigError() string {
+	if x != nil {
+		return x.ConfigError
+	}
+	return ""
+}
+
+type Cluster struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The apiserver's URL, without any credentials.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The kubeconfig's context. Empty when informerd uses its pod's service account.
+	Context       string `protobuf:"bytes,2,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cluster) Reset() {
+	*x = Cluster{}
+	mi := &file_informerd_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cluster) ProtoMessage() {}
+
+func (x *Cluster) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
+func (*Cluster) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Cluster) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *Cluster) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
 // One cache: a resource in a scope.
 type CacheStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -189,14 +262,16 @@ type CacheStatus struct {
 	// Complete lists after the first.
 	Relists uint64 `protobuf:"varint,11,opt,name=relists,proto3" json:"relists,omitempty"`
 	// Memory that the change log keeps alive.
-	LogBytes      uint64 `protobuf:"varint,12,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	LogBytes uint64 `protobuf:"varint,12,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
+	// The config file marks it `optional`, so the process is ready without its CRD.
+	Optional      bool `protobuf:"varint,13,opt,name=optional,proto3" json:"optional,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CacheStatus) Reset() {
 	*x = CacheStatus{}
-	mi := &file_informerd_v1_status_proto_msgTypes[2]
+	mi := &file_informerd_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -208,7 +283,7 @@ func (x *CacheStatus) String() string {
 func (*CacheStatus) ProtoMessage() {}
 
 func (x *CacheStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_status_proto_msgTypes[2]
+	mi := &file_informerd_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -221,7 +296,7 @@ func (x *CacheStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CacheStatus.ProtoReflect.Descriptor instead.
 func (*CacheStatus) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CacheStatus) GetResource() string {
@@ -308,6 +383,13 @@ func (x *CacheStatus) GetLogBytes() uint64 {
 	return 0
 }
 
+func (x *CacheStatus) GetOptional() bool {
+	if x != nil {
+		return x.Optional
+	}
+	return false
+}
+
 // What a cache holds of its resource.
 type Scope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -327,7 +409,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_informerd_v1_status_proto_msgTypes[3]
+	mi := &file_informerd_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -339,7 +421,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_status_proto_msgTypes[3]
+	mi := &file_informerd_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,7 +434,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Scope) GetNamespaces() []string {
@@ -412,7 +494,7 @@ type IndexStatus struct {
 
 func (x *IndexStatus) Reset() {
 	*x = IndexStatus{}
-	mi := &file_informerd_v1_status_proto_msgTypes[4]
+	mi := &file_informerd_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +506,7 @@ func (x *IndexStatus) String() string {
 func (*IndexStatus) ProtoMessage() {}
 
 func (x *IndexStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_status_proto_msgTypes[4]
+	mi := &file_informerd_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +519,7 @@ func (x *IndexStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexStatus.ProtoReflect.Descriptor instead.
 func (*IndexStatus) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *IndexStatus) GetName() string {
@@ -487,7 +569,7 @@ type QueueStatus struct {
 
 func (x *QueueStatus) Reset() {
 	*x = QueueStatus{}
-	mi := &file_informerd_v1_status_proto_msgTypes[5]
+	mi := &file_informerd_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +581,7 @@ func (x *QueueStatus) String() string {
 func (*QueueStatus) ProtoMessage() {}
 
 func (x *QueueStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_status_proto_msgTypes[5]
+	mi := &file_informerd_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +594,7 @@ func (x *QueueStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueStatus.ProtoReflect.Descriptor instead.
 func (*QueueStatus) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *QueueStatus) GetName() string {
@@ -599,7 +681,7 @@ type KeyError struct {
 
 func (x *KeyError) Reset() {
 	*x = KeyError{}
-	mi := &file_informerd_v1_status_proto_msgTypes[6]
+	mi := &file_informerd_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +693,7 @@ func (x *KeyError) String() string {
 func (*KeyError) ProtoMessage() {}
 
 func (x *KeyError) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_status_proto_msgTypes[6]
+	mi := &file_informerd_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +706,7 @@ func (x *KeyError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyError.ProtoReflect.Descriptor instead.
 func (*KeyError) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KeyError) GetNamespace() string {
@@ -660,10 +742,15 @@ var File_informerd_v1_status_proto protoreflect.FileDescriptor
 const file_informerd_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x19informerd/v1/status.proto\x12\finformerd.v1\x1a\x19informerd/v1/object.proto\"\x0f\n" +
-	"\rStatusRequest\"v\n" +
+	"\rStatusRequest\"\xca\x01\n" +
 	"\x0eStatusResponse\x121\n" +
 	"\x06caches\x18\x01 \x03(\v2\x19.informerd.v1.CacheStatusR\x06caches\x121\n" +
-	"\x06queues\x18\x02 \x03(\v2\x19.informerd.v1.QueueStatusR\x06queues\"\xec\x03\n" +
+	"\x06queues\x18\x02 \x03(\v2\x19.informerd.v1.QueueStatusR\x06queues\x12/\n" +
+	"\acluster\x18\x03 \x01(\v2\x15.informerd.v1.ClusterR\acluster\x12!\n" +
+	"\fconfig_error\x18\x04 \x01(\tR\vconfigError\";\n" +
+	"\aCluster\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x18\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\"\x88\x04\n" +
 	"\vCacheStatus\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12)\n" +
 	"\x05scope\x18\x02 \x01(\v2\x13.informerd.v1.ScopeR\x05scope\x125\n" +
@@ -678,7 +765,8 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	"\ton_demand\x18\n" +
 	" \x01(\bR\bonDemand\x12\x18\n" +
 	"\arelists\x18\v \x01(\x04R\arelists\x12\x1b\n" +
-	"\tlog_bytes\x18\f \x01(\x04R\blogBytes\"@\n" +
+	"\tlog_bytes\x18\f \x01(\x04R\blogBytes\x12\x1a\n" +
+	"\boptional\x18\r \x01(\bR\boptional\"@\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aSYNCING\x10\x01\x12\b\n" +
@@ -730,31 +818,33 @@ func file_informerd_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_informerd_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_informerd_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_informerd_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_informerd_v1_status_proto_goTypes = []any{
 	(CacheStatus_Phase)(0), // 0: informerd.v1.CacheStatus.Phase
 	(*StatusRequest)(nil),  // 1: informerd.v1.StatusRequest
 	(*StatusResponse)(nil), // 2: informerd.v1.StatusResponse
-	(*CacheStatus)(nil),    // 3: informerd.v1.CacheStatus
-	(*Scope)(nil),          // 4: informerd.v1.Scope
-	(*IndexStatus)(nil),    // 5: informerd.v1.IndexStatus
-	(*QueueStatus)(nil),    // 6: informerd.v1.QueueStatus
-	(*KeyError)(nil),       // 7: informerd.v1.KeyError
-	(*State)(nil),          // 8: informerd.v1.State
+	(*Cluster)(nil),        // 3: informerd.v1.Cluster
+	(*CacheStatus)(nil),    // 4: informerd.v1.CacheStatus
+	(*Scope)(nil),          // 5: informerd.v1.Scope
+	(*IndexStatus)(nil),    // 6: informerd.v1.IndexStatus
+	(*QueueStatus)(nil),    // 7: informerd.v1.QueueStatus
+	(*KeyError)(nil),       // 8: informerd.v1.KeyError
+	(*State)(nil),          // 9: informerd.v1.State
 }
 var file_informerd_v1_status_proto_depIdxs = []int32{
-	3, // 0: informerd.v1.StatusResponse.caches:type_name -> informerd.v1.CacheStatus
-	6, // 1: informerd.v1.StatusResponse.queues:type_name -> informerd.v1.QueueStatus
-	4, // 2: informerd.v1.CacheStatus.scope:type_name -> informerd.v1.Scope
-	0, // 3: informerd.v1.CacheStatus.phase:type_name -> informerd.v1.CacheStatus.Phase
-	5, // 4: informerd.v1.CacheStatus.indexes:type_name -> informerd.v1.IndexStatus
-	8, // 5: informerd.v1.CacheStatus.state:type_name -> informerd.v1.State
-	7, // 6: informerd.v1.QueueStatus.last_errors:type_name -> informerd.v1.KeyError
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	4, // 0: informerd.v1.StatusResponse.caches:type_name -> informerd.v1.CacheStatus
+	7, // 1: informerd.v1.StatusResponse.queues:type_name -> informerd.v1.QueueStatus
+	3, // 2: informerd.v1.StatusResponse.cluster:type_name -> informerd.v1.Cluster
+	5, // 3: informerd.v1.CacheStatus.scope:type_name -> informerd.v1.Scope
+	0, // 4: informerd.v1.CacheStatus.phase:type_name -> informerd.v1.CacheStatus.Phase
+	6, // 5: informerd.v1.CacheStatus.indexes:type_name -> informerd.v1.IndexStatus
+	9, // 6: informerd.v1.CacheStatus.state:type_name -> informerd.v1.State
+	8, // 7: informerd.v1.QueueStatus.last_errors:type_name -> informerd.v1.KeyError
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_informerd_v1_status_proto_init() }
@@ -769,7 +859,7 @@ func file_informerd_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_informerd_v1_status_proto_rawDesc), len(file_informerd_v1_status_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -90,7 +90,7 @@ impl From<&Fault> for Error {
     fn from(fault: &Fault) -> Self {
         match fault.reason {
             FaultReason::Forbidden => Reason::Forbidden.because(&fault.message),
-            FaultReason::NotServed => Reason::NotServed.because(&fault.message),
+            FaultReason::NotServed | FaultReason::Gone => Reason::NotServed.because(&fault.message),
             _ => Reason::NotSynced.because(format!("not synced yet: {}", fault.message)),
         }
     }

@@ -13,7 +13,11 @@ pub enum FaultReason {
     Upstream,
     Unreachable,
     Unauthorized,
+    /// An apiserver answers 404. That proves nothing about the objects: in a rolling upgrade
+    /// another apiserver may still serve them.
     NotServed,
+    /// A consistent read has shown that the resource's CRD is deleted, and so are its objects.
+    Gone,
     Forbidden,
 }
 
@@ -31,7 +35,7 @@ impl Fault {
 
     /// Whether the cluster has said no, so that waiting is of no use.
     pub fn is_refusal(&self) -> bool {
-        matches!(self.reason, FaultReason::Forbidden | FaultReason::NotServed)
+        matches!(self.reason, FaultReason::Forbidden | FaultReason::NotServed | FaultReason::Gone)
     }
 }
 

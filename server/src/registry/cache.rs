@@ -59,6 +59,7 @@ impl Cache {
                 label_selector: scope.labels.to_string(),
                 field_selector: scope.fields.to_string(),
                 metadata_only: scope.metadata_only,
+                rediscover: registry.discovery_wanted.clone(),
             }),
             store: store.clone(),
             stop: stop.clone(),

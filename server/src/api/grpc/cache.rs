@@ -104,6 +104,8 @@ impl Cache for Service {
         Ok(Response::new(pb::StatusResponse {
             caches: status::caches(&self.registry, request.extensions().get()).await?,
             queues: super::queue::status(&self.queues, request.extensions().get()).await?,
+            cluster: Some(status::cluster(&self.registry.upstream)),
+            config_error: String::new(),
         }))
     }
 }

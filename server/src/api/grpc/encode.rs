@@ -113,7 +113,7 @@ pub fn state(state: &Freshness) -> pb::State {
         Some(FaultReason::Upstream) => Reason::UpstreamError,
         Some(FaultReason::Unreachable) => Reason::Unreachable,
         Some(FaultReason::Unauthorized) => Reason::Unauthorized,
-        Some(FaultReason::NotServed) => Reason::NotServed,
+        Some(FaultReason::NotServed | FaultReason::Gone) => Reason::NotServed,
         Some(FaultReason::Forbidden) => Reason::Forbidden,
     };
     let silence = state.lost_at.map(|at| at.elapsed()).unwrap_or_default();

@@ -9,6 +9,7 @@ use crate::{
     model::{Error, FaultReason, Freshness, Namespaces, Scope},
     registry::{Cache, Pending, Registry},
     store::IndexStats,
+    upstream::Upstream,
 };
 
 /// A caller is shown only what it may list whole.
@@ -91,4 +92,8 @@ fn summary(resource: String, scope: &Scope, state: &Freshness, synced: bool) -> 
         state: Some(encode::state(state)),
         ..Default::default()
     }
+}
+
+pub fn cluster(upstream: &Upstream) -> pb::Cluster {
+    pb::Cluster { server: upstream.server.clone(), context: upstream.context.clone() }
 }

@@ -1,9 +1,10 @@
 //! The requests that a reflector sends.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use informerd_syntax::version::ResourceVersion;
 use kube::client::Body;
+use tokio::sync::Notify;
 
 use super::Reflector;
 use crate::{
@@ -28,6 +29,8 @@ pub struct Target {
     pub label_selector: String,
     pub field_selector: String,
     pub metadata_only: bool,
+    /// Notified after any sign that discovery may now describe the resource differently.
+    pub rediscover: Arc<Notify>,
 }
 
 /// An open watch.

@@ -12,15 +12,27 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class StatusResponse(_message.Message):
-    __slots__ = ("caches", "queues")
+    __slots__ = ("caches", "queues", "cluster", "config_error")
     CACHES_FIELD_NUMBER: _ClassVar[int]
     QUEUES_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    CONFIG_ERROR_FIELD_NUMBER: _ClassVar[int]
     caches: _containers.RepeatedCompositeFieldContainer[CacheStatus]
     queues: _containers.RepeatedCompositeFieldContainer[QueueStatus]
-    def __init__(self, caches: _Optional[_Iterable[_Union[CacheStatus, _Mapping]]] = ..., queues: _Optional[_Iterable[_Union[QueueStatus, _Mapping]]] = ...) -> None: ...
+    cluster: Cluster
+    config_error: str
+    def __init__(self, caches: _Optional[_Iterable[_Union[CacheStatus, _Mapping]]] = ..., queues: _Optional[_Iterable[_Union[QueueStatus, _Mapping]]] = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., config_error: _Optional[str] = ...) -> None: ...
+
+class Cluster(_message.Message):
+    __slots__ = ("server", "context")
+    SERVER_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    server: str
+    context: str
+    def __init__(self, server: _Optional[str] = ..., context: _Optional[str] = ...) -> None: ...
 
 class CacheStatus(_message.Message):
-    __slots__ = ("resource", "scope", "phase", "last_error", "objects", "bytes", "indexes", "watchers", "state", "on_demand", "relists", "log_bytes")
+    __slots__ = ("resource", "scope", "phase", "last_error", "objects", "bytes", "indexes", "watchers", "state", "on_demand", "relists", "log_bytes", "optional")
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PHASE_UNSPECIFIED: _ClassVar[CacheStatus.Phase]
@@ -43,6 +55,7 @@ class CacheStatus(_message.Message):
     ON_DEMAND_FIELD_NUMBER: _ClassVar[int]
     RELISTS_FIELD_NUMBER: _ClassVar[int]
     LOG_BYTES_FIELD_NUMBER: _ClassVar[int]
+    OPTIONAL_FIELD_NUMBER: _ClassVar[int]
     resource: str
     scope: Scope
     phase: CacheStatus.Phase
@@ -55,7 +68,8 @@ class CacheStatus(_message.Message):
     on_demand: bool
     relists: int
     log_bytes: int
-    def __init__(self, resource: _Optional[str] = ..., scope: _Optional[_Union[Scope, _Mapping]] = ..., phase: _Optional[_Union[CacheStatus.Phase, str]] = ..., last_error: _Optional[str] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., indexes: _Optional[_Iterable[_Union[IndexStatus, _Mapping]]] = ..., watchers: _Optional[int] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., on_demand: bool = ..., relists: _Optional[int] = ..., log_bytes: _Optional[int] = ...) -> None: ...
+    optional: bool
+    def __init__(self, resource: _Optional[str] = ..., scope: _Optional[_Union[Scope, _Mapping]] = ..., phase: _Optional[_Union[CacheStatus.Phase, str]] = ..., last_error: _Optional[str] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., indexes: _Optional[_Iterable[_Union[IndexStatus, _Mapping]]] = ..., watchers: _Optional[int] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., on_demand: bool = ..., relists: _Optional[int] = ..., log_bytes: _Optional[int] = ..., optional: bool = ...) -> None: ...
 
 class Scope(_message.Message):
     __slots__ = ("namespaces", "namespace_selector", "label_selector", "field_selector", "metadata_only", "drop")

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file informerd/v1/status.proto.
  */
 export const file_informerd_v1_status: GenFile = /*@__PURE__*/
-  fileDesc("ChlpbmZvcm1lcmQvdjEvc3RhdHVzLnByb3RvEgxpbmZvcm1lcmQudjEiDwoNU3RhdHVzUmVxdWVzdCJmCg5TdGF0dXNSZXNwb25zZRIpCgZjYWNoZXMYASADKAsyGS5pbmZvcm1lcmQudjEuQ2FjaGVTdGF0dXMSKQoGcXVldWVzGAIgAygLMhkuaW5mb3JtZXJkLnYxLlF1ZXVlU3RhdHVzIoIDCgtDYWNoZVN0YXR1cxIQCghyZXNvdXJjZRgBIAEoCRIiCgVzY29wZRgCIAEoCzITLmluZm9ybWVyZC52MS5TY29wZRIuCgVwaGFzZRgDIAEoDjIfLmluZm9ybWVyZC52MS5DYWNoZVN0YXR1cy5QaGFzZRISCgpsYXN0X2Vycm9yGAQgASgJEg8KB29iamVjdHMYBSABKAQSDQoFYnl0ZXMYBiABKAQSKgoHaW5kZXhlcxgHIAMoCzIZLmluZm9ybWVyZC52MS5JbmRleFN0YXR1cxIQCgh3YXRjaGVycxgIIAEoDRIiCgVzdGF0ZRgJIAEoCzITLmluZm9ybWVyZC52MS5TdGF0ZRIRCglvbl9kZW1hbmQYCiABKAgSDwoHcmVsaXN0cxgLIAEoBBIRCglsb2dfYnl0ZXMYDCABKAQiQAoFUGhhc2USFQoRUEhBU0VfVU5TUEVDSUZJRUQQABILCgdTWU5DSU5HEAESCAoETElWRRACEgkKBVNUQUxFEAMijAEKBVNjb3BlEhIKCm5hbWVzcGFjZXMYASADKAkSGgoSbmFtZXNwYWNlX3NlbGVjdG9yGAIgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAMgASgJEhYKDmZpZWxkX3NlbGVjdG9yGAQgASgJEhUKDW1ldGFkYXRhX29ubHkYBSABKAgSDAoEZHJvcBgGIAMoCSI+CgtJbmRleFN0YXR1cxIMCgRuYW1lGAEgASgJEg8KB2VudHJpZXMYAiABKAQSEAoIZmFpbHVyZXMYAyABKAQi1wEKC1F1ZXVlU3RhdHVzEgwKBG5hbWUYASABKAkSDwoHd29ya2VycxgCIAEoDRINCgVkZXB0aBgDIAEoBBIRCglpbl9mbGlnaHQYBCABKAQSDwoHZGVsYXllZBgFIAEoBBIXCg9hd2FpdGluZ193cml0ZXMYBiABKAQSDwoHcmV0cmllcxgHIAEoBBIrCgtsYXN0X2Vycm9ycxgIIAMoCzIWLmluZm9ybWVyZC52MS5LZXlFcnJvchIOCgZzeW5jZWQYCSABKAgSDwoHc3RhbmRieRgKIAEoCCJMCghLZXlFcnJvchIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRINCgVlcnJvchgDIAEoCRIQCghmYWlsdXJlcxgEIAEoDWIGcHJvdG8z", [file_informerd_v1_object]);
+  fileDesc("ChlpbmZvcm1lcmQvdjEvc3RhdHVzLnByb3RvEgxpbmZvcm1lcmQudjEiDwoNU3RhdHVzUmVxdWVzdCKkAQoOU3RhdHVzUmVzcG9uc2USKQoGY2FjaGVzGAEgAygLMhkuaW5mb3JtZXJkLnYxLkNhY2hlU3RhdHVzEikKBnF1ZXVlcxgCIAMoCzIZLmluZm9ybWVyZC52MS5RdWV1ZVN0YXR1cxImCgdjbHVzdGVyGAMgASgLMhUuaW5mb3JtZXJkLnYxLkNsdXN0ZXISFAoMY29uZmlnX2Vycm9yGAQgASgJIioKB0NsdXN0ZXISDgoGc2VydmVyGAEgASgJEg8KB2NvbnRleHQYAiABKAkilAMKC0NhY2hlU3RhdHVzEhAKCHJlc291cmNlGAEgASgJEiIKBXNjb3BlGAIgASgLMhMuaW5mb3JtZXJkLnYxLlNjb3BlEi4KBXBoYXNlGAMgASgOMh8uaW5mb3JtZXJkLnYxLkNhY2hlU3RhdHVzLlBoYXNlEhIKCmxhc3RfZXJyb3IYBCABKAkSDwoHb2JqZWN0cxgFIAEoBBINCgVieXRlcxgGIAEoBBIqCgdpbmRleGVzGAcgAygLMhkuaW5mb3JtZXJkLnYxLkluZGV4U3RhdHVzEhAKCHdhdGNoZXJzGAggASgNEiIKBXN0YXRlGAkgASgLMhMuaW5mb3JtZXJkLnYxLlN0YXRlEhEKCW9uX2RlbWFuZBgKIAEoCBIPCgdyZWxpc3RzGAsgASgEEhEKCWxvZ19ieXRlcxgMIAEoBBIQCghvcHRpb25hbBgNIAEoCCJACgVQaGFzZRIVChFQSEFTRV9VTlNQRUNJRklFRBAAEgsKB1NZTkNJTkcQARIICgRMSVZFEAISCQoFU1RBTEUQAyKMAQoFU2NvcGUSEgoKbmFtZXNwYWNlcxgBIAMoCRIaChJuYW1lc3BhY2Vfc2VsZWN0b3IYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFQoNbWV0YWRhdGFfb25seRgFIAEoCBIMCgRkcm9wGAYgAygJIj4KC0luZGV4U3RhdHVzEgwKBG5hbWUYASABKAkSDwoHZW50cmllcxgCIAEoBBIQCghmYWlsdXJlcxgDIAEoBCLXAQoLUXVldWVTdGF0dXMSDAoEbmFtZRgBIAEoCRIPCgd3b3JrZXJzGAIgASgNEg0KBWRlcHRoGAMgASgEEhEKCWluX2ZsaWdodBgEIAEoBBIPCgdkZWxheWVkGAUgASgEEhcKD2F3YWl0aW5nX3dyaXRlcxgGIAEoBBIPCgdyZXRyaWVzGAcgASgEEisKC2xhc3RfZXJyb3JzGAggAygLMhYuaW5mb3JtZXJkLnYxLktleUVycm9yEg4KBnN5bmNlZBgJIAEoCBIPCgdzdGFuZGJ5GAogASgIIkwKCEtleUVycm9yEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEg0KBWVycm9yGAMgASgJEhAKCGZhaWx1cmVzGAQgASgNYgZwcm90bzM", [file_informerd_v1_object]);
 
 /**
  * @generated from message informerd.v1.StatusRequest
@@ -43,6 +43,21 @@ export type StatusResponse = Message<"informerd.v1.StatusResponse"> & {
    * @generated from field: repeated informerd.v1.QueueStatus queues = 2;
    */
   queues: QueueStatus[];
+
+  /**
+   * The cluster that informerd reads. An older server leaves it out.
+   *
+   * @generated from field: informerd.v1.Cluster cluster = 3;
+   */
+  cluster?: Cluster | undefined;
+
+  /**
+   * Why the config file was refused when it was last read again. The previous config stays in
+   * force. Empty if the file is good.
+   *
+   * @generated from field: string config_error = 4;
+   */
+  configError: string;
 };
 
 /**
@@ -51,6 +66,32 @@ export type StatusResponse = Message<"informerd.v1.StatusResponse"> & {
  */
 export const StatusResponseSchema: GenMessage<StatusResponse> = /*@__PURE__*/
   messageDesc(file_informerd_v1_status, 1);
+
+/**
+ * @generated from message informerd.v1.Cluster
+ */
+export type Cluster = Message<"informerd.v1.Cluster"> & {
+  /**
+   * The apiserver's URL, without any credentials.
+   *
+   * @generated from field: string server = 1;
+   */
+  server: string;
+
+  /**
+   * The kubeconfig's context. Empty when informerd uses its pod's service account.
+   *
+   * @generated from field: string context = 2;
+   */
+  context: string;
+};
+
+/**
+ * Describes the message informerd.v1.Cluster.
+ * Use `create(ClusterSchema)` to create a new message.
+ */
+export const ClusterSchema: GenMessage<Cluster> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_status, 2);
 
 /**
  * One cache: a resource in a scope.
@@ -133,6 +174,13 @@ export type CacheStatus = Message<"informerd.v1.CacheStatus"> & {
    * @generated from field: uint64 log_bytes = 12;
    */
   logBytes: bigint;
+
+  /**
+   * The config file marks it `optional`, so the process is ready without its CRD.
+   *
+   * @generated from field: bool optional = 13;
+   */
+  optional: boolean;
 };
 
 /**
@@ -140,7 +188,7 @@ export type CacheStatus = Message<"informerd.v1.CacheStatus"> & {
  * Use `create(CacheStatusSchema)` to create a new message.
  */
 export const CacheStatusSchema: GenMessage<CacheStatus> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_status, 2);
+  messageDesc(file_informerd_v1_status, 3);
 
 /**
  * @generated from enum informerd.v1.CacheStatus.Phase
@@ -178,7 +226,7 @@ export enum CacheStatus_Phase {
  * Describes the enum informerd.v1.CacheStatus.Phase.
  */
 export const CacheStatus_PhaseSchema: GenEnum<CacheStatus_Phase> = /*@__PURE__*/
-  enumDesc(file_informerd_v1_status, 2, 0);
+  enumDesc(file_informerd_v1_status, 3, 0);
 
 /**
  * What a cache holds of its resource.
@@ -229,7 +277,7 @@ export type Scope = Message<"informerd.v1.Scope"> & {
  * Use `create(ScopeSchema)` to create a new message.
  */
 export const ScopeSchema: GenMessage<Scope> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_status, 3);
+  messageDesc(file_informerd_v1_status, 4);
 
 /**
  * @generated from message informerd.v1.IndexStatus
@@ -263,7 +311,7 @@ export type IndexStatus = Message<"informerd.v1.IndexStatus"> & {
  * Use `create(IndexStatusSchema)` to create a new message.
  */
 export const IndexStatusSchema: GenMessage<IndexStatus> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_status, 4);
+  messageDesc(file_informerd_v1_status, 5);
 
 /**
  * @generated from message informerd.v1.QueueStatus
@@ -341,7 +389,7 @@ export type QueueStatus = Message<"informerd.v1.QueueStatus"> & {
  * Use `create(QueueStatusSchema)` to create a new message.
  */
 export const QueueStatusSchema: GenMessage<QueueStatus> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_status, 5);
+  messageDesc(file_informerd_v1_status, 6);
 
 /**
  * @generated from message informerd.v1.KeyError
@@ -377,5 +425,5 @@ export type KeyError = Message<"informerd.v1.KeyError"> & {
  * Use `create(KeyErrorSchema)` to create a new message.
  */
 export const KeyErrorSchema: GenMessage<KeyError> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_status, 6);
+  messageDesc(file_informerd_v1_status, 7);
 
