@@ -22,7 +22,13 @@ pub enum Error {
     #[error("getting credentials failed")]
     Credentials,
     #[error("{}: {message}", code.as_u16())]
-    Status { code: StatusCode, message: String, retry_after: Option<Duration> },
+    Status {
+        code: StatusCode,
+        message: String,
+        retry_after: Option<Duration>,
+        /// The name of the object that a 404 says is absent. A 404 for an unknown path has none.
+        missing: Option<String>,
+    },
     #[error("its reply is unreadable: {0}")]
     Unreadable(String),
 }
@@ -31,13 +37,15 @@ pub enum Error {
 #[serde(default)]
 struct Status {
     code: u16,
+    reason: String,
     message: String,
     details: Option<Details>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Details {
+    name: Option<String>,
     retry_after_seconds: Option<u64>,
 }
 
@@ -54,9 +62,12 @@ impl Error {
         if message.is_empty() {
             message = code.canonical_reason().unwrap_or("no reason given").to_owned();
         }
-        let seconds = retry_after.or(status.details.and_then(|d| d.retry_after_seconds));
+        let details = status.details.unwrap_or_default();
+        let seconds = retry_after.or(details.retry_after_seconds);
         let retry_after = seconds.map(|s| Duration::from_secs(s).min(MAX_RETRY_AFTER));
-        Self::Status { code, message, retry_after }
+        let not_found = code == StatusCode::NOT_FOUND && status.reason == "NotFound";
+        let missing = details.name.filter(|name| not_found && !name.is_empty());
+        Self::Status { code, message, retry_after, missing }
     }
 
     pub fn unreachable(error: &(dyn StdError + 'static)) -> Self {
@@ -72,6 +83,11 @@ impl Error {
             Self::Status { code, .. } => Some(*code),
             _ => None,
         }
+    }
+
+    /// Whether the apiserver serves the resource, and says that it has no object called `name`.
+    pub fn is_absence_of(&self, name: &str) -> bool {
+        matches!(self, Self::Status { missing: Some(missing), .. } if missing == name)
     }
 
     pub fn retry_after(&self) -> Option<Duration> {
