@@ -25,6 +25,8 @@ struct Link {
     mutes: u64,
     delay: Duration,
     chunk: Option<usize>,
+    /// Where new connections go instead of the first address.
+    redirect: Option<SocketAddr>,
 }
 
 /// Forwards connections to one address. Dropping it closes them all.
@@ -79,10 +81,20 @@ impl Relay {
         self.link.send_modify(|link| link.chunk = Some(most));
     }
 
+    /// Closes every connection, and forwards the later ones to `upstream`, as a load balancer does
+    /// when it drops a backend. [`Self::heal`] does not undo it.
+    pub fn redirect(&self, upstream: SocketAddr) {
+        self.link.send_modify(|link| {
+            link.redirect = Some(upstream);
+            link.cuts += 1;
+        });
+    }
+
     /// Ends every fault.
     pub fn heal(&self) {
         self.link.send_modify(|link| {
-            *link = Link { cuts: link.cuts, mutes: link.mutes, ..Link::default() };
+            let Link { cuts, mutes, redirect, .. } = *link;
+            *link = Link { cuts, mutes, redirect, ..Link::default() };
         });
     }
 }
@@ -96,7 +108,7 @@ async fn relay(
     if start.cut {
         return Ok(());
     }
-    let mut server = TcpStream::connect(upstream).await?;
+    let mut server = TcpStream::connect(start.redirect.unwrap_or(upstream)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
