@@ -39,6 +39,18 @@ pub struct ControlPlane {
     admin_token: String,
 }
 
+/// A second apiserver of a control plane. Dropping it stops it.
+pub struct Peer {
+    _process: Process,
+    address: SocketAddr,
+}
+
+impl Peer {
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
 impl ControlPlane {
     /// The control plane that all tests of a binary share, on a current etcd. Work in a namespace
     /// of your own ([`Api::namespace`]), and give anything cluster-scoped a [`unique`] name.
@@ -101,10 +113,32 @@ impl ControlPlane {
 
     /// Starts the apiserver, always on the same address, and waits until it is ready.
     pub async fn start_apiserver(&mut self) {
+        let apiserver = self.spawn_apiserver(self.address, self.etcd_address, &[]).await;
+        self.apiserver = Some(apiserver);
+    }
+
+    /// Starts a second apiserver on the same etcd, with the same certificates and tokens, and
+    /// waits until it is ready. It gets the first apiserver's flags, and then `flags`.
+    pub async fn start_peer(&self, flags: &[&str]) -> Peer {
+        self.start_peer_via(self.etcd_address, flags).await
+    }
+
+    /// As [`Self::start_peer`], but the peer reaches etcd at `etcd`, such as a relay's address.
+    pub async fn start_peer_via(&self, etcd: SocketAddr, flags: &[&str]) -> Peer {
+        let address = free_address();
+        Peer { _process: self.spawn_apiserver(address, etcd, flags).await, address }
+    }
+
+    async fn spawn_apiserver(
+        &self,
+        address: SocketAddr,
+        etcd: SocketAddr,
+        flags: &[&str],
+    ) -> Process {
         let mut command = Command::new(tool("kube-apiserver"));
         command.current_dir(self.dir()).arg("--cert-dir").arg(self.dir()).args([
-            &format!("--etcd-servers=http://{}", self.etcd_address),
-            &format!("--secure-port={}", self.address.port()),
+            &format!("--etcd-servers=http://{etcd}"),
+            &format!("--secure-port={}", address.port()),
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
@@ -124,10 +158,11 @@ impl ControlPlane {
             command.arg("--feature-gates=WatchList=false");
         }
         // Fewer garbage collections make a start cheaper.
-        command.args(&self.flags).env("GOGC", "200");
-        let log = self.dir().join("apiserver.log");
+        command.args(&self.flags).args(flags).env("GOGC", "200");
+        let name = if address == self.address { "apiserver".into() } else { unique("peer") };
+        let log = self.dir().join(format!("{name}.log"));
         let mut apiserver = Process::spawn_logged(&mut command, &log);
-        let api = self.api();
+        let api = self.api_via(&format!("https://{address}"));
         for path in ["/readyz", "/api/v1/namespaces/default"] {
             eventually("the apiserver to be ready", async || {
                 assert_running(&mut apiserver, &log);
@@ -136,7 +171,7 @@ impl ControlPlane {
             })
             .await;
         }
-        self.apiserver = Some(apiserver);
+        apiserver
     }
 
     /// Kills the apiserver.
@@ -198,8 +233,17 @@ impl ControlPlane {
         Api::new(self.client(Some(token)))
     }
 
+    /// An admin's client that leads to `url`: a peer's or a relay's.
+    pub fn api_via(&self, url: &str) -> Api {
+        Api::new(self.client_via(url, Some(&self.admin_token)))
+    }
+
     pub(crate) fn client(&self, token: Option<&str>) -> kube::Client {
-        let mut config = kube::Config::new(self.url().parse().unwrap());
+        self.client_via(&self.url(), token)
+    }
+
+    fn client_via(&self, url: &str, token: Option<&str>) -> kube::Client {
+        let mut config = kube::Config::new(url.parse().unwrap());
         config.root_cert = Some(vec![fs::read(self.dir().join("ca.der")).unwrap()]);
         config.auth_info.token = token.map(|token| token.to_owned().into());
         config.default_retry = false;

@@ -16,7 +16,7 @@ mod wait;
 mod watcher;
 
 pub use api::{Api, User, config_map, unique};
-pub use control_plane::{ControlPlane, Etcd};
+pub use control_plane::{ControlPlane, Etcd, Peer};
 pub use process::{Process, Scratch, binary, free_address, repo_root, tool, tool_path};
 pub use proxy::{Action, Proxy, Seen};
 pub use relay::Relay;

@@ -21,6 +21,8 @@ use tonic::{
 
 use crate::{Process, Scratch, Watcher, api::parse_json, binary, eventually, free_address, within};
 
+const CONFIG_FILE: &str = "config.yaml";
+
 /// A running sidecar. Dropping it kills it, and prints its log if the test has failed.
 pub struct Sidecar {
     process: Option<Process>,
@@ -39,7 +41,7 @@ impl Sidecar {
     /// As [`Self::start`], with the text of a config file.
     pub async fn with_config(kubeconfig: &Path, config: &str, flags: &[&str]) -> Self {
         let dir = Scratch::new();
-        let file = dir.write("config.yaml", config);
+        let file = dir.write(CONFIG_FILE, config);
         let flags = [&["--config", file.to_str().unwrap()], flags].concat();
         Self::launch(dir, kubeconfig, &flags).await
     }
@@ -90,6 +92,17 @@ impl Sidecar {
     /// Kills the sidecar with SIGKILL.
     pub fn kill(&mut self) {
         self.process = None;
+    }
+
+    /// Replaces the file that [`Self::with_config`] wrote, in one step.
+    pub fn rewrite_config(&self, text: &str) {
+        assert!(self.dir.path().join(CONFIG_FILE).exists(), "the sidecar has no config file");
+        self.dir.write(CONFIG_FILE, text);
+    }
+
+    /// Sends SIGHUP, which makes the sidecar read its config file again.
+    pub fn hang_up(&mut self) {
+        self.process().signal(Signal::HUP);
     }
 
     /// Sends SIGTERM and waits for the exit.
