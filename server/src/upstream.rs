@@ -20,7 +20,7 @@ use http_body_util::{BodyExt, Limited};
 use kube::{Client, Config, client::Body};
 pub use lease::{Candidate, Leases, Term};
 use parking_lot::RwLock;
-pub use reflector::{Reflector, Target};
+pub use reflector::{Crd, Reflector, Target};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 

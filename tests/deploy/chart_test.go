@@ -3,6 +3,7 @@ package deploy
 import (
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,6 +52,19 @@ func TestChartGrantsTheLeastRights(t *testing.T) {
 	config := rig.WriteFile(t, t.TempDir()+"/config.yaml", configMap.Data["config.yaml"])
 	least := leastRules(t, "--config", config, "--auth", "--lease=team/leader", "--service-account=platform:informerd")
 	rig.Equal(t, "rights", grants(t, render(t)), grants(t, least))
+}
+
+func TestChartGrantsAReadOfEachCRDAndOfNoBuiltInGroups(t *testing.T) {
+	source := rig.ReadFile(t, rig.Root+"/server/syntax/src/selector/builtin.rs")
+	caches := []string{`{"resource":"example.com/v1/widgets","namespaces":["team"]}`, `{"resource":"gateway.networking.k8s.io/v1/gateways"}`}
+	for _, group := range regexp.MustCompile(`(?m)^    "([a-z.]+)",$`).FindAllStringSubmatch(source, -1) {
+		caches = append(caches, fmt.Sprintf(`{"resource":"%s/v1/things"}`, group[1]))
+	}
+	list := "[" + strings.Join(caches, ",") + "]"
+	config := rig.WriteFile(t, t.TempDir()+"/config.json", `{"caches":`+list+"}")
+	least := leastRules(t, "--config", config, "--auth", "--lease=team/leader", "--service-account=platform:informerd")
+	rig.Equal(t, "reads of CRDs", strings.Count(least, "customresourcedefinitions"), 2)
+	rig.Equal(t, "rights", grants(t, render(t, "--set-json", "caches="+list)), grants(t, least))
 }
 
 func TestSidecarExampleGrantsTheLeastRights(t *testing.T) {

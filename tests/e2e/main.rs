@@ -2,6 +2,7 @@
 //!
 //! They are one binary, so that they share one control plane and are linked once.
 
+mod absence;
 mod access;
 mod crds;
 mod demo;
@@ -22,5 +23,6 @@ mod rust_client;
 mod shared;
 mod soak;
 mod startup;
+mod throttling;
 mod tokens;
 mod upstream;

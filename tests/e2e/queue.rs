@@ -2,6 +2,7 @@
 //!
 //! To show that an item does *not* come, a test makes a later change and sees that one come first.
 
+mod absence;
 mod lease;
 mod outcomes;
 mod refusals;

@@ -70,6 +70,34 @@ async fn a_watch_that_closes_cleanly_resumes_from_its_last_version() {
 }
 
 #[tokio::test]
+async fn a_delete_that_carries_an_old_version_repeats_no_event_after_a_reconnection() {
+    let (plane, space) = Space::shared().await;
+    let old = version(&space.put("a", "1").await);
+    let (proxy, sidecar) = proxied(plane).await;
+    proxy.intercept(move |_| {
+        let old = old.clone();
+        Action::Rewrite(Box::new(move |line| {
+            let Ok(mut event) = serde_json::from_str::<serde_json::Value>(&line) else {
+                return line;
+            };
+            if event["type"] == "DELETED" {
+                event["object"]["metadata"]["resourceVersion"] = old.as_str().into();
+            }
+            format!("{event}\n")
+        }))
+    });
+    let mut watcher = space.watcher(&sidecar).await;
+    space.put("b", "1").await;
+    let last = version(&space.put("b", "2").await);
+    space.delete("a").await;
+    assert_eq!(summary(&watcher.take(3).await), ["ADDED b", "MODIFIED b", "DELETED a OBSERVED"]);
+
+    let resumed: u64 = next_watch(&proxy).await.param("resourceVersion").unwrap().parse().unwrap();
+    assert!(resumed >= last.parse().unwrap());
+    assert_eq!(space.events(&mut watcher).await, [""; 0]);
+}
+
+#[tokio::test]
 async fn throttling_is_waited_out_as_told_and_reported_once() {
     let (space, proxy, sidecar, mut watcher) = watching().await;
     let before = proxy.requests(MAPS).len();

@@ -25,7 +25,7 @@ use tokio::{
     sync::{broadcast, mpsc, watch},
     task::JoinSet,
 };
-use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::ControlPlane;
@@ -68,11 +68,16 @@ pub enum Action {
     Fail(u16),
     /// Answer 429, with this many seconds as `Retry-After`.
     Throttle(u32),
+    /// Answer 404, as the apiserver does when it has no object of this name.
+    Absent(String),
+    /// Forward, and hold back the reply's headers until its first line or its end.
+    HoldHeaders,
     /// Forward, and replace each line of the reply, its newline included. A watch event is
     /// one line, and so is a whole list.
-    Rewrite(Box<dyn FnMut(String) -> String + Send>),
+    Rewrite(Rewrite),
 }
 
+type Rewrite = Box<dyn FnMut(String) -> String + Send>;
 type Rule = Box<dyn FnMut(&Seen) -> Action + Send>;
 type Body = BoxBody<Bytes, io::Error>;
 
@@ -186,11 +191,13 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
     let orders = shared.orders.subscribe();
     let action = (shared.rule.lock())(&seen);
     shared.seen.lock().push(seen.clone());
+    let holds_headers = matches!(action, Action::HoldHeaders);
     let rewrite = match action {
-        Action::Forward => Box::new(|line| line),
-        Action::Rewrite(rewrite) => rewrite,
-        Action::Fail(code) => return Ok(failure(code, None)),
-        Action::Throttle(seconds) => return Ok(failure(429, Some(seconds))),
+        Action::Forward | Action::HoldHeaders => None,
+        Action::Rewrite(rewrite) => Some(rewrite),
+        Action::Fail(code) => return Ok(failure(code, None, None)),
+        Action::Throttle(seconds) => return Ok(failure(429, Some(seconds), None)),
+        Action::Absent(name) => return Ok(failure(404, None, Some(name))),
     };
 
     head.headers.remove(header::HOST);
@@ -199,9 +206,11 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
     let response = shared.client.send(Request::from_parts(head, body.into())).await;
     let (mut head, upstream) = response.map_err(io::Error::other)?.into_parts();
     head.headers.remove(header::CONTENT_LENGTH);
-    let (sender, receiver) = mpsc::channel(1);
+    let (sender, mut receiver) = mpsc::channel(1);
     tokio::spawn(forward(shared, seen, upstream, rewrite, orders, sender));
-    Ok(Response::from_parts(head, BodyExt::boxed(StreamBody::new(ReceiverStream::new(receiver)))))
+    let first = if holds_headers { receiver.recv().await } else { None };
+    let frames = tokio_stream::iter(first).chain(ReceiverStream::new(receiver));
+    Ok(Response::from_parts(head, BodyExt::boxed(StreamBody::new(frames))))
 }
 
 /// Copies a reply line by line, until either side ends it.
@@ -209,7 +218,7 @@ async fn forward(
     shared: Arc<Shared>,
     seen: Seen,
     mut upstream: kube::client::Body,
-    mut rewrite: Box<dyn FnMut(String) -> String + Send>,
+    mut rewrite: Option<Rewrite>,
     mut orders: broadcast::Receiver<(String, Option<Bytes>)>,
     sender: mpsc::Sender<io::Result<Frame<Bytes>>>,
 ) {
@@ -224,8 +233,11 @@ async fn forward(
                 line.extend_from_slice(piece);
                 if piece.ends_with(b"\n") {
                     let _ = held.wait_for(|held| !held.iter().any(|plural| watches(plural))).await;
-                    let text = String::from_utf8(std::mem::take(&mut line));
-                    let _ = send(rewrite(text.map_err(io::Error::other)?).into()).await;
+                    let mut bytes = std::mem::take(&mut line);
+                    if let Some(rewrite) = &mut rewrite {
+                        bytes = rewrite(String::from_utf8(bytes).map_err(io::Error::other)?).into();
+                    }
+                    let _ = send(bytes.into()).await;
                 }
             }
         }
@@ -251,7 +263,7 @@ async fn forward(
     }
 }
 
-fn failure(code: u16, retry_after: Option<u32>) -> Response<Body> {
+fn failure(code: u16, retry_after: Option<u32>, name: Option<String>) -> Response<Body> {
     let reason = match code {
         401 => "Unauthorized",
         403 => "Forbidden",
@@ -263,6 +275,7 @@ fn failure(code: u16, retry_after: Option<u32>) -> Response<Body> {
     let status = json!({
         "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
         "code": code, "reason": reason, "message": format!("the proxy answered {code}"),
+        "details": name.map(|name| json!({"name": name})),
     });
     let body = Full::from(status.to_string()).map_err(|never: Infallible| match never {}).boxed();
     let response = Response::builder().header(header::CONTENT_TYPE, "application/json");

@@ -4,6 +4,8 @@
   (dict "apiGroups" (list "authorization.k8s.io") "resources" (list "subjectaccessreviews") "verbs" (list "create"))
 ) }}
 {{- $read := list "list" "watch" }}
+{{- /* The groups that have a dot, as a CRD's group must, and yet are built in. */}}
+{{- $builtIn := `^(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|flowcontrol\.apiserver|internal\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage|storagemigration)\.k8s\.io$` }}
 
 {{- range .Values.caches }}
   {{- if not (regexMatch `^([a-z0-9.-]+/)?v[a-z0-9]+/[a-z0-9-]+$` (toString .resource)) }}
@@ -14,6 +16,10 @@
   {{- $rule := dict "apiGroups" (list $group) "resources" (list (last $parts)) "verbs" $read }}
   {{- range .namespaces | default (list "") | toStrings }}
     {{- $_ := set $rules . (append (get $rules . | default list) $rule) }}
+  {{- end }}
+  {{- if and (contains "." $group) (not (regexMatch $builtIn $group)) }}
+    {{- $crd := dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "resourceNames" (list (printf "%s.%s" (last $parts) $group)) "verbs" (list "get") }}
+    {{- $_ := set $rules "" (append (get $rules "") $crd) }}
   {{- end }}
   {{- if .namespaceSelector }}
     {{- $_ := set $rules "" (append (get $rules "") (dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" $read)) }}

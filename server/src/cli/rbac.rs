@@ -12,6 +12,7 @@ use crate::{
     config::{CacheConfig, Config},
     model::{Deadline, Namespaces, Resource},
     registry::Registry,
+    upstream::Crd,
 };
 
 const API_GROUP: &str = "rbac.authorization.k8s.io";
@@ -141,6 +142,11 @@ fn to_cache(cache: &CacheConfig, resource: &Resource) -> anyhow::Result<Vec<Reso
             }
         }
     }
+    // Only a read of the CRD can prove that a resource which is no longer served is gone.
+    rights.extend(Crd::name(resource).map(|name| ResourceAttributes {
+        name,
+        ..ResourceAttributes::builtin("get", "apiextensions.k8s.io", "customresourcedefinitions")
+    }));
     Ok(rights)
 }
 

@@ -47,12 +47,10 @@ pub(super) fn read_primary(
     })
 }
 
-/// Whether the namespace's watch is down. A resource that is confirmed gone has been emptied,
-/// and has no objects to miss.
+/// Whether the namespace's watch is down, so that an object may exist which the cache lacks. A
+/// resource whose CRD is deleted has no objects to miss.
 pub(super) fn may_miss_objects(contents: &Contents, namespace: &str) -> bool {
-    contents.freshness(namespace).fault.is_some_and(|fault| {
-        fault.reason != FaultReason::NotServed || contents.objects(namespace).next().is_some()
-    })
+    contents.freshness(namespace).fault.is_some_and(|fault| fault.reason != FaultReason::Gone)
 }
 
 #[cfg(test)]
@@ -77,9 +75,10 @@ mod tests {
             FaultReason::Unreachable,
             FaultReason::Forbidden,
             FaultReason::NotServed,
+            FaultReason::Gone,
         ] {
             writer.set_fault(Fault::new(cause, "down"), Instant::now());
-            assert_eq!(may_miss_objects(&store.read(), "ns"), cause != FaultReason::NotServed);
+            assert_eq!(may_miss_objects(&store.read(), "ns"), cause != FaultReason::Gone);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Keeps a reconcile from reading a cache that is older than what it already knows.
 //!
 //! A worker's read may go to any cache of a resource, so every one that is running must catch up.
-//! One that starts later lists afresh, and one that failed to sync or is not served answers no read.
+//! One that starts later lists afresh. One that failed to sync, or whose CRD is deleted, answers
+//! no read until it has listed afresh.
 
 use std::{collections::BTreeMap, mem::take, sync::Arc, time::Duration};
 
@@ -134,12 +135,12 @@ fn is_stale(store: &Store, namespace: &str) -> bool {
     store.read().freshness(namespace).fault.is_some()
 }
 
-/// Whether reads of the namespace fail, and will until a list or a watch that is yet to begin.
-/// A status that is forbidden after its sync is in an outage: items and some reads still use it.
+/// Whether reads of the namespace fail, and will until a list that is yet to begin. A throttled
+/// list may be half done. A reflector that is forbidden or not served after its sync is in an
+/// outage: items and reads still use it.
 fn is_unreadable(store: &Store, namespace: &str) -> bool {
     let fails = |status: &ReflectorStatus| match status.fault.as_ref().map(|fault| fault.reason) {
-        None | Some(FaultReason::Syncing) => false,
-        Some(FaultReason::NotServed) => true,
+        None | Some(FaultReason::Syncing | FaultReason::Throttled) => false,
         Some(_) => !status.is_synced(),
     };
     store.read().reflectors(namespace).all(|(_, status)| fails(status))
@@ -195,25 +196,32 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_cache_that_never_synced_or_is_not_served_holds_nothing_back() {
-        for (synced, cause) in [(false, FaultReason::Forbidden), (true, FaultReason::NotServed)] {
+    async fn a_cache_that_never_synced_holds_nothing_back() {
+        for cause in [FaultReason::Forbidden, FaultReason::NotServed] {
             let (writer, wait) = waiting();
-            if synced {
-                writer.replace(Default::default(), ResourceVersion::new("9"));
-            }
             fail(&writer, cause);
             assert!(timeout(WRITE_TIMEOUT / 2, wait).await.unwrap().unwrap());
         }
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_synced_cache_that_is_forbidden_is_awaited_as_in_an_outage() {
+    async fn a_cache_whose_crd_is_deleted_holds_nothing_back() {
         let (writer, wait) = waiting();
         writer.replace(Default::default(), ResourceVersion::new("9"));
-        fail(&writer, FaultReason::Forbidden);
-        sleep(3 * WRITE_TIMEOUT).await;
-        assert!(!wait.is_finished());
-        writer.replace(Default::default(), ResourceVersion::new("10"));
-        assert!(wait.await.unwrap());
+        writer.set_gone(Fault::new(FaultReason::Gone, "deleted"), Instant::now());
+        assert!(timeout(WRITE_TIMEOUT / 2, wait).await.unwrap().unwrap());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_synced_cache_that_is_forbidden_or_not_served_is_awaited_as_in_an_outage() {
+        for cause in [FaultReason::Forbidden, FaultReason::NotServed] {
+            let (writer, wait) = waiting();
+            writer.replace(Default::default(), ResourceVersion::new("9"));
+            fail(&writer, cause);
+            sleep(3 * WRITE_TIMEOUT).await;
+            assert!(!wait.is_finished());
+            writer.replace(Default::default(), ResourceVersion::new("10"));
+            assert!(wait.await.unwrap());
+        }
     }
 }

@@ -60,6 +60,7 @@ impl Cache {
                 field_selector: scope.fields.to_string(),
                 metadata_only: scope.metadata_only,
                 rediscover: registry.discovery_wanted.clone(),
+                crd: Default::default(),
             }),
             store: store.clone(),
             stop: stop.clone(),

@@ -6,32 +6,42 @@ use tokio::time::Instant;
 use super::Contents;
 use crate::model::{Fault, FaultReason, Freshness};
 
-/// One upstream watch.
+/// The state of one reflector.
 #[derive(Clone, Debug)]
 pub struct ReflectorStatus {
     /// Every change up to here is in the cache. `None` until the first sync.
     pub version: Option<ResourceVersion>,
-    /// That of the last list or change, which a bookmark does not move.
+    /// The resourceVersion of the last list or object event. Bookmarks do not advance it.
     pub content_version: Option<ResourceVersion>,
     /// `None` while it is live.
     pub fault: Option<Fault>,
     /// When it was last live, if it has been and is not now.
     pub lost_at: Option<Instant>,
+    /// The objects were removed because their CRD was deleted, and no list has come since. So the
+    /// contents are not those of `version`, and say nothing about a CRD that was installed again.
+    pub emptied: bool,
 }
 
 impl ReflectorStatus {
     pub fn starting() -> Self {
         let fault = Fault::new(FaultReason::Syncing, "the first list is under way");
-        Self { version: None, content_version: None, fault: Some(fault), lost_at: None }
+        Self {
+            version: None,
+            content_version: None,
+            fault: Some(fault),
+            lost_at: None,
+            emptied: false,
+        }
     }
 
+    /// Whether it holds a list, with the changes since, from which reads can be answered.
     pub fn is_synced(&self) -> bool {
-        self.version.is_some()
+        self.version.is_some() && !self.emptied
     }
 }
 
 impl Contents {
-    /// The reflectors that fill `namespace`, each with its own.
+    /// The reflectors that fill `namespace`, each with the namespace that it watches.
     pub fn reflectors<'a>(
         &'a self,
         namespace: &str,
@@ -50,9 +60,9 @@ impl Contents {
 
     pub fn freshness(&self, namespace: &str) -> Freshness {
         let mut state = Freshness::default();
-        let mut fed = false;
+        let mut watched = false;
         for (name, status) in self.reflectors(namespace) {
-            fed = true;
+            watched = true;
             state.add_fault(status.fault.as_ref(), status.lost_at);
             match (&status.version, &state.version) {
                 (Some(own), Some(least)) if own >= least => {}
@@ -60,11 +70,11 @@ impl Contents {
                 (None, _) => state.missing.extend((!name.is_empty()).then(|| name.to_owned())),
             }
         }
-        if !fed && !namespace.is_empty() {
+        if !watched && !namespace.is_empty() {
             state.missing.push(namespace.to_owned());
         }
         // A namespace that is being watched is current, whoever else should belong.
-        if let Some(membership) = self.membership().filter(|_| namespace.is_empty() || !fed) {
+        if let Some(membership) = self.membership().filter(|_| namespace.is_empty() || !watched) {
             state.add_fault(membership.fault.as_ref(), membership.lost_at);
         }
         state
@@ -72,6 +82,6 @@ impl Contents {
 
     /// Whether all that should fill the cache has been listed at least once.
     pub fn is_synced(&self) -> bool {
-        self.reflectors.values().chain(&self.membership).all(ReflectorStatus::is_synced)
+        self.reflectors.values().chain(&self.membership).all(|status| status.version.is_some())
     }
 }

@@ -103,7 +103,12 @@ impl Writer {
             old => self.differences(old, (!deleted).then(|| new.clone()), &mut changes),
         }
         let version = ResourceVersion::new(new.version());
-        let advance = |contents: &mut Contents| self.advance(contents, version);
+        let advance = |contents: &mut Contents| {
+            self.update(contents, |status| {
+                advance(status, version);
+                status.content_version = status.version.clone();
+            });
+        };
         self.commit(changes, Insertions::default(), Some((&new, &text)), advance);
         if waits {
             self.store.recent.lock().push(new);
@@ -112,6 +117,30 @@ impl Writer {
 
     /// Publishes a complete list, and marks the watch that follows it as live.
     pub fn replace(&self, list: List, version: ResourceVersion) {
+        self.publish(list, version, None);
+    }
+
+    /// Publishes a complete list that was current at `since`, and that no watch follows yet.
+    pub fn replace_as_stale(
+        &self,
+        list: List,
+        version: ResourceVersion,
+        fault: Fault,
+        since: Instant,
+    ) {
+        self.publish(list, version, Some((fault, since)));
+    }
+
+    fn publish(&self, list: List, version: ResourceVersion, stale: Option<(Fault, Instant)>) {
+        let (fault, lost_at) = stale.unzip();
+        let content_version = Some(version.clone());
+        let listed_status = ReflectorStatus {
+            version: Some(version),
+            content_version,
+            fault,
+            lost_at,
+            emptied: false,
+        };
         let List { objects: mut listed, mut insertions } = list;
         if self.version().is_some() {
             self.store.counters.relists.inc();
@@ -139,15 +168,20 @@ impl Writer {
             }
             changes.sort_by(|a, b| order(a).cmp(&order(b)));
             self.commit(changes, insertions, None, |contents| {
-                self.advance(contents, version);
-                self.update(contents, |status| (status.fault, status.lost_at) = (None, None));
+                self.update(contents, |status| *status = listed_status);
             });
         });
     }
 
-    /// Removes every object, because the resource itself is gone.
-    pub fn clear(&self) {
-        self.remove_all(DeleteReason::Inferred, |_| {});
+    /// As [`Self::set_fault`], and removes every object in the same step, because the resource
+    /// itself is gone.
+    pub fn set_gone(&self, fault: Fault, since: Instant) -> bool {
+        let mut news = false;
+        self.remove_all(DeleteReason::Inferred, |contents| {
+            self.update(contents, |status| status.emptied = true);
+            news = self.record_fault(contents, fault, since);
+        });
+        news
     }
 
     /// Takes the namespace out of the cache.
@@ -158,7 +192,7 @@ impl Writer {
     }
 
     pub fn bookmark(&self, version: ResourceVersion) {
-        self.store.write(|contents| self.update(contents, |status| status.version = Some(version)));
+        self.store.write(|contents| self.update(contents, |status| advance(status, version)));
     }
 
     /// Marks the watch as live, and says whether that ends the cache's last fault.
@@ -169,19 +203,21 @@ impl Writer {
         })
     }
 
-    /// Marks the watch as down since `since`, unless it was already, and says whether no
-    /// watch of the cache had fault of this cause.
+    /// Marks the watch as down since `since`, unless it was already. Returns whether that is
+    /// news: no reflector of the cache had a fault with this reason.
     pub fn set_fault(&self, fault: Fault, since: Instant) -> bool {
-        self.store.write(|contents| {
-            let mut known = contents.reflectors.values().filter_map(|status| status.fault.as_ref());
-            let news = known.all(|known| known.reason != fault.reason);
-            self.update(contents, |status| {
-                if status.fault.replace(fault).is_none() {
-                    status.lost_at = Some(since);
-                }
-            });
-            news
-        })
+        self.store.write(|contents| self.record_fault(contents, fault, since))
+    }
+
+    fn record_fault(&self, contents: &mut Contents, fault: Fault, since: Instant) -> bool {
+        let mut known = contents.reflectors.values().filter_map(|status| status.fault.as_ref());
+        let news = known.all(|known| known.reason != fault.reason);
+        self.update(contents, |status| {
+            if status.fault.replace(fault).is_none() {
+                status.lost_at = Some(since);
+            }
+        });
+        news
     }
 
     fn stored(&self) -> Vec<Arc<Object>> {
@@ -230,13 +266,6 @@ impl Writer {
         contents.reflectors.get_mut(&self.namespace).map(change);
     }
 
-    fn advance(&self, contents: &mut Contents, version: ResourceVersion) {
-        self.update(contents, |status| {
-            status.content_version = Some(version.clone());
-            status.version = Some(version);
-        });
-    }
-
     /// Makes `changes`, and whatever `then` does, in one step. `fresh` is an object whose
     /// text is at hand.
     fn commit(
@@ -270,7 +299,17 @@ impl Writer {
     }
 }
 
-/// The text is compared too, since a restored etcd hands out old versions anew.
+/// Moves a reflector's version forward, and never back. Some servers give a DELETED event the
+/// object's last version, and a watch from that version would repeat the events after it.
+fn advance(status: &mut ReflectorStatus, version: ResourceVersion) {
+    let goes_back = status.version.as_ref().is_some_and(|current| version < *current);
+    if !goes_back {
+        status.version = Some(version);
+    }
+}
+
+/// Whether `parsed` is the stored object. The text is compared too, since a restored etcd hands
+/// out old versions anew.
 fn is_same(old: &Object, parsed: &ParsedMeta<'_>, text: &str) -> bool {
     old.version() == parsed.metadata.resource_version && old.json() == text
 }

@@ -2,19 +2,28 @@
 //!
 //! - A list is published whole or not at all, and the first is a consistent read.
 //! - The status is live only while a watch is open and has caught up.
-//! - Objects are removed on an event, a complete list or a resource confirmed gone, and never
-//!   on an error.
+//! - Objects are removed on an event, a complete list or proof that their CRD is deleted, and
+//!   never on an error.
 //!
 //! [`plan`] decides what to do next; [`attempt`] does it.
 
 mod attempt;
+mod crd;
 mod plan;
+mod reply;
 mod request;
 #[cfg(test)]
 mod tests;
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
+pub use crd::Crd;
 use futures::FutureExt;
 use http::StatusCode;
 use plan::{Failure, Step};
@@ -34,8 +43,12 @@ pub struct Reflector {
     writer: Writer,
     /// The resource and namespace, for messages.
     subject: String,
-    /// When the apiserver last sent anything on a watch.
+    /// When a list last ended, or the apiserver last sent anything on a watch.
     heard: Instant,
+    /// When this reflector last asked whether the CRD is gone.
+    crd_checked: Instant,
+    /// A proxy holds back a watch's headers until its first event. A failure resets this.
+    headers_are_held: AtomicBool,
     /// The fault that was last logged, until it heals.
     reported: Option<FaultReason>,
 }
@@ -46,7 +59,16 @@ impl Reflector {
             "" => target.resource.to_string(),
             namespace => format!("{} in namespace {namespace}", target.resource),
         };
-        Self { upstream, target, writer, subject, heard: Instant::now(), reported: None }
+        Self {
+            upstream,
+            target,
+            writer,
+            subject,
+            heard: Instant::now(),
+            crd_checked: Instant::now(),
+            headers_are_held: false.into(),
+            reported: None,
+        }
     }
 
     /// Runs until `stop`, whatever happens, and then hands back the writer.
@@ -63,6 +85,7 @@ impl Reflector {
             let outcome = attempt.unwrap_or(plan::Outcome::PANICKED);
             let next = plan::next(step, &outcome);
             if let Some(failure) = &outcome.failure {
+                self.headers_are_held.store(false, Ordering::Relaxed);
                 self.report(failure, next.wait).await;
             }
             if next.wait {
@@ -74,18 +97,15 @@ impl Reflector {
         }
     }
 
-    /// Marks the status as stale, and logs why if that is news. A failure that is followed by
-    /// no wait is a part of normal work, such as a fall back to pages.
+    /// Marks the status as stale because of `failure`. A failure that is followed by no wait is
+    /// a part of normal work, such as a fall back to pages.
     async fn report(&mut self, failure: &Failure, waits: bool) {
-        let (subject, counters) = (&self.subject, &self.writer.store().counters);
         let mut since = Instant::now();
         let fault = match failure {
             Failure::Panic => {
-                counters.panics.inc();
-                Fault::new(
-                    FaultReason::Upstream,
-                    format!("the loop for {subject} panicked; restarting"),
-                )
+                self.writer.store().counters.panics.inc();
+                let message = format!("the loop for {} panicked; restarting", self.subject);
+                Fault::new(FaultReason::Upstream, message)
             }
             Failure::Upstream(error)
                 if !failure.is_expiry() && (waits || error.code().is_none()) =>
@@ -94,22 +114,42 @@ impl Reflector {
                     since =
                         since.checked_sub(DEAD_LINK).map_or(self.heard, |at| at.max(self.heard));
                 }
-                if error.code() == Some(StatusCode::NOT_FOUND)
-                    && self.upstream.is_gone(&self.target.resource).await.unwrap_or(false)
-                {
-                    self.writer.clear();
-                }
-                error.fault(subject, &self.upstream.address)
+                self.explain(error).await
             }
-            _ => Fault::new(FaultReason::Syncing, format!("listing {subject}: {failure}")),
+            _ => Fault::new(FaultReason::Syncing, format!("listing {}: {failure}", self.subject)),
         };
-        let (cause, message) = (fault.reason, fault.message.clone());
-        let news = self.writer.set_fault(fault, since);
-        if cause == FaultReason::Syncing {
+        self.set_fault(fault, since);
+    }
+
+    /// The fault that `error` amounts to. For a 404, that takes a look at the resource's CRD.
+    async fn explain(&mut self, error: &Error) -> Fault {
+        let mut fault = error.fault(&self.subject, &self.upstream.address);
+        if error.code() == Some(StatusCode::NOT_FOUND) {
+            self.set_reopening(Instant::now());
+            if self.is_gone().await {
+                let message =
+                    format!("the cluster does not serve {}: its CRD is deleted", self.subject);
+                fault = Fault::new(FaultReason::Gone, message);
+            }
+        }
+        fault
+    }
+
+    /// Marks the status as stale, and logs why if that is news. `Gone` also removes the objects.
+    fn set_fault(&mut self, fault: Fault, since: Instant) {
+        let Fault { reason, message } = fault.clone();
+        let news = match reason {
+            FaultReason::Gone => self.writer.set_gone(fault, since),
+            _ => self.writer.set_fault(fault, since),
+        };
+        if reason == FaultReason::Syncing {
             return tracing::debug!("{message}");
         }
-        counters.errors.inc();
-        if self.reported.replace(cause) != Some(cause) && news {
+        if matches!(reason, FaultReason::NotServed | FaultReason::Gone) {
+            self.target.rediscover.notify_one();
+        }
+        self.writer.store().counters.errors.inc();
+        if self.reported.replace(reason) != Some(reason) && news {
             tracing::warn!("{message}");
         }
     }

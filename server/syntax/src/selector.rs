@@ -8,6 +8,7 @@ mod field;
 mod filter;
 mod label;
 
+pub use builtin::is_built_in;
 pub use field::FieldSelector;
 pub use filter::FieldFilter;
 pub use label::LabelSelector;

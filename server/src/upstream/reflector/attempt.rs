@@ -2,23 +2,22 @@
 
 use std::{pin::pin, time::Duration};
 
-use bytes::Bytes;
-use http_body_util::BodyExt;
 use informerd_syntax::{
     frames::{Event, Events, Items, ListMeta, named},
     meta::ParsedMeta,
     version::ResourceVersion,
 };
 use kube::client::Body;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Reflector,
-    plan::{Failure, Floor, Listing, Outcome, Step},
+    plan::{Failure, Floor, Listing, Outcome, Reached, Step, is_throttling},
+    reply::Reply,
     request::Opened,
 };
 use crate::{
-    model::{Fault, FaultReason, block_in_place_if_large},
+    model::{Backoff, Fault, FaultReason, block_in_place_if_large},
     store::List,
     upstream::{DEAD_LINK, Error},
 };
@@ -31,46 +30,20 @@ const RECONNECT_GRACE: Duration = Duration::from_secs(1);
 const REPLAY_SILENCE: Duration = Duration::from_millis(250);
 const BRIEF_WATCH: Duration = Duration::from_secs(1);
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
-/// Other tasks get the thread after this much has been read.
-const TURN_BYTES: usize = 128 << 10;
-
-/// A reply that is being read.
-struct Reply {
-    body: Body,
-    turn: usize,
-}
-
-impl Reply {
-    fn new(body: Body) -> Self {
-        Self { body, turn: 0 }
-    }
-
-    /// `None` at the end.
-    async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        if self.turn > TURN_BYTES {
-            self.turn = 0;
-            tokio::task::yield_now().await;
-        }
-        let frame = self.body.frame().await.transpose()?;
-        let chunk = frame.map(|frame| frame.into_data().unwrap_or_default());
-        self.turn += chunk.as_ref().map_or(0, Bytes::len);
-        Ok(chunk)
-    }
-}
 
 struct Watch {
     reply: Reply,
     events: Events,
     longest_silence: Duration,
-    /// While it replays what was missed: the apiserver's version when it was opened.
+    /// `Some` while it replays what was missed, with the apiserver's version if a probe gave it.
     replays_to: Option<Option<ResourceVersion>>,
     /// It has carried a list or an event.
     fruitful: bool,
 }
 
 impl From<Opened> for Watch {
-    fn from(Opened { body, longest_silence }: Opened) -> Self {
-        let (reply, events) = (Reply::new(body), Events::default());
+    fn from(Opened { reply, longest_silence }: Opened) -> Self {
+        let events = Events::default();
         Self { reply, events, longest_silence, replays_to: None, fruitful: false }
     }
 }
@@ -86,48 +59,78 @@ impl Reflector {
     pub(super) async fn attempt(&mut self, step: Step) -> Outcome {
         let cached = self.writer.version();
         let opened = match (step, cached) {
-            (Step::Watch, Some(version)) => self.reopen(&version).await,
-            (Step::Watch, None) => self.list(Listing::Stream, None).await,
             (Step::List { by, from }, cached) => {
                 self.list(by, cached.filter(|_| from == Floor::Cached)).await
             }
+            (_, Some(version)) => self.reopen(&version, step == Step::Watch).await,
+            (_, None) => self.list(Listing::Stream, None).await,
         };
         let mut watch = match opened {
             Ok(watch) => watch,
-            Err(failure) => {
-                return Outcome { watched: false, lasted: false, failure: Some(failure) };
-            }
+            Err(outcome) => return outcome,
         };
         let opened_at = Instant::now();
         let failure = self.follow(&mut watch).await.err().map(Failure::from);
         let lasted = opened_at.elapsed() >= BRIEF_WATCH;
         let failure = failure.or((!lasted && !watch.fruitful).then_some(Failure::ClosedAtOnce));
-        Outcome { watched: true, lasted, failure }
+        let opened = watch.reply.has_headers();
+        let reached = if opened { Reached::OpenWatch } else { Reached::WatchRequest };
+        Outcome { reached, lasted, failure }
     }
 
-    /// Publishes a list once the watch after it is open, so that a cache never looks synced
-    /// to someone who may list but not watch.
+    /// Lists, and opens the watch after the list. The list is published as live if the watch
+    /// opens, and as stale if it fails. But a first list is dropped if the watch is refused, so
+    /// that a cache never syncs for someone who may list but not watch.
     async fn list(
         &mut self,
         by: Listing,
         floor: Option<ResourceVersion>,
-    ) -> Result<Watch, Failure> {
-        let now = Instant::now();
-        let mut staged = Staged { list: List::default(), started: now, reported: now };
-        let (version, watch) = match by {
-            Listing::Stream => self.stream(floor.as_ref(), &mut staged).await?,
-            Listing::Pages => (self.pages(floor.as_ref(), &mut staged).await?, None),
+    ) -> Result<Watch, Outcome> {
+        let started = Instant::now();
+        let mut staged = Staged { list: List::default(), started, reported: started };
+        let listed = match by {
+            Listing::Stream => self.stream(floor.as_ref(), &mut staged).await,
+            Listing::Pages => self.pages(floor.as_ref(), &mut staged).await.map(|at| (at, None)),
         };
+        let (version, watch) =
+            listed.map_err(|failure| Outcome::failed(Reached::Start, failure))?;
+        let relisted = self.writer.version().is_some();
+        self.note_crd(relisted).await;
         let watch = match watch {
-            Some(watch) => watch,
-            None => self.open_watch(&version).await?.into(),
+            Some(watch) => Ok(watch),
+            None => self.open_watch(&version).await.map(Watch::from),
         };
-        let (objects, first) = (staged.list.count(), self.writer.version().is_none());
-        self.writer.replace(staged.list, version);
-        self.set_live();
-        let (verb, took) = (if first { "synced" } else { "relisted" }, staged.started.elapsed());
-        tracing::info!(objects, "{verb} {} in {took:.1?}", self.subject);
-        Ok(watch)
+        let is_refusal = |error: &Error| {
+            matches!(error.reason(), FaultReason::Forbidden | FaultReason::NotServed)
+        };
+        match watch {
+            Err(error) if !relisted && is_refusal(&error) => {
+                Err(Outcome::failed(Reached::Start, error.into()))
+            }
+            watch => {
+                self.publish(staged, version, watch.is_ok());
+                watch.map_err(|error| Outcome::failed(Reached::WatchRequest, error.into()))
+            }
+        }
+    }
+
+    fn publish(&mut self, staged: Staged, version: ResourceVersion, live: bool) {
+        let objects = staged.list.count();
+        let verb = if self.writer.version().is_none() { "synced" } else { "relisted" };
+        if live {
+            self.writer.replace(staged.list, version);
+            self.set_live();
+        } else {
+            let message = format!("opening the watch on {}", self.subject);
+            let fault = Fault::new(FaultReason::Syncing, message);
+            self.writer.replace_as_stale(staged.list, version, fault, staged.started);
+        }
+        self.heard = Instant::now();
+        tracing::info!(objects, "{verb} {} in {:.1?}", self.subject, staged.started.elapsed());
+        if !self.target.resource.group.is_empty() {
+            // The resource may have been replaced by one of another scope or kind.
+            self.target.rediscover.notify_one();
+        }
     }
 
     async fn stream(
@@ -159,13 +162,13 @@ impl Reflector {
     }
 
     async fn pages(
-        &self,
+        &mut self,
         floor: Option<&ResourceVersion>,
         staged: &mut Staged,
-    ) -> Result<ResourceVersion, Error> {
+    ) -> Result<ResourceVersion, Failure> {
         let mut token = String::new();
         loop {
-            let page = self.open_page(floor, &token).await?;
+            let page = self.open_page_when_allowed(floor, &token).await?;
             let meta = read_list(page, |parsed| self.stage(parsed, staged)).await?;
             if meta.r#continue.is_empty() {
                 return Ok(ResourceVersion::new(&meta.resource_version));
@@ -174,11 +177,45 @@ impl Reflector {
         }
     }
 
+    /// Repeats a page's request while it is throttled, so that the pages before it are kept. Each
+    /// page has a backoff of its own, since the list must end before its continue token expires.
+    async fn open_page_when_allowed(
+        &mut self,
+        floor: Option<&ResourceVersion>,
+        token: &str,
+    ) -> Result<Body, Error> {
+        let mut backoff = Backoff::default();
+        let mut throttled = false;
+        loop {
+            match self.open_page(floor, token).await {
+                Err(error) if is_throttling(&error) => {
+                    throttled = true;
+                    let fault = error.fault(&self.subject, &self.upstream.address);
+                    self.set_fault(
+                        Fault { reason: FaultReason::Throttled, ..fault },
+                        Instant::now(),
+                    );
+                    sleep(backoff.after_failure().max(error.retry_after().unwrap_or_default()))
+                        .await;
+                }
+                Ok(page) if throttled => {
+                    self.set_listing();
+                    return Ok(page);
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Says that a list is under way, and so that whatever held it up is over.
+    fn set_listing(&self) {
+        let listing = Fault::new(FaultReason::Syncing, format!("listing {}", self.subject));
+        self.writer.set_fault(listing, Instant::now());
+    }
+
     fn stage(&self, parsed: &ParsedMeta<'_>, staged: &mut Staged) {
         if staged.list.count() == 0 {
-            // Whatever kept the list from starting is over.
-            let listing = Fault::new(FaultReason::Syncing, format!("listing {}", self.subject));
-            self.writer.set_fault(listing, Instant::now());
+            self.set_listing();
         }
         self.writer.stage(parsed, &mut staged.list);
         if staged.reported.elapsed() >= PROGRESS_EVERY {
@@ -187,30 +224,39 @@ impl Reflector {
         }
     }
 
-    /// A watch from a version in the future is accepted and stays silent, which is what a
-    /// restored etcd would bring about. So the apiserver's own version is checked first.
-    async fn reopen(&self, version: &ResourceVersion) -> Result<Watch, Failure> {
-        let mut opening = pin!(async {
-            let present = match async { read_list(self.open_probe().await?, |_| {}).await }.await {
-                Ok(list) => Some(ResourceVersion::new(&list.resource_version)),
-                Err(error)
-                    if matches!(error.reason(), FaultReason::Upstream | FaultReason::Forbidden) =>
-                {
-                    None
-                }
-                Err(error) => return Err(error.into()),
-            };
-            if present.as_ref().is_some_and(|present| present < version) {
-                return Err(Failure::WentBack);
-            }
-            Ok(Watch { replays_to: Some(present), ..self.open_watch(version).await?.into() })
-        });
+    /// Opens a watch from the cache's version, with a probe before it if `probes`.
+    async fn reopen(&self, version: &ResourceVersion, probes: bool) -> Result<Watch, Outcome> {
         let started = Instant::now();
+        let mut opening = pin!(async {
+            let present = if probes { self.probe(version).await } else { Ok(None) };
+            let present = present.map_err(|failure| Outcome::failed(Reached::Start, failure))?;
+            self.note_crd(false).await;
+            match self.open_watch(version).await {
+                Ok(opened) => Ok(Watch { replays_to: Some(present), ..opened.into() }),
+                Err(error) => Err(Outcome::failed(Reached::WatchRequest, error.into())),
+            }
+        });
         if let Ok(opened) = timeout(RECONNECT_GRACE, &mut opening).await {
             return opened;
         }
         self.set_reopening(started);
         opening.await
+    }
+
+    /// The apiserver's own version, if it will say. A watch from a version in the future is
+    /// accepted and stays silent, which is what a restored etcd would bring about. So this fails
+    /// if the apiserver is behind `cached`.
+    async fn probe(&self, cached: &ResourceVersion) -> Result<Option<ResourceVersion>, Failure> {
+        let list = async { read_list(self.open_probe().await?, |_| {}).await };
+        let present = match list.await {
+            Ok(list) => ResourceVersion::new(&list.resource_version),
+            Err(error) if is_throttling(&error) => return Err(error.into()),
+            Err(error) => match error.reason() {
+                FaultReason::Upstream | FaultReason::Forbidden => return Ok(None),
+                _ => return Err(error.into()),
+            },
+        };
+        if present < *cached { Err(Failure::WentBack) } else { Ok(Some(present)) }
     }
 
     /// Applies events until the watch ends.

@@ -11,8 +11,10 @@ use crate::{model::FaultReason, upstream::Error};
 pub enum Step {
     /// List, then watch from there.
     List { by: Listing, from: Floor },
-    /// Watch from the cache's version.
+    /// Check the apiserver's version with a probe, then watch from the cache's version.
     Watch,
+    /// Send a watch that was throttled again, with no probe.
+    RepeatWatch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +71,13 @@ impl Failure {
         self.code() == Some(StatusCode::GONE)
     }
 
+    /// The apiserver, or a proxy before it, is in trouble. A 504 is not among these, as it is
+    /// also how the apiserver refuses a version that is too large.
+    fn is_server_error(&self) -> bool {
+        self.code()
+            .is_some_and(|code| code.is_server_error() && code != StatusCode::GATEWAY_TIMEOUT)
+    }
+
     /// The request was turned away for a reason that another form of it would meet too.
     fn is_turned_away(&self) -> bool {
         matches!(self, Self::Upstream(error) if error.reason() != FaultReason::Upstream)
@@ -79,11 +88,18 @@ impl Failure {
     }
 }
 
+/// How far a step got. Past `Start`, its list was published or its probe was answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reached {
+    Start,
+    WatchRequest,
+    OpenWatch,
+}
+
 /// How a step ended.
 #[derive(Debug)]
 pub struct Outcome {
-    /// It got as far as the watch. A list before that was published.
-    pub watched: bool,
+    pub reached: Reached,
     /// The watch was open for a second or more.
     pub lasted: bool,
     /// `None` if the apiserver closed the watch cleanly.
@@ -91,8 +107,12 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub const PANICKED: Self =
-        Self { watched: false, lasted: false, failure: Some(Failure::Panic) };
+    pub const PANICKED: Self = Self::failed(Reached::Start, Failure::Panic);
+
+    /// A step that failed before its watch was open.
+    pub const fn failed(reached: Reached, failure: Failure) -> Self {
+        Self { reached, lasted: false, failure: Some(failure) }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -103,18 +123,24 @@ pub struct Next {
 }
 
 pub fn next(step: Step, outcome: &Outcome) -> Next {
+    let unopened = outcome.reached == Reached::WatchRequest;
     let (step, wait) = match (step, &outcome.failure) {
         (_, None) => (Step::Watch, !outcome.lasted),
         (_, Some(Failure::Panic)) => (Step::START, true),
         (_, Some(Failure::WentBack)) => (Step::START, false),
-        (Step::List { by, from }, Some(failure)) if !outcome.watched => {
+        (Step::List { by, from }, Some(failure)) if outcome.reached == Reached::Start => {
             after_list(by, from, failure)
         }
         (_, Some(failure)) if failure.is_expiry() => {
-            (Step::RELIST, step != Step::Watch && !outcome.lasted)
+            (Step::RELIST, matches!(step, Step::List { .. }) && !outcome.lasted)
         }
-        // If it is served again, it is a new resource.
+        // When it is served again, it may be a new resource of the same name.
         (_, Some(failure)) if failure.code() == Some(StatusCode::NOT_FOUND) => (Step::START, true),
+        (_, Some(Failure::Upstream(error))) if unopened && is_throttling(error) => {
+            (Step::RepeatWatch, true)
+        }
+        // A watch that never opened has lost no event, so the cache's list is still good.
+        (_, Some(failure)) if unopened && failure.is_server_error() => (Step::Watch, true),
         (_, Some(failure)) if failure.is_turned_away() => {
             (Step::Watch, !outcome.lasted || failure.code().is_some())
         }
@@ -122,6 +148,15 @@ pub fn next(step: Step, outcome: &Outcome) -> Next {
         (_, Some(_)) => (Step::RELIST, true),
     };
     Next { step, wait }
+}
+
+/// Whether the answer asks for the same request to be sent again later.
+pub fn is_throttling(error: &Error) -> bool {
+    match error.code() {
+        Some(StatusCode::TOO_MANY_REQUESTS) => true,
+        Some(StatusCode::SERVICE_UNAVAILABLE) => error.retry_after().is_some(),
+        _ => false,
+    }
 }
 
 fn after_list(by: Listing, from: Floor, failure: &Failure) -> (Step, bool) {

@@ -1,12 +1,17 @@
 //! The requests that a reflector sends.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
-use informerd_syntax::version::ResourceVersion;
+use futures::{FutureExt, future::BoxFuture};
+use informerd_syntax::{selector::FieldSelector, version::ResourceVersion};
 use kube::client::Body;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::sleep};
 
-use super::Reflector;
+use super::{Crd, Reflector, reply::Reply};
 use crate::{
     model::Resource,
     upstream::{Error, JSON},
@@ -17,12 +22,16 @@ const PAGE_SIZE: &str = "500";
 const UNPINGED_SECONDS: u64 = 30;
 /// How long after its time a watch may still be open.
 const GRACE: Duration = Duration::from_secs(10);
+/// A watch whose headers take longer than this may be held back by a proxy.
+const SLOW_HEADERS: Duration = Duration::from_secs(2);
 
-// With no plain JSON to fall back on, so that bodies are never downloaded.
-const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+// These name no plain JSON to fall back on, so that bodies are never downloaded.
+pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// What to list and watch.
+type Request = BoxFuture<'static, Result<Body, Error>>;
+
+/// What to list and watch. The reflectors of one cache share it.
 #[derive(Default)]
 pub struct Target {
     pub resource: Resource,
@@ -31,13 +40,21 @@ pub struct Target {
     pub metadata_only: bool,
     /// Notified after any sign that discovery may now describe the resource differently.
     pub rediscover: Arc<Notify>,
+    pub crd: Crd,
 }
 
 /// An open watch.
 pub struct Opened {
-    pub body: Body,
+    pub reply: Reply,
     /// After so long with nothing, the apiserver should have closed it.
     pub longest_silence: Duration,
+}
+
+impl Opened {
+    /// A watch that the apiserver was asked to end after `seconds`.
+    fn new(reply: Reply, seconds: u64) -> Self {
+        Self { reply, longest_silence: Duration::from_secs(seconds) + GRACE }
+    }
 }
 
 impl Reflector {
@@ -47,20 +64,44 @@ impl Reflector {
         floor: Option<&ResourceVersion>,
     ) -> Result<Opened, Error> {
         let initial = [("sendInitialEvents", "true"), ("resourceVersionMatch", "NotOlderThan")];
-        self.open(floor, long_timeout(), &initial).await
+        let seconds = long_timeout();
+        let body = self.watch_request(floor, seconds, &initial).await?;
+        Ok(Opened::new(Reply::new(body), seconds))
     }
 
+    /// A watch of the changes after `from`. Behind a proxy that holds back its headers, it counts
+    /// as open without them, and is short so that it ends before the request times out.
     pub(super) async fn open_watch(&self, from: &ResourceVersion) -> Result<Opened, Error> {
-        let seconds = if self.upstream.is_pinged() { long_timeout() } else { UNPINGED_SECONDS };
-        self.open(Some(from), seconds, &[]).await
+        if !self.headers_are_held.load(Ordering::Relaxed) {
+            let seconds = if self.upstream.is_pinged() { long_timeout() } else { UNPINGED_SECONDS };
+            tokio::select! {
+                biased;
+                body = self.watch_request(Some(from), seconds, &[]) => {
+                    return Ok(Opened::new(Reply::new(body?), seconds));
+                }
+                () = self.detect_held_headers(from) => {}
+            }
+            self.headers_are_held.store(true, Ordering::Relaxed);
+        }
+        let request = self.watch_request(Some(from), UNPINGED_SECONDS, &[]);
+        Ok(Opened::new(Reply::awaiting(request), UNPINGED_SECONDS))
     }
 
-    async fn open(
+    /// Ends if a watch of one second, sent well after the real one, succeeds. Its end makes a
+    /// proxy pass on its headers, which show that the link works and that watching is allowed.
+    async fn detect_held_headers(&self, from: &ResourceVersion) {
+        sleep(SLOW_HEADERS).await;
+        if self.watch_request(Some(from), 1, &[]).await.is_err() {
+            pending().await
+        }
+    }
+
+    fn watch_request(
         &self,
         version: Option<&ResourceVersion>,
         seconds: u64,
         more: &[(&str, &str)],
-    ) -> Result<Opened, Error> {
+    ) -> Request {
         let watch = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -68,9 +109,9 @@ impl Reflector {
             ("resourceVersion", version.map_or("", ResourceVersion::as_str)),
             ("labelSelector", &self.target.label_selector),
         ];
+        let query = [&watch, more, &[("fieldSelector", &self.target.field_selector)]].concat();
         let accept = if self.target.metadata_only { METADATA } else { JSON };
-        let body = self.get(&[&watch, more].concat(), accept).await?;
-        Ok(Opened { body, longest_silence: Duration::from_secs(seconds) + GRACE })
+        self.request(self.writer.namespace(), &query, accept)
     }
 
     /// The page after `token`, or the first at `floor` or later.
@@ -87,27 +128,52 @@ impl Reflector {
             ("resourceVersion", floor.map_or("", ResourceVersion::as_str)),
             ("resourceVersionMatch", floor.map_or("", |_| "NotOlderThan")),
             ("labelSelector", &self.target.label_selector),
+            ("fieldSelector", &self.target.field_selector),
         ];
-        self.get(&query, if self.target.metadata_only { METADATA_LIST } else { JSON }).await
+        let accept = if self.target.metadata_only { METADATA_LIST } else { JSON };
+        self.request(self.writer.namespace(), &query, accept).await
     }
 
     /// The smallest consistent list, for its version.
+    ///
+    /// It keeps the field selector, on which the right to list may depend. To find one match for
+    /// that, the apiserver might read every object from etcd. So the probe also names one object
+    /// in one namespace, which need not exist, and the apiserver reads that key alone.
     pub(super) async fn open_probe(&self) -> Result<Body, Error> {
-        self.get(&[("limit", "1")], METADATA_LIST).await
+        let mut namespace = self.writer.namespace();
+        let mut fields = self.target.field_selector.clone();
+        if !fields.is_empty() {
+            if !self.target.selects_one_name() {
+                fields += ",metadata.name=-";
+            }
+            if self.target.resource.namespaced && namespace.is_empty() {
+                namespace = "default";
+            }
+        }
+        self.request(namespace, &[("limit", "1"), ("fieldSelector", &fields)], METADATA_LIST).await
     }
 
-    /// Always with the field selector, on which the right to read may depend.
-    async fn get(&self, query: &[(&str, &str)], accept: &str) -> Result<Body, Error> {
-        let fields = [("fieldSelector", &*self.target.field_selector)];
+    /// A list or a watch in `namespace`. Parameters with no value are left out.
+    fn request(&self, namespace: &str, query: &[(&str, &str)], accept: &'static str) -> Request {
         let query = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(query.iter().chain(&fields).filter(|(_, value)| !value.is_empty()))
+            .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
             .finish();
-        let url = self.target.resource.url(self.writer.namespace());
-        self.upstream.get(&format!("{url}?{query}"), accept).await
+        let url = format!("{}?{query}", self.target.resource.url(namespace));
+        let upstream = self.upstream.clone();
+        async move { upstream.get(&url, accept).await }.boxed()
     }
 }
 
-/// Spread out, so that watches do not all start again together.
+impl Target {
+    fn selects_one_name(&self) -> bool {
+        let Resource { group, plural, namespaced, .. } = &self.resource;
+        FieldSelector::parse(&self.field_selector)
+            .and_then(|fields| fields.bind(group, plural, *namespaced))
+            .is_ok_and(|fields| fields.name().is_some())
+    }
+}
+
+/// A watch's timeout in seconds. It is random, so that watches do not all start again together.
 fn long_timeout() -> u64 {
     rand::random_range(300..600)
 }

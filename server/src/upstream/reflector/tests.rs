@@ -204,8 +204,41 @@ async fn retry_after_is_honoured_and_causes_no_list() {
     drop(stream);
     api.is_at("10").await;
     api.expect("watch=true").await.0.answer(429);
-    assert_eq!(api.is_at("10").await, 7 * SECOND);
+    assert_eq!(api.expect("watch=true").await.1, 7 * SECOND);
     assert_eq!(api.cause(), Some(FaultReason::Throttled));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_probe_is_repeated_when_told() {
+    let (mut api, stream) = Apiserver::synced().await;
+    drop(stream);
+    api.expect("limit=1").await.0.answer(429);
+    assert_eq!(api.is_at("10").await, 7 * SECOND);
+    api.expect("resourceVersion=10").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_whose_headers_are_held_is_live_only_once_a_short_watch_has_succeeded() {
+    for (code, cause) in [(200, None), (500, Some(FaultReason::Syncing))] {
+        let (mut api, stream) = Apiserver::synced().await;
+        drop(stream);
+        api.is_at("10").await;
+        let _held = api.expect("watch=true").await;
+        api.expect("timeoutSeconds=1&").await.0.answer(code);
+        sleep(SECOND).await;
+        assert_eq!(api.cause(), cause);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_an_event_nor_a_bookmark_takes_the_version_back() {
+    for kind in ["DELETED", "BOOKMARK"] {
+        let (mut api, stream) = Apiserver::synced().await;
+        stream.event(kind, "1");
+        drop(stream);
+        api.is_at("12").await;
+        assert!(api.expect("watch=true").await.0.query.ends_with("resourceVersion=10"));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -26,6 +26,7 @@ macro_rules! field {
 /// Most cluster-scoped resources accept it too, and read it as empty.
 const IN_NAMESPACE: Field = field!(NAMESPACE, [], "");
 
+// The chart's rbac.yaml repeats those that have a dot.
 const GROUPS: &[&str] = &[
     "",
     "admissionregistration.k8s.io",
@@ -49,6 +50,11 @@ const GROUPS: &[&str] = &[
     "storage.k8s.io",
     "storagemigration.k8s.io",
 ];
+
+/// Whether `group` is one of the API groups in which kube-apiserver itself stores objects.
+pub fn is_built_in(group: &str) -> bool {
+    GROUPS.contains(&group)
+}
 
 /// A resource's selectable fields beside `metadata.name`, or `None` if it is not built in.
 pub(super) fn fields(group: &str, plural: &str) -> Option<&'static [Field]> {
@@ -113,7 +119,7 @@ pub(super) fn fields(group: &str, plural: &str) -> Option<&'static [Field]> {
         }
         ("resource.k8s.io", "resourceslices") => &[field!("spec.driver"), field!("spec.nodeName")],
         // ReplicaSets are among these: their `status.replicas` is computed, but not accepted.
-        _ if GROUPS.contains(&group) => &[IN_NAMESPACE],
+        _ if is_built_in(group) => &[IN_NAMESPACE],
         _ => return None,
     })
 }
