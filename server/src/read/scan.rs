@@ -1,17 +1,21 @@
-//! Walks a snapshot in steps that are bounded in bytes and in work.
+//! Walks a snapshot in steps. Each step is bounded both in the bytes that it returns and in the
+//! JSON that it reads, so that a large list neither fills memory nor keeps the thread.
+
+#[cfg(test)]
+mod tests;
 
 use std::{mem, sync::Arc, vec};
 
 use super::{DecodedObject, Filter, Projection};
 use crate::{model::Freshness, store::Object};
 
-/// The most that one message holds, unless it is a single object. It is also about what a
-/// reader that has stalled keeps in each buffer on the way to it.
+/// The most that one message holds, unless it is a single object. A reader that has stalled keeps
+/// about this much in each buffer on the way to it.
 const BATCH_BYTES: usize = 48 << 10;
 /// How much JSON one step may read before other tasks get the thread.
 const WORK_BYTES: usize = 512 << 10;
 
-/// What one step has used of its allowance.
+/// How much of its two allowances one step has used.
 #[derive(Default)]
 pub(super) struct Budget {
     bytes: usize,
@@ -19,68 +23,75 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    /// Whether there was any work left, of which `cost` is now used.
-    pub fn work(&mut self, cost: usize) -> bool {
-        let left = self.work < WORK_BYTES;
+    /// Counts `cost` bytes of JSON as read. Returns false if the allowance was already used up.
+    pub fn spend_work(&mut self, cost: usize) -> bool {
+        let allowed = self.work < WORK_BYTES;
         self.work += cost;
-        left
+        allowed
     }
 
-    /// Whether `weight` more fits in the message. The first object always does.
-    pub fn add(&mut self, weight: usize) -> bool {
+    /// Counts `weight` bytes of the message. Returns false if they do not fit in it. The first
+    /// object always fits.
+    pub fn spend_bytes(&mut self, weight: usize) -> bool {
         let fits = self.bytes == 0 || self.bytes + weight <= BATCH_BYTES;
         self.bytes += weight;
         fits
     }
 }
 
-/// The matching objects of a snapshot, in the apiserver's order. It shares them with the
-/// cache, and lets go of each as it passes.
+/// The matching objects of a snapshot, in the apiserver's order. The scan shares the objects with
+/// the store, and drops its reference to each as it passes it.
 pub(super) struct Scan {
-    objects: vec::IntoIter<Arc<Object>>,
-    /// One that matched, and did not fit.
-    ahead: Option<DecodedObject>,
+    candidates: vec::IntoIter<Arc<Object>>,
+    /// An object that matched, but did not fit in the last step.
+    next_match: Option<DecodedObject>,
 }
 
 impl Scan {
-    pub fn new(mut objects: Vec<Arc<Object>>) -> Self {
-        objects.sort_by(|a, b| a.key().cmp(b.key()));
-        objects.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        Self { objects: objects.into_iter(), ahead: None }
+    /// The `candidates` may be in any order, and may repeat.
+    pub fn new(mut candidates: Vec<Arc<Object>>) -> Self {
+        candidates.sort_by(|a, b| a.key().cmp(b.key()));
+        candidates.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        Self { candidates: candidates.into_iter(), next_match: None }
     }
 
     pub fn is_done(&self) -> bool {
-        self.ahead.is_none() && self.objects.len() == 0
+        self.next_match.is_none() && self.candidates.len() == 0
     }
 
-    /// Up to `most` more. It may be none even though the scan is not done.
+    /// Returns up to `limit` more objects. It may return none even though the scan is not done.
     pub fn step(
         &mut self,
         filter: &Filter,
         projection: &Projection,
-        most: usize,
+        limit: usize,
     ) -> Vec<DecodedObject> {
-        let (mut budget, mut found) = (Budget::default(), Vec::new());
+        let mut budget = Budget::default();
+        let mut found = Vec::new();
         loop {
-            let room = found.len() < most;
-            found
-                .extend(self.ahead.take_if(|object| room && budget.add(projection.weight(object))));
-            let affordable = |object: &Arc<Object>| budget.work(filter.cost(object));
-            if self.ahead.is_some() || !self.objects.as_slice().first().is_some_and(affordable) {
+            if let Some(object) = &self.next_match {
+                if found.len() >= limit || !budget.spend_bytes(projection.weight(object)) {
+                    return found;
+                }
+                found.extend(self.next_match.take());
+            }
+            let Some(candidate) = self.candidates.as_slice().first() else { return found };
+            if !budget.spend_work(filter.cost(candidate)) {
                 return found;
             }
-            self.ahead =
-                self.objects.next().map(DecodedObject::new).filter(|object| filter.matches(object));
+            let candidate = self.candidates.next().map(DecodedObject::new);
+            self.next_match = candidate.filter(|object| filter.matches(object));
         }
     }
 }
 
-/// The answer to a list or a lookup.
+/// The answer to a list or an index lookup, which is read a page at a time.
 pub struct Listing {
     scan: Scan,
     filter: Arc<Filter>,
-    left: usize,
-    begun: bool,
+    /// How many more objects the request's limit allows.
+    remaining: usize,
+    started: bool,
     pub freshness: Freshness,
     /// The cache leaves fields out of its objects.
     pub partial: bool,
@@ -89,7 +100,7 @@ pub struct Listing {
 pub struct Page {
     pub objects: Vec<DecodedObject>,
     pub last: bool,
-    /// The limit left out an object.
+    /// The request's limit left out an object that matches.
     pub truncated: bool,
 }
 
@@ -101,20 +112,20 @@ impl Listing {
         freshness: Freshness,
         partial: bool,
     ) -> Self {
-        let left = limit.unwrap_or(usize::MAX);
-        Self { scan: Scan::new(objects), filter, left, begun: false, freshness, partial }
+        let remaining = limit.unwrap_or(usize::MAX);
+        Self { scan: Scan::new(objects), filter, remaining, started: false, freshness, partial }
     }
 
-    /// Only the last page can be empty.
+    /// Returns the next page. Only the last page can be empty.
     pub async fn next(&mut self, projection: &Projection) -> Page {
         loop {
-            // Events that have arrived go first.
-            if mem::replace(&mut self.begun, true) {
+            // Other tasks run between steps, so that a long list delays no event.
+            if mem::replace(&mut self.started, true) {
                 tokio::task::yield_now().await;
             }
-            let objects = self.scan.step(&self.filter, projection, self.left);
-            self.left -= objects.len();
-            let truncated = self.left == 0 && self.scan.ahead.is_some();
+            let objects = self.scan.step(&self.filter, projection, self.remaining);
+            self.remaining -= objects.len();
+            let truncated = self.remaining == 0 && self.scan.next_match.is_some();
             let last = truncated || self.scan.is_done();
             if last || !objects.is_empty() {
                 return Page { objects, last, truncated };

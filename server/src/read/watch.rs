@@ -1,7 +1,30 @@
-//! One reader's watch: a snapshot, then a cursor into the change log.
+//! One reader's watch: a snapshot of the store, and then the changes in its log.
 //!
-//! It has no queue. Events are made when the reader asks for them, so a slow one costs
-//! nothing but its place, and one that loses its place gets RESET and a new snapshot.
+//! # Terms
+//!
+//! - The *reader* is whoever calls [`Watch::next`]: a gRPC stream, or a source of a queue.
+//! - The *cursor* is the position in the change log of the next entry that the reader needs.
+//! - A *snapshot* is the matching objects at one position of the log. It is sent as an ADDED event
+//!   for each object, and then SYNCED.
+//! - A reader has *fallen off* the log when the log has dropped the entry at its cursor.
+//! - A reader has *caught up* when its cursor is at the end of the log.
+//! - A *token* names a store, a filter and a position. A new watch can resume from it.
+//!
+//! # Invariants
+//!
+//! - A watch has no queue of events. It makes them when the reader asks, so a slow reader costs
+//!   only its cursor and the snapshot that it is being sent.
+//! - The reader gets each matching change once and in order, or else RESET and a new snapshot. It
+//!   gets those if it falls off the log, stalls in a snapshot, or brings a token that does not fit.
+//! - A batch has a token only if the events so far give the reader the whole state at that token's
+//!   position. So no batch has one before the end of a snapshot.
+//! - The version in a batch is never ahead of the events. It advances only when the reader has
+//!   caught up.
+//! - From the start of a snapshot or a replay until the reader catches up or stalls, the cursor
+//!   [holds](Cursor::hold) the log.
+
+#[cfg(test)]
+mod tests;
 
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -18,7 +41,7 @@ use tokio::{
 };
 
 use super::{
-    Event, Projection, View,
+    Event, Filter, Projection, View,
     scan::{Budget, Scan},
 };
 use crate::{
@@ -26,62 +49,115 @@ use crate::{
     store::{Contents, Cursor, LogEntry, Store},
 };
 
+/// After this long without a batch, the reader gets an empty one.
 const HEARTBEAT: Duration = Duration::from_secs(10);
-/// Log entries copied each time the lock is taken.
+/// How many log entries are copied each time that the store's lock is taken.
 const READ_AHEAD: u64 = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Options {
+    /// Where to resume.
     pub token: Option<Token>,
+    /// Without a token, start at the end of the log and send no snapshot.
     pub skip_initial: bool,
+    /// If there are any paths, an update is sent only if it changes one of them.
     pub changed: Vec<Path>,
     pub resync_period: Option<Duration>,
-    /// How events will be sent, which decides how many fit in a batch.
+    /// How the events will be encoded. This and `with_old` decide how many fit in a batch.
     pub projection: Projection,
     pub with_old: bool,
 }
 
 pub struct Batch {
-    /// Empty in a heartbeat, and when only the state has changed.
+    /// Empty in a heartbeat, and when only the freshness has changed.
     pub events: Vec<Event>,
     pub token: Option<Token>,
     pub state: Freshness,
 }
 
-enum Phase {
-    /// A snapshot is due, after a RESET if the reader had a place.
-    Lost {
-        reset: bool,
-    },
-    Snapshot(Scan),
-    /// SYNCED is due at this position.
-    Replay(u64),
-    Live,
-    Resync(Scan),
-}
-
+/// A watch of a view. It keeps the view's cache running.
 pub struct Watch {
     view: View,
-    options: Options,
-    filter_hash: u64,
-    cursor: Arc<Cursor>,
-    phase: Phase,
-    /// The last step left work to do, before which other tasks get the thread.
-    busy: bool,
-    changed: watch::Receiver<()>,
-    /// Its version is that of the last moment at which the cursor was at the log's end.
-    state: Freshness,
-    state_is_news: bool,
-    heartbeat_at: Instant,
-    resync_at: Option<Instant>,
+    inner: StoreWatch,
 }
 
 impl Watch {
     pub fn new(view: View, options: Options) -> Self {
-        let (store, filter) = (&view.cache.store, &view.filter);
+        let inner = StoreWatch::new(view.cache.store.clone(), view.filter.clone(), options);
+        Self { view, inner }
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    /// Whether the cache leaves fields out of its objects.
+    pub fn is_partial(&self) -> bool {
+        self.view().cache.scope.is_partial()
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.inner.options
+    }
+
+    /// Waits for the next batch. If the future is dropped, no event is lost.
+    pub async fn next(&mut self) -> Batch {
+        self.inner.next().await
+    }
+
+    /// Frees the snapshot and the hold on the log, because the reader has stalled.
+    pub fn release(&mut self) {
+        self.inner.release();
+    }
+}
+
+enum Phase {
+    /// A snapshot is due. RESET comes before it if the reader may have objects already.
+    Starting { reset: bool },
+    /// The rest of a snapshot is being sent.
+    Snapshot(Scan),
+    /// The log is being sent up to this position, where SYNCED is due.
+    Replay(u64),
+    /// The log is being sent as it grows.
+    Live,
+    /// Every matching object is being sent again, as RESYNC.
+    Resync(Scan),
+}
+
+/// What a step has left to do.
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    /// Nothing, until the store changes or a timer is due.
+    Idle,
+    MoreWork,
+}
+
+/// The logic of a watch, which needs only a store and a filter.
+struct StoreWatch {
+    store: Arc<Store>,
+    filter: Arc<Filter>,
+    options: Options,
+    /// Identifies the filter and `options.changed` in tokens.
+    filter_hash: u64,
+    cursor: Arc<Cursor>,
+    phase: Phase,
+    /// The result of the last step. Other tasks get the thread before any more work.
+    progress: Progress,
+    store_changed: watch::Receiver<()>,
+    /// Its version is that of the last moment at which the reader had caught up.
+    freshness: Freshness,
+    /// The fault or the missing namespaces have changed since the last batch.
+    freshness_changed: bool,
+    heartbeat_at: Instant,
+    resync_at: Option<Instant>,
+}
+
+impl StoreWatch {
+    fn new(store: Arc<Store>, filter: Arc<Filter>, options: Options) -> Self {
         let filter_hash = BuildHasherDefault::<DefaultHasher>::default()
             .hash_one((format!("{filter:?}"), &options.changed));
-        let (changed, cursor) = (store.subscribe(), store.cursor());
+        let store_changed = store.subscribe();
+        let cursor = store.cursor();
         let end = cursor.position();
         let phase = match options.token {
             Some(Token { epoch, filter, position })
@@ -92,179 +168,184 @@ impl Watch {
                 Phase::Replay(end)
             }
             None if options.skip_initial => Phase::Replay(end),
-            token => Phase::Lost { reset: token.is_some() },
+            token => Phase::Starting { reset: token.is_some() },
         };
         Self {
-            view,
+            store,
+            filter,
             options,
             filter_hash,
             cursor,
             phase,
-            busy: false,
-            changed,
-            state: Freshness::default(),
-            state_is_news: false,
+            progress: Progress::Idle,
+            store_changed,
+            freshness: Freshness::default(),
+            freshness_changed: false,
             heartbeat_at: Instant::now() + HEARTBEAT,
             resync_at: None,
         }
     }
 
-    /// Whether the cache leaves fields out of its objects.
-    pub fn is_partial(&self) -> bool {
-        self.view.cache.scope.is_partial()
-    }
-
-    pub fn options(&self) -> &Options {
-        &self.options
-    }
-
-    /// Waits for the next batch. If the future is dropped, no event is lost.
-    pub async fn next(&mut self) -> Batch {
+    async fn next(&mut self) -> Batch {
         loop {
-            if mem::take(&mut self.busy) {
+            if mem::replace(&mut self.progress, Progress::Idle) == Progress::MoreWork {
                 tokio::task::yield_now().await;
             }
-            self.changed.mark_unchanged();
+            self.store_changed.mark_unchanged();
             let mut events = Vec::new();
-            self.busy = !self.step(&mut events);
+            self.progress = self.step(&mut events);
             let now = Instant::now();
-            if !events.is_empty() || self.state_is_news || now >= self.heartbeat_at {
-                (self.state_is_news, self.heartbeat_at) = (false, now + HEARTBEAT);
-                return Batch { events, token: self.token(), state: self.state.clone() };
+            if !events.is_empty() || self.freshness_changed || now >= self.heartbeat_at {
+                self.freshness_changed = false;
+                self.heartbeat_at = now + HEARTBEAT;
+                return Batch { events, token: self.token(), state: self.freshness.clone() };
             }
-            if !self.busy {
+            if self.progress == Progress::Idle {
                 let wake = self.resync_at.map_or(self.heartbeat_at, |at| at.min(self.heartbeat_at));
-                timeout_at(wake, self.changed.changed()).await.ok();
+                timeout_at(wake, self.store_changed.changed()).await.ok();
             }
         }
     }
 
-    /// Lets go of all that it pins, because the reader has stalled.
-    pub fn release(&mut self) {
+    fn release(&mut self) {
         self.cursor.hold(false);
         match self.phase {
-            Phase::Snapshot(_) => self.phase = Phase::Lost { reset: true },
+            Phase::Snapshot(_) => self.phase = Phase::Starting { reset: true },
             Phase::Resync(_) => self.go_live(),
             _ => {}
         }
     }
 
     fn token(&self) -> Option<Token> {
-        let (epoch, position) = (self.view.cache.store.epoch, self.cursor.position());
-        let in_snapshot = matches!(self.phase, Phase::Lost { .. } | Phase::Snapshot(_));
-        (!in_snapshot).then_some(Token { epoch, filter: self.filter_hash, position })
+        if matches!(self.phase, Phase::Starting { .. } | Phase::Snapshot(_)) {
+            return None;
+        }
+        let position = self.cursor.position();
+        Some(Token { epoch: self.store.epoch, filter: self.filter_hash, position })
     }
 
-    /// Does a bounded amount of work, and says whether that was all there is.
-    fn step(&mut self, events: &mut Vec<Event>) -> bool {
-        let store = self.view.cache.store.clone();
-        if let Phase::Lost { reset } = self.phase {
+    /// Does a bounded amount of work, and adds the events that come of it to `events`.
+    fn step(&mut self, events: &mut Vec<Event>) -> Progress {
+        let store = self.store.clone();
+        if let Phase::Starting { reset } = self.phase {
             if reset {
                 store.counters.resets.inc();
                 events.push(Event::Reset);
             }
             let contents = store.read();
             self.cursor.move_to(contents.log.end());
-            self.observe(&contents, true);
+            self.update_freshness(&contents, true);
             self.phase = Phase::Snapshot(self.snapshot(contents));
         }
         let is_resync = matches!(self.phase, Phase::Resync(_));
         let (Phase::Snapshot(scan) | Phase::Resync(scan)) = &mut self.phase else {
             return self.read_log(&store, events);
         };
-        let objects = scan.step(&self.view.filter, &self.options.projection, usize::MAX);
-        events.extend(objects.into_iter().map(if is_resync {
-            Event::Resync
-        } else {
-            Event::Added
-        }));
+        let objects = scan.step(&self.filter, &self.options.projection, usize::MAX);
+        let to_event = if is_resync { Event::Resync } else { Event::Added };
+        events.extend(objects.into_iter().map(to_event));
         if scan.is_done() {
-            events.extend((!is_resync).then_some(Event::Synced));
+            if !is_resync {
+                events.push(Event::Synced);
+            }
             self.go_live();
         }
-        self.observe(&store.read(), false);
-        false
+        self.update_freshness(&store.read(), false);
+        Progress::MoreWork
     }
 
-    /// The objects at the cursor, which is at the end of this log.
+    /// Takes a snapshot of `contents`. The cursor must be at the end of its log.
     fn snapshot(&self, contents: impl Deref<Target = Contents>) -> Scan {
         self.cursor.hold(true);
-        let objects = self.view.filter.candidates(&contents, None);
+        let objects = self.filter.candidates(&contents, None);
+        // The scan sorts the objects, which should not keep the writers waiting.
         drop(contents);
         Scan::new(objects)
     }
 
-    fn read_log(&mut self, store: &Store, events: &mut Vec<Event>) -> bool {
+    /// Turns log entries into events, until the entries or the step's budget run out.
+    fn read_log(&mut self, store: &Store, events: &mut Vec<Event>) -> Progress {
         let mut budget = Budget::default();
         loop {
-            let (position, contents) = (self.cursor.position(), store.read());
+            let position = self.cursor.position();
+            let contents = store.read();
             let end = if let Phase::Replay(end) = self.phase { end } else { contents.log.end() };
-            let ahead = READ_AHEAD.min(end - position) as usize;
-            let entries = contents.log.since(position).map(|e| e.take(ahead).cloned().collect());
-            let Some::<Vec<_>>(entries) = entries else {
-                self.phase = Phase::Lost { reset: true };
-                return false;
+            let count = READ_AHEAD.min(end - position) as usize;
+            let Some(unread) = contents.log.since(position) else {
+                self.phase = Phase::Starting { reset: true };
+                return Progress::MoreWork;
             };
+            let entries: Vec<_> = unread.take(count).cloned().collect();
             if entries.is_empty() {
-                return self.arrive(contents, events);
+                return self.finish_reading(contents, events);
             }
             drop(contents);
-            if !entries.into_iter().all(|entry| self.pass(entry, &mut budget, events)) {
-                self.observe(&store.read(), false);
-                return false;
+            for entry in entries {
+                if !self.consume(entry, &mut budget, events) {
+                    self.update_freshness(&store.read(), false);
+                    return Progress::MoreWork;
+                }
             }
         }
     }
 
-    /// Moves the cursor past `entry`, if the budget allows.
-    fn pass(&self, entry: LogEntry, budget: &mut Budget, events: &mut Vec<Event>) -> bool {
-        let (Options { changed, projection, with_old, .. }, filter) =
-            (&self.options, &self.view.filter);
+    /// Adds the event for `entry`, if there is one, and moves the cursor past the entry. Returns
+    /// false, and does neither, if the budget does not allow it.
+    fn consume(&self, entry: LogEntry, budget: &mut Budget, events: &mut Vec<Event>) -> bool {
+        let Options { changed, projection, with_old, .. } = &self.options;
         let object = entry.change.object();
-        if !budget.work(2 * (filter.cost(object) + changed.len() * object.json_len())) {
+        // Both the old and the new version may be read.
+        let cost = 2 * (self.filter.cost(object) + changed.len() * object.json_len());
+        if !budget.spend_work(cost) {
             return false;
         }
-        let event = Event::of(entry, filter, changed);
-        let fits =
-            event.as_ref().is_none_or(|event| budget.add(event.weight(projection, *with_old)));
-        if fits {
-            events.extend(event);
-            self.cursor.move_to(self.cursor.position() + 1);
+        if let Some(event) = Event::of(entry, &self.filter, changed) {
+            if !budget.spend_bytes(event.weight(projection, *with_old)) {
+                return false;
+            }
+            events.push(event);
         }
-        fits
+        self.cursor.move_to(self.cursor.position() + 1);
+        true
     }
 
-    /// The cursor is where it was headed. Says whether there is nothing more to do.
-    fn arrive(&mut self, contents: impl Deref<Target = Contents>, events: &mut Vec<Event>) -> bool {
+    /// Goes on from the end of a replay or of the log: it sends SYNCED, or starts a resync that is
+    /// due.
+    fn finish_reading(
+        &mut self,
+        contents: impl Deref<Target = Contents>,
+        events: &mut Vec<Event>,
+    ) -> Progress {
         let caught_up = self.cursor.position() == contents.log.end();
-        self.observe(&contents, caught_up);
+        self.update_freshness(&contents, caught_up);
         if matches!(self.phase, Phase::Replay(_)) {
             events.push(Event::Synced);
             self.go_live();
         } else if self.resync_at.is_some_and(|at| at <= Instant::now()) {
             self.phase = Phase::Resync(self.snapshot(contents));
-            return false;
+            return Progress::MoreWork;
         }
-        if caught_up {
-            self.cursor.hold(false);
+        if !caught_up {
+            return Progress::MoreWork;
         }
-        caught_up
+        self.cursor.hold(false);
+        Progress::Idle
     }
 
-    /// Takes the cache's state, with its version only if the cursor has `caught_up`.
-    fn observe(&mut self, contents: &Contents, caught_up: bool) {
-        let mut state = contents.freshness(&self.view.filter.namespace);
-        self.state_is_news |= state.fault != self.state.fault;
+    /// Copies the store's freshness. The version is copied only if the reader has `caught_up`.
+    fn update_freshness(&mut self, contents: &Contents, caught_up: bool) {
+        let mut freshness = contents.freshness(&self.filter.namespace);
+        self.freshness_changed |= freshness.fault != self.freshness.fault;
         if caught_up {
-            self.state_is_news |= state.missing != self.state.missing;
+            self.freshness_changed |= freshness.missing != self.freshness.missing;
         } else {
-            // A namespace is missing until its objects have been sent.
-            state.version = self.state.version.take();
-            state.missing.append(&mut self.state.missing);
-            state.missing.sort_unstable();
-            state.missing.dedup();
+            freshness.version = self.freshness.version.take();
+            // A namespace stays missing until its objects have been sent.
+            freshness.missing.append(&mut self.freshness.missing);
+            freshness.missing.sort_unstable();
+            freshness.missing.dedup();
         }
-        self.state = state;
+        self.freshness = freshness;
     }
 
     fn go_live(&mut self) {
