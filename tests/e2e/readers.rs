@@ -1,4 +1,6 @@
-//! Readers that come in crowds, come in the middle of churn, read slowly, or stop reading.
+//! Readers that come in crowds, come in the middle of churn, read slowly, stop reading, or give up.
+
+use std::time::Duration;
 
 use futures::{
     TryStreamExt,
@@ -6,7 +8,8 @@ use futures::{
 };
 use informerd_proto::v1::{cache_client::CacheClient, event::Type};
 use informerd_tests::{Seen, Sidecar, Watcher, eventually, parse};
-use tokio::sync::watch;
+use rustix::process::Signal;
+use tokio::{sync::watch, time::timeout};
 use tonic::Code;
 
 use crate::fixture::{
@@ -151,4 +154,28 @@ async fn fifty_readers_at_once_share_one_list_and_one_cache() {
         (sidecar.cache_status("configmaps").await.watchers == 0).then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn calls_that_time_out_while_the_server_is_paused_do_not_end_their_channels_watch() {
+    let (plane, space) = Space::shared().await;
+    let mut sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
+    let client = sidecar.cache();
+    let mut watcher = Watcher::open(client.clone(), space.watch()).await.unwrap();
+    watcher.until_synced().await;
+
+    for calls in [30, 500] {
+        sidecar.process().signal(Signal::STOP);
+        let get = async |_| {
+            timeout(Duration::from_millis(300), client.clone().get(space.get("a"))).await.is_err()
+        };
+        // A call or two may be answered before the signal takes effect.
+        let timed_out = join_all((0..calls).map(get)).await.into_iter().filter(|it| *it).count();
+        // This takes a round trip to the apiserver, in which the client sends its cancellations.
+        space.put("a", &calls.to_string()).await;
+        sidecar.process().signal(Signal::CONT);
+        assert!(timed_out > 20, "h2 allows 20 by default, and only {timed_out} timed out");
+        assert_eq!(watcher.next().await.object.unwrap().name, "a");
+        assert_eq!(space.events(&mut watcher).await, [""; 0]);
+    }
 }

@@ -80,3 +80,96 @@ async fn release_stalled<S: Source>(slot: Slot<S>, stall_timeout: Duration) {
         sleep(wait).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{future::pending, pin::pin};
+
+    use futures::StreamExt;
+    use tokio::time::timeout;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+    /// The moments at which a source was released.
+    type Releases = Arc<Mutex<Vec<Instant>>>;
+
+    /// Gives so many messages at once, and then waits for ever.
+    struct Messages(usize, Releases);
+
+    impl Source for Messages {
+        type Message = ();
+
+        async fn next(&mut self) -> Result<Option<()>, Error> {
+            if self.0 == 0 {
+                pending::<()>().await;
+            }
+            self.0 -= 1;
+            Ok(Some(()))
+        }
+
+        fn release(&mut self) {
+            self.1.lock().push(Instant::now());
+        }
+    }
+
+    fn guarded(
+        messages: usize,
+        stop: &CancellationToken,
+    ) -> (impl Stream<Item = Result<Option<()>, Error>> + use<>, Releases) {
+        let releases = Releases::default();
+        let source = Messages(messages, releases.clone());
+        (guard_against_stalls(source, STALL_TIMEOUT, stop), releases)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_stall_is_released_once_after_a_timeout_that_doubles_four_times() {
+        let (stream, releases) = guarded(usize::MAX, &CancellationToken::new());
+        let mut stream = pin!(stream);
+        for factor in [1, 2, 4, 8, 16, 16] {
+            // The stall starts between two of the watchdog's checks.
+            sleep(7 * SECOND).await;
+            stream.next().await;
+            let stalled_at = Instant::now();
+            sleep(100 * STALL_TIMEOUT).await;
+            assert_eq!(releases.lock().split_off(0), [stalled_at + factor * STALL_TIMEOUT]);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reader_that_is_slow_or_waits_for_a_message_has_not_stalled() {
+        let (stream, releases) = guarded(10, &CancellationToken::new());
+        let mut stream = pin!(stream);
+        for _ in 0..10 {
+            stream.next().await;
+            sleep(STALL_TIMEOUT - SECOND).await;
+        }
+        assert!(timeout(100 * STALL_TIMEOUT, stream.next()).await.is_err());
+        assert_eq!(*releases.lock(), []);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_shutdown_ends_the_stream_with_an_error_even_if_a_message_is_ready() {
+        let stop = CancellationToken::new();
+        let mut stream = pin!(guarded(usize::MAX, &stop).0);
+        stream.next().await;
+        stop.cancel();
+        let reason = stream.next().await.unwrap().unwrap_err().reason;
+        assert_eq!(reason, Error::shutting_down().reason);
+        assert!(stream.next().await.is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn dropping_the_stream_frees_its_source() {
+        let (stream, releases) = guarded(usize::MAX, &CancellationToken::new());
+        let held_by_source = Arc::downgrade(&releases);
+        drop(releases);
+        sleep(SECOND).await;
+        assert!(held_by_source.upgrade().is_some());
+        drop(stream);
+        sleep(SECOND).await;
+        assert!(held_by_source.upgrade().is_none());
+    }
+}
