@@ -1,7 +1,7 @@
 //! Shared mode: who is calling, and what the apiserver would let them do.
 //!
-//! The apiserver decides everything. No answer of its is used for longer than `TRUSTED`, and
-//! where it can't be asked, nothing is allowed.
+//! The apiserver decides everything. None of its answers is used for longer than `ALLOWED_TTL`.
+//! If the apiserver can't be asked, nothing is allowed.
 
 mod attributes;
 mod caller;
@@ -27,13 +27,14 @@ use crate::{
     upstream::Upstream,
 };
 
-/// How long a revoked token or right may go on working.
-const TRUSTED: Duration = Duration::from_secs(10);
-/// How long a new right may go unnoticed.
-const REFUSED: Duration = Duration::from_secs(1);
+/// How long a revoked token or permission may go on working.
+const ALLOWED_TTL: Duration = Duration::from_secs(10);
+/// How long a newly granted permission may go unnoticed.
+const DENIED_TTL: Duration = Duration::from_secs(1);
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(5);
-const REMEMBERED: usize = 16_384;
-/// Anyone who can connect can cause a token review, so those take turns.
+/// How many identities are cached, and likewise how many decisions.
+const CACHE_CAPACITY: usize = 16_384;
+/// Anyone who can connect can cause a token review, so only this many run at once.
 const TOKEN_REVIEWS_AT_ONCE: usize = 32;
 
 /// Asks the apiserver about callers, and remembers its answers briefly.
@@ -53,12 +54,13 @@ impl Reviewer {
             upstream,
             audience,
             token_reviews: Semaphore::new(TOKEN_REVIEWS_AT_ONCE),
-            identities: TtlCache::new(REMEMBERED),
-            decisions: TtlCache::new(REMEMBERED),
+            identities: TtlCache::new(CACHE_CAPACITY),
+            decisions: TtlCache::new(CACHE_CAPACITY),
             failing: AtomicBool::new(false),
         })
     }
 
+    /// Finds out whose token this is, with a TokenReview.
     async fn identify(&self, token: &Arc<str>) -> Expiring<Result<Arc<Identity>, Error>> {
         let ask = async {
             let review = async {
@@ -73,27 +75,29 @@ impl Reviewer {
                     ))
                 })
             });
-            let lifetime = if identity.is_ok() { TRUSTED } else { Duration::ZERO };
+            let lifetime = if identity.is_ok() { ALLOWED_TTL } else { Duration::ZERO };
             (identity, lifetime)
         };
         self.identities.get(token, ask).await
     }
 
+    /// Finds out whether `who` has a permission, with a SubjectAccessReview.
     async fn decide(
         &self,
         who: &Arc<Identity>,
-        right: &ResourceAttributes,
+        permission: &ResourceAttributes,
     ) -> Expiring<Result<bool, Error>> {
         let ask = async {
-            match self.answer(review::access(&self.upstream, who, right)).await {
-                Ok(true) => (Ok(true), TRUSTED),
-                Ok(false) => (Ok(false), REFUSED),
+            match self.answer(review::access(&self.upstream, who, permission)).await {
+                Ok(true) => (Ok(true), ALLOWED_TTL),
+                Ok(false) => (Ok(false), DENIED_TTL),
                 Err(error) => (Err(error), Duration::ZERO),
             }
         };
-        self.decisions.get(&(who.clone(), right.clone()), ask).await
+        self.decisions.get(&(who.clone(), permission.clone()), ask).await
     }
 
+    /// Runs a review with a timeout. Of several failures in a row, only the first is logged.
     async fn answer<T>(&self, review: impl Future<Output = Result<T, String>>) -> Result<T, Error> {
         let answer = timeout(REVIEW_TIMEOUT, review).await;
         let answer = answer.unwrap_or_else(|_| Err(format!("no answer in {REVIEW_TIMEOUT:?}")));

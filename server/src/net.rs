@@ -1,7 +1,8 @@
 //! Sockets, and what wraps every call on them, whatever its protocol.
 //!
 //! A front end describes itself as a [`Protocol`], and stacks the three tower layers over its
-//! routes: metrics, then authentication, then limits. In that order strangers use up no limit.
+//! routes: metrics, then authentication, then limits. In that order, a call without a valid token
+//! uses up no limit.
 
 mod auth_layer;
 mod http2;

@@ -1,10 +1,11 @@
-//! The store, indexes and change log of one resource. It knows neither HTTP nor gRPC.
+//! The objects of one cache, with their indexes and their change log. A store knows neither HTTP
+//! nor gRPC.
 //!
-//! - All three change together under one lock, with the state of each upstream watch. What
-//!   one [`Store::read`] sees is therefore one moment, at one position in the log.
-//! - Each namespace (or all at once) has one [`Writer`], so a writer can prepare a change
-//!   outside the lock, and nothing is parsed or compressed under it.
-//! - A list is published whole, as its differences from what was there.
+//! - The objects, the indexes, the log and the status of each reflector change together, under one
+//!   lock. So one [`Store::read`] sees one moment, at one position in the log.
+//! - Each namespace has one [`Writer`], or else one writer has all namespaces. So a writer can
+//!   prepare a change before it takes the lock, and nothing is parsed or compressed under the lock.
+//! - A list is published in one step, as its differences from the stored objects.
 
 mod index;
 mod log;
@@ -31,12 +32,12 @@ pub use writer::{List, Writer};
 use crate::model::Key;
 
 pub struct Store {
-    /// Tells this instance's log positions from those of any other.
+    /// A random number for resume tokens, which tells this store's log from that of any other.
     pub epoch: u64,
     pub counters: Counters,
     transform: Transform,
     compressor: Compressor,
-    /// Locked before `contents`.
+    /// Whoever needs both locks takes this one before `contents`.
     recent: Mutex<recent::Recent>,
     contents: RwLock<Contents>,
     changed: watch::Sender<()>,
@@ -53,14 +54,16 @@ pub struct Counters {
 
 pub type Counter = prometheus_client::metrics::counter::Counter;
 
-/// One moment of a cache. Throughout, an empty namespace means all.
+/// A store at one moment. In all its methods, an empty namespace means all namespaces.
 pub struct Contents {
     objects: BTreeMap<Key, Arc<Object>>,
+    /// The sum of the objects' sizes in memory.
     bytes: usize,
     indexes: Vec<index::Table>,
     pub log: Log,
+    /// The status of each reflector, by its namespace.
     reflectors: BTreeMap<String, ReflectorStatus>,
-    /// The watch that decides which namespaces belong, if one does.
+    /// The status of the watch on Namespaces, if a selector decides which of them are cached.
     membership: Option<ReflectorStatus>,
 }
 
@@ -84,27 +87,27 @@ impl Store {
         })
     }
 
-    /// Blocks the writers while it is held.
+    /// Locks the contents for reading. The writers wait until the guard is dropped.
     pub fn read(&self) -> RwLockReadGuard<'_, Contents> {
         self.contents.read()
     }
 
-    /// Adds a watcher, which stays one until it drops the cursor.
+    /// Returns a cursor at the end of the log. It counts as a watcher until it is dropped.
     pub fn cursor(&self) -> Arc<Cursor> {
         self.contents.write().log.cursor()
     }
 
-    /// Wakes after each change to the objects or the state.
+    /// Returns a receiver that wakes after each change to the objects or to a reflector's status.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
 
-    /// Records how the watch on the namespaces themselves is doing.
+    /// Records the status of the watch that decides which namespaces are cached.
     pub fn set_membership(&self, status: ReflectorStatus) {
         self.write(|contents| contents.membership = Some(status));
     }
 
-    /// Frees what only a finished reader was keeping in the log.
+    /// Trims the log without a write. That frees the entries which a cursor has stopped holding.
     pub fn trim_log(&self) {
         let contents = &mut *self.contents.write();
         contents.log.trim(contents.bytes);

@@ -1,4 +1,4 @@
-//! One thing that a user may or may not do.
+//! A permission: one verb on one resource, which a user may or may not have.
 
 use std::fmt;
 
@@ -6,16 +6,16 @@ use serde::Serialize;
 
 use crate::model::Resource;
 
-/// It serializes as a SubjectAccessReview's `resourceAttributes`.
+/// A permission. It serializes as a SubjectAccessReview's `resourceAttributes`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct ResourceAttributes {
     pub verb: &'static str,
     pub group: String,
     pub version: String,
     pub resource: String,
-    /// Empty means in all namespaces.
+    /// An empty string means all namespaces.
     pub namespace: String,
-    /// Empty means whatever the name.
+    /// An empty string means objects of any name.
     pub name: String,
 }
 
@@ -31,23 +31,23 @@ impl ResourceAttributes {
         }
     }
 
-    /// On a resource that every cluster has at `v1`, in all namespaces.
+    /// A cluster-wide permission on a resource that every cluster serves at `v1`.
     pub fn builtin(verb: &'static str, group: &str, resource: &str) -> Self {
-        let (group, plural) = (group.into(), resource.into());
-        Self::new(
-            verb,
-            &Resource { group, version: "v1".into(), plural, ..Resource::default() },
-            "",
-            "",
-        )
+        let resource = Resource {
+            group: group.into(),
+            version: "v1".into(),
+            plural: resource.into(),
+            ..Resource::default()
+        };
+        Self::new(verb, &resource, "", "")
     }
 
     pub fn to_list_anything() -> Self {
         Self { version: "*".into(), ..Self::builtin("list", "*", "*") }
     }
 
-    /// What leader election does with a Lease. The apiserver authorises a `create` before it
-    /// knows the name.
+    /// The permissions that leader election needs on a Lease. `create` has no name, because the
+    /// apiserver authorizes it before it has read the object.
     pub fn to_lead(namespace: &str, name: &str) -> [Self; 3] {
         [("get", name), ("update", name), ("create", "")].map(|(verb, name)| Self {
             namespace: namespace.into(),

@@ -1,4 +1,4 @@
-//! Remembers answers briefly, and asks once for all who want the same one at the same time.
+//! A cache of answers that expire. Callers that want the same answer at once share one question.
 
 use std::{collections::HashMap, hash::Hash, sync::Arc, time::Duration};
 
@@ -24,8 +24,8 @@ impl<K: Clone + Eq + Hash, V: Clone> TtlCache<K, V> {
         Self { slots: Mutex::default(), capacity }
     }
 
-    /// `ask` gives the answer and how long it holds. That counts from before the question,
-    /// so a slow answer does not outlive the truth by more.
+    /// Returns the cached answer, or else runs `ask`, which gives an answer and its lifetime. The
+    /// lifetime counts from when the question was asked, so a slow reply does not extend it.
     pub async fn get(&self, key: &K, ask: impl Future<Output = (V, Duration)>) -> Expiring<V> {
         let answer = async {
             let asked = Instant::now();
@@ -49,7 +49,7 @@ impl<K: Clone + Eq + Hash, V: Clone> TtlCache<K, V> {
         }
         if slots.len() >= self.capacity {
             slots.retain(|_, slot| slot.get().is_some_and(is_current));
-            // Freeing half keeps the sweeps rare. Forgetting only costs another question.
+            // Freeing at least half keeps these scans rare. A lost answer is only asked for again.
             if slots.len() > self.capacity / 2 {
                 slots.clear();
             }
@@ -79,31 +79,32 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_answer_is_shared_until_it_lapses() {
-        let (ttl_cache, asked) = (TtlCache::new(8), Cell::new(0));
-        let (a, b) =
-            tokio::join!(ttl_cache.get(&0, count(&asked)), ttl_cache.get(&0, count(&asked)));
+        let cache = TtlCache::new(8);
+        let asked = Cell::new(0);
+        let (a, b) = tokio::join!(cache.get(&0, count(&asked)), cache.get(&0, count(&asked)));
         assert_eq!((a.value, b.value), (1, 1));
         sleep(8 * SECOND).await;
-        assert_eq!(ttl_cache.get(&0, count(&asked)).await.value, 1);
+        assert_eq!(cache.get(&0, count(&asked)).await.value, 1);
         sleep(SECOND).await;
-        assert_eq!(ttl_cache.get(&0, count(&asked)).await.value, 2);
+        assert_eq!(cache.get(&0, count(&asked)).await.value, 2);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_cancelled_question_does_not_strand_those_who_wait_for_it() {
-        let (ttl_cache, asked) = (TtlCache::new(8), Cell::new(0));
-        let impatient = tokio::time::timeout(SECOND / 2, ttl_cache.get(&0, count(&asked)));
-        let (first, second) = tokio::join!(impatient, ttl_cache.get(&0, count(&asked)));
+        let cache = TtlCache::new(8);
+        let asked = Cell::new(0);
+        let impatient = tokio::time::timeout(SECOND / 2, cache.get(&0, count(&asked)));
+        let (first, second) = tokio::join!(impatient, cache.get(&0, count(&asked)));
         assert!(first.is_err());
         assert_eq!(second.value, 2);
     }
 
     #[tokio::test(start_paused = true)]
     async fn many_keys_take_bounded_memory() {
-        let ttl_cache = TtlCache::new(8);
+        let cache = TtlCache::new(8);
         for key in 0..100 {
-            assert_eq!(ttl_cache.get(&key, async { (key, SECOND) }).await.value, key);
-            assert!(ttl_cache.slots.lock().len() <= 8);
+            assert_eq!(cache.get(&key, async { (key, SECOND) }).await.value, key);
+            assert!(cache.slots.lock().len() <= 8);
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The layer that lets in only calls with a valid token.
 //!
 //! A handler finds the [`Caller`] in its request's extensions, and tells it which permissions the
-//! call requires. The later checks of those are made here, so that no stream can be without them.
+//! call requires. This layer checks those again for as long as the reply lasts, so no handler can
+//! forget to.
 
 use std::{
     convert::Infallible,
@@ -63,11 +64,13 @@ where
         if protocol.kind(request.uri().path()) == CallKind::Probe {
             return Box::pin(self.inner.call(request));
         }
-        // The service that was found ready is the one to call.
-        let spare = self.inner.clone();
-        let mut inner = mem::replace(&mut self.inner, spare);
+        // `poll_ready` vouched for `self.inner` and not for its clone, so the call takes the
+        // original.
+        let clone = self.inner.clone();
+        let mut inner = mem::replace(&mut self.inner, clone);
         let checked = async move {
-            let caller = Caller::authenticate(reviewer, bearer(request.headers())?).await?;
+            let token = bearer_token(request.headers())?;
+            let caller = Caller::authenticate(reviewer, token).await?;
             request.extensions_mut().insert(caller.clone());
             let Ok(response) = inner.call(request).await;
             // The call may have waited for minutes, so its permissions are checked again.
@@ -78,7 +81,7 @@ where
     }
 }
 
-fn bearer(headers: &HeaderMap) -> Result<Arc<str>, Error> {
+fn bearer_token(headers: &HeaderMap) -> Result<Arc<str>, Error> {
     let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     match header.and_then(|header| header.trim().split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim().into()),

@@ -1,7 +1,7 @@
-//! The layer that bounds how many calls are open, and ends those that wait at shutdown.
+//! The layer that bounds how many calls are open, and at shutdown ends those with no reply yet.
 //!
-//! A full server must still answer probes, and say what it is full of. So probes and status calls
-//! are exempt from `maxStreams`: each kind has a few places of its own, for a short time.
+//! A full server must still answer probes, and report its status. So probes and status calls are
+//! exempt from `maxStreams`. Each of the two kinds has a small limit of its own, and a timeout.
 
 use std::{
     sync::Arc,
@@ -25,6 +25,7 @@ use crate::{
     model::{Error, Reason},
 };
 
+/// How many probes may be open at once, and likewise how many status calls.
 const MAX_EXEMPT: usize = 64;
 const EXEMPT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -51,29 +52,35 @@ pub struct Limited<S, P> {
 
 impl<P> LimitLayer<P> {
     pub fn new(protocol: P, limits: watch::Receiver<Limits>, stop: CancellationToken) -> Self {
-        let [ordinary, probes, statuses] = Default::default();
-        Self { protocol, calls: Arc::new(Calls { limits, ordinary, probes, statuses, stop }) }
+        let calls = Calls {
+            limits,
+            ordinary: TaskTracker::new(),
+            probes: TaskTracker::new(),
+            statuses: TaskTracker::new(),
+            stop,
+        };
+        Self { protocol, calls: Arc::new(calls) }
     }
 }
 
 impl Calls {
-    /// Takes a place for a call, which is free again when the token is dropped.
+    /// Takes one place within the limit for `kind`. Dropping the token frees the place.
     fn admit(&self, kind: CallKind) -> Result<TaskTrackerToken, Error> {
-        let (open, most) = match kind {
+        let (open, limit) = match kind {
             CallKind::Probe => (&self.probes, MAX_EXEMPT),
             CallKind::Status => (&self.statuses, MAX_EXEMPT),
             CallKind::Ordinary => (&self.ordinary, self.limits.borrow().max_streams),
         };
         let place = open.token();
-        if open.len() <= most {
+        if open.len() <= limit {
             return Ok(place);
         }
         Err(Reason::TooManyStreams.because(if kind == CallKind::Ordinary {
             format!(
-                "{most} calls are open, which is the limit: close some, or raise limits.maxStreams"
+                "{limit} calls are open, which is the limit: close some, or raise limits.maxStreams"
             )
         } else {
-            format!("{most} calls of this method are under way, which is the limit: call again")
+            format!("{limit} calls of this method are under way, which is the limit: call again")
         }))
     }
 }
@@ -124,6 +131,7 @@ where
             if exempt {
                 return Ok(response);
             }
+            // The closure owns the place, so the place is freed when the body is dropped.
             Ok(response.map(|body| {
                 Body::new(body.map_err(move |error| {
                     let _held = &place;

@@ -22,7 +22,7 @@ pub enum Address {
 }
 
 impl Address {
-    /// Whether only this machine, or this pod, can reach it.
+    /// Whether only this machine, or this pod, can reach the address.
     pub async fn is_local(&self) -> io::Result<bool> {
         let Self::Tcp(address) = self else { return Ok(true) };
         Ok(lookup_host(address).await?.all(|address| address.ip().to_canonical().is_loopback()))
@@ -33,7 +33,8 @@ impl FromStr for Address {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match (text.strip_prefix("unix://").or(text.strip_prefix("unix:")), text.rsplit_once(':')) {
+        let unix_path = text.strip_prefix("unix://").or(text.strip_prefix("unix:"));
+        match (unix_path, text.rsplit_once(':')) {
             (Some(path), _) if !path.is_empty() => Ok(Self::Unix(path.into())),
             (None, Some((host, port))) if port.parse::<u16>().is_ok() && !host.contains('/') => {
                 Ok(Self::Tcp(if host.is_empty() { format!("0.0.0.0:{port}") } else { text.into() }))
@@ -66,13 +67,13 @@ pub struct BindError {
 pub type Stream = Either<TcpStream, unix::Stream>;
 
 pub struct Listener {
-    /// With the port that was chosen, if it was 0.
+    /// The address that is bound. If port 0 was asked for, it has the port that the system chose.
     pub address: Address,
     socket: Either<TcpListener, UnixListener>,
 }
 
 impl Listener {
-    /// `flag` is the one that gave the address, for the error.
+    /// `flag` is the command-line flag that gave the address. An error names it.
     pub async fn bind(flag: &'static str, address: &Address) -> Result<Self, BindError> {
         let bind = async {
             Ok(match address {
@@ -89,7 +90,7 @@ impl Listener {
         bind.await.map_err(|cause| BindError { flag, address: address.clone(), cause })
     }
 
-    /// Accepts until `stop`, and gives each connection a task.
+    /// Accepts connections until `stop`, and runs `connection` for each in a task of its own.
     pub async fn serve<F>(
         self,
         connection: impl Fn(Stream) -> F,
@@ -102,7 +103,8 @@ impl Listener {
             match accepted {
                 Ok(io) => drop(tasks.spawn(connection(io))),
                 Err(error) => {
-                    // Most likely out of file descriptors, which a moment may mend.
+                    // The process has most likely run out of file descriptors. Some may be free
+                    // soon.
                     tracing::warn!("cannot accept a connection on {}: {error}", self.address);
                     tokio::time::sleep(Duration::from_secs(1)).await;
                 }
@@ -132,7 +134,7 @@ impl Drop for Listener {
     }
 }
 
-/// Replaces a socket that a killed process left, and nothing else.
+/// Binds `path`. A socket that a killed process left there is replaced, but no other file is.
 async fn bind_unix(path: &Path) -> io::Result<UnixListener> {
     let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
     if fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket())

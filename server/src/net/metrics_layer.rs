@@ -24,7 +24,7 @@ pub struct Labels {
     code: String,
 }
 
-/// The histograms of durations. Its clones share them.
+/// The histograms of call durations. Clones share the same histograms.
 #[derive(Clone)]
 pub struct CallMetrics(pub Family<Labels, Histogram>);
 

@@ -1,7 +1,7 @@
 //! What the layers need to know of a front end's protocol.
 
 use http::Response;
-/// A boxed HTTP body. It comes from tonic, but holds any bytes.
+/// A boxed HTTP body. The type comes from tonic, but is not specific to gRPC.
 pub use tonic::body::Body;
 
 use crate::model::Error;
@@ -29,6 +29,7 @@ pub trait Protocol: Copy + Send + 'static {
     /// The reply that refuses a call.
     fn refusal(self, error: Error) -> Response<Body>;
 
-    /// What takes the place of the rest of a reply that has already begun.
+    /// The body that replaces the rest of a reply which has already begun, and ends it with
+    /// `error`.
     fn ending(self, error: Error) -> Body;
 }

@@ -12,7 +12,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::protocol::{Body, Protocol};
 use crate::auth::Caller;
 
-/// Wraps `body`, whose frames must hold whole messages. The caller's permissions hold `until` then.
+/// Wraps `body`, whose frames must hold whole messages. `until` is when the caller's token and
+/// permissions must next be checked.
 ///
 /// A watchdog task swaps the body for the refusal. The body could not do that itself: a reader
 /// that has stalled does not poll it, and must still lose its keys and its Lease.
@@ -26,19 +27,19 @@ pub fn end_on_revocation(
         return body;
     }
     let shared = Arc::new((Mutex::new(body), AtomicWaker::new()));
-    let watched = Arc::downgrade(&shared);
+    let weak = Arc::downgrade(&shared);
     let watchdog = AbortOnDropHandle::new(tokio::spawn(async move {
         let refusal = caller.revoked(until).await;
-        if let Some((body, reader)) = watched.upgrade().as_deref() {
+        if let Some((body, waker)) = weak.upgrade().as_deref() {
             *body.lock() = protocol.ending(refusal);
-            reader.wake();
+            waker.wake();
         }
     }));
     Body::new(StreamBody::new(stream::poll_fn(move |cx| {
-        // The watchdog ends with the body.
+        // The closure owns the watchdog, so dropping the body aborts it.
         let _held = &watchdog;
-        let (body, reader) = &*shared;
-        reader.register(cx.waker());
+        let (body, waker) = &*shared;
+        waker.register(cx.waker());
         Pin::new(&mut *body.lock()).poll_frame(cx)
     })))
 }

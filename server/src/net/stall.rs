@@ -1,7 +1,7 @@
 //! Frees what a streaming reply holds when its client stops reading.
 //!
-//! The stream of such a client is not polled, so it could never do that itself. Between messages
-//! its source is therefore kept in a shared slot, where a watchdog task can reach it.
+//! The stream of such a client is not polled, so the stream can't free anything itself. Between
+//! messages its source is kept in a shared slot, so that a watchdog task can release the source.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,7 +16,7 @@ use crate::model::Error;
 /// the next, up to this many times.
 const DOUBLINGS: u32 = 4;
 
-/// Makes the messages of a streaming reply, one for each time that the client has room.
+/// Makes the messages of a streaming reply, one each time that the client has room for more.
 pub trait Source: Send + 'static {
     type Message;
 
@@ -28,22 +28,22 @@ pub trait Source: Send + 'static {
 }
 
 /// A source that is not being asked for a message.
-struct Parked<S> {
+struct IdleSource<S> {
     source: Box<S>,
-    /// When it gave its last message. `None` before the first, and after a release.
+    /// When the source gave its last message. `None` before the first, and after a release.
     since: Option<Instant>,
 }
 
-type Slot<S> = Arc<Mutex<Option<Parked<S>>>>;
+type Slot<S> = Arc<Mutex<Option<IdleSource<S>>>>;
 
-/// The results of `source`, up to and including its `Ok(None)` or its error. After `stop` the
-/// next result is an error, so a reply that was cut short never looks whole.
+/// Streams the results of `source`, up to and including its `Ok(None)` or its error. After `stop`
+/// the next result is an error, so a reply that was cut short never looks whole.
 pub fn guard_against_stalls<S: Source>(
     source: S,
     stall_timeout: Duration,
     stop: &CancellationToken,
 ) -> impl Stream<Item = Result<Option<S::Message>, Error>> + use<S> {
-    let slot = Arc::new(Mutex::new(Some(Parked { source: Box::new(source), since: None })));
+    let slot = Arc::new(Mutex::new(Some(IdleSource { source: Box::new(source), since: None })));
     let watchdog =
         AbortOnDropHandle::new(tokio::spawn(release_stalled(slot.clone(), stall_timeout)));
     let stopped = Box::pin(stop.clone().cancelled_owned());
@@ -55,25 +55,26 @@ pub fn guard_against_stalls<S: Source>(
             message = source.next() => message,
         };
         if matches!(message, Ok(Some(_))) {
-            *slot.lock() = Some(Parked { source, since: Some(Instant::now()) });
+            *slot.lock() = Some(IdleSource { source, since: Some(Instant::now()) });
         }
         Some((message, (slot, stopped, watchdog)))
     };
     stream::unfold((slot, stopped, watchdog), next)
 }
 
+/// The watchdog: releases the source whenever it has been idle for too long.
 async fn release_stalled<S: Source>(slot: Slot<S>, stall_timeout: Duration) {
     let mut stalls = 0;
     loop {
         let mut wait = stall_timeout.saturating_mul(1 << stalls);
-        if let Some(parked) = &mut *slot.lock()
-            && let Some(parked_for) = parked.since.map(|since| since.elapsed())
+        if let Some(idle) = &mut *slot.lock()
+            && let Some(idle_for) = idle.since.map(|since| since.elapsed())
         {
-            if parked_for < wait {
-                wait -= parked_for;
+            if idle_for < wait {
+                wait -= idle_for;
             } else {
-                parked.source.release();
-                parked.since = None;
+                idle.source.release();
+                idle.since = None;
                 stalls = DOUBLINGS.min(stalls + 1);
             }
         }

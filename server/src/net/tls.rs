@@ -1,7 +1,7 @@
-//! TLS for the gRPC listeners, with a certificate that follows its files.
+//! TLS for the gRPC listeners, with a certificate that is reloaded when its files change.
 //!
-//! The files are read for each new connection. A pair that can't be used, as in the middle of
-//! a rotation, leaves the last good one in place.
+//! The files are read for each new connection. If the certificate and the key can't be used, as in
+//! the middle of a rotation, the last good pair stays in use.
 
 use std::{
     io,
@@ -84,10 +84,13 @@ impl Pem {
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.cert).collect();
         let chain = chain.unwrap_or_default();
         ensure!(!chain.is_empty(), "--tls-cert holds no whole PEM certificate");
-        // The parser's error may quote a line of the key.
+        // The parser's error is dropped, because it may quote a line of the key.
         let key = PrivateKeyDer::from_pem_slice(&self.key).ok();
         let key = key.context("--tls-key holds no unencrypted PEM private key")?;
-        #[allow(deprecated, reason = "kube and tonic link ring too, so another would be a second")]
+        #[allow(
+            deprecated,
+            reason = "kube and tonic already link ring, and one provider is enough"
+        )]
         let provider = rustls::crypto::ring::default_provider();
         let mut config = ServerConfig::builder_with_provider(provider.into())
             .with_safe_default_protocol_versions()?

@@ -1,4 +1,4 @@
-//! What shared mode asks of a worker.
+//! The permissions that a worker needs in shared mode.
 
 use std::iter;
 
@@ -10,12 +10,13 @@ use crate::{
     registry::Registry,
 };
 
-/// Whose queue names a call uses.
+/// The identity that a call's queue names belong to. It is empty without authentication.
 pub fn identity(caller: Option<&Caller>) -> &str {
     caller.map_or("", Caller::username)
 }
 
-/// Requires all that a controller with informers of its own would need. It starts no cache.
+/// Requires every permission that a controller with informers of its own would need, and records
+/// them in `definition`. It starts no cache.
 pub async fn admit(
     caller: &Caller,
     registry: &Registry,
@@ -23,18 +24,19 @@ pub async fn admit(
 ) -> Result<(), Error> {
     let Definition { primary, owns, watches, lease, .. } = definition;
     for source in iter::once(primary).chain(owns).chain(watches) {
-        // A right to one name won't do: an item says whether any key that it is given exists.
+        // A permission for one name is not enough, because a worker can enqueue any key, and the
+        // item then tells it whether that object exists.
         require_read(caller, registry, &mut source.request, &["list", "watch"], "").await?;
     }
     if let Some(lease) = lease {
         caller.require(ResourceAttributes::to_lead(lease.namespace(), lease.name()).into()).await?;
     }
-    definition.rights = caller.rights();
+    definition.rights = caller.required();
     Ok(())
 }
 
-/// The waits that the caller could also ask of a read. How long any other took would tell
-/// it about objects that it may not see.
+/// Keeps the writes that the caller could also wait for in a read. The length of any other wait
+/// would tell the caller about objects that it may not see.
 pub async fn readable(
     caller: &Caller,
     registry: &Registry,
@@ -44,12 +46,13 @@ pub async fn readable(
     for write in writes {
         let Some(named) = registry.known(&write.resource) else { continue };
         let namespace = if named.resource.namespaced { &write.namespace } else { "" };
-        let right = |verb| ResourceAttributes::new(verb, &named.resource, namespace, "");
+        let permission = |verb| ResourceAttributes::new(verb, &named.resource, namespace, "");
         if registry.caches_of(&named.resource).is_empty() {
             continue;
-        } else if caller.may(&right("list")).await? {
+        }
+        if caller.may(&permission("list")).await? {
             kept.push(write);
-        } else if caller.may(&right("get")).await? {
+        } else if caller.may(&permission("get")).await? {
             kept.extend(write.barrier.without_uid().map(|barrier| Write { barrier, ..write }));
         }
     }

@@ -1,4 +1,7 @@
-//! What a queue is made of, and which combinations can never work.
+//! The definition of a queue, and the checks that refuse one which could never work.
+//!
+//! The *primary* is the resource that a controller reconciles, and a key names one of its objects.
+//! A *source* is a set of objects whose changes become keys. The primary is itself a source.
 
 use std::{collections::BTreeSet, iter, time::Duration};
 
@@ -14,7 +17,7 @@ use crate::{
 const MAX_KEY_BYTES: usize = 1024;
 const CLUSTER_SCOPED: &str = "is cluster-scoped: leave `namespace` empty";
 
-/// Names are per identity, which is empty without authentication.
+/// Each identity has its own queue names. The identity is empty without authentication.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueueId {
     pub identity: String,
@@ -28,7 +31,8 @@ pub struct Definition {
     pub watches: Vec<Source>,
     pub resync_period: Option<Duration>,
     pub lease: Option<Key>,
-    /// What it takes to join, or to see or feed the queue. Empty without authentication.
+    /// The permissions needed to join the queue, to enqueue in it or to see its status. There are
+    /// none without authentication.
     pub rights: Vec<ResourceAttributes>,
 }
 
@@ -40,25 +44,23 @@ pub struct Source {
     pub mapping: Mapping,
 }
 
-/// How an object names primaries.
+/// How an object of a source maps to keys.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Mapping {
+    /// To its own key.
     Itself,
+    /// To the key of its controlling owner.
     Owner,
-    Path {
-        name: Path,
-        namespace: Option<Path>,
-    },
-    /// No index means `namespace`.
-    Index {
-        index: Option<IndexBy>,
-        value: Path,
-        all_namespaces: bool,
-    },
+    /// To the keys that are written in its fields.
+    Path { name: Path, namespace: Option<Path> },
+    /// To the primaries that an index has under the object's `value`. An `index` of `None` stands
+    /// for the index `namespace`.
+    Index { index: Option<IndexBy>, value: Path, all_namespaces: bool },
+    /// To one key, whatever the object.
     Fixed(Key),
 }
 
-/// A key from a client or from the fields of an object, if an object could have it.
+/// Makes a key of text from a client or from an object's fields. Fails if no object could have it.
 pub fn key(namespace: &str, name: &str) -> Result<Key, Error> {
     let slash = name.contains('/') || namespace.contains('/');
     if name.is_empty() || slash || namespace.len() + name.len() > MAX_KEY_BYTES {
@@ -71,19 +73,20 @@ pub fn key(namespace: &str, name: &str) -> Result<Key, Error> {
 }
 
 impl Definition {
-    /// Every source, the primary first, each with its place in the join.
+    /// Every source, the primary first, each with the name of its field in the join request.
     pub fn sources(&self) -> impl Iterator<Item = (String, &Source)> {
         let owns = self.owns.iter().enumerate().map(|(n, s)| (format!("owns[{n}]"), s));
         let watches = self.watches.iter().enumerate().map(|(n, s)| (format!("watches[{n}]"), s));
         iter::once(("primary".to_owned(), &self.primary)).chain(owns).chain(watches)
     }
 
-    /// The first field in which `other` means something else, whatever its spelling and order.
+    /// The first field in which `other` differs in meaning. Spelling and order do not count.
     pub(super) fn difference(&self, other: &Self) -> Option<&'static str> {
-        let within = |a: &[Source], b: &[Source]| a.iter().all(|a| b.iter().any(|b| a.is_like(b)));
+        let within =
+            |a: &[Source], b: &[Source]| a.iter().all(|a| b.iter().any(|b| a.means_the_same(b)));
         let alike = |a, b| within(a, b) && within(b, a);
         let fields = [
-            ("primary", self.primary.is_like(&other.primary)),
+            ("primary", self.primary.means_the_same(&other.primary)),
             ("owns", alike(&self.owns, &other.owns)),
             ("watches", alike(&self.watches, &other.watches)),
             ("resync_period", self.resync_period == other.resync_period),
@@ -96,12 +99,12 @@ impl Definition {
     pub(super) fn check(&self) -> Result<(), Error> {
         let primary = self.primary.resource();
         for (place, source) in self.sources() {
-            let homeless = primary.namespaced && !source.resource().namespaced;
-            let flaw = match &source.mapping {
-                Mapping::Owner if homeless => {
+            let lacks_namespace = primary.namespaced && !source.resource().namespaced;
+            let problem = match &source.mapping {
+                Mapping::Owner if lacks_namespace => {
                     "is namespaced, so it cannot own a cluster-scoped object: use `watches`"
                 }
-                Mapping::Path { namespace: None, .. } if homeless => {
+                Mapping::Path { namespace: None, .. } if lacks_namespace => {
                     "is namespaced, and this source is not: give `by_path` a `namespace`"
                 }
                 Mapping::Path { namespace: Some(_), .. } if !primary.namespaced => CLUSTER_SCOPED,
@@ -110,7 +113,9 @@ impl Definition {
                 }
                 _ => continue,
             };
-            return Err(Reason::InvalidRequest.because(format!("{primary} {flaw}")).within(&place));
+            return Err(Reason::InvalidRequest
+                .because(format!("{primary} {problem}"))
+                .within(&place));
         }
         Ok(())
     }
@@ -134,7 +139,8 @@ impl Definition {
         })
     }
 
-    /// What the cache of `source` must keep: all that this queue reads of its objects.
+    /// The request for the cache of `source`. It names every path that this queue reads in the
+    /// source's objects, so that a cache which drops one of them is not chosen.
     pub(super) fn request(&self, source: &Source) -> CacheRequest {
         let mut request = source.request.clone();
         request.paths.extend(source.changed.iter().cloned());
@@ -166,7 +172,7 @@ impl Source {
         &self.request.resource
     }
 
-    fn is_like(&self, other: &Self) -> bool {
+    fn means_the_same(&self, other: &Self) -> bool {
         fn meaning(source: &Source) -> impl PartialEq {
             let CacheRequest { namespace, labels, fields, cached_scope, namespaces, .. } =
                 &source.request;

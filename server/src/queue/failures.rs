@@ -1,7 +1,8 @@
-//! The keys that have failed and not succeeded since: how often in a row, and with what.
+//! The keys that have failed and not succeeded since, each with its count and its last error.
 //!
-//! Nothing may ever come for a key that is not retried, so only the latest `MAX_TERMINAL` of
-//! those are remembered. Forgetting one restarts its count and changes nothing else.
+//! A key with a terminal failure is not retried, so no success may ever come to clear it. Only the
+//! latest `MAX_TERMINAL` such keys are therefore remembered. Forgetting a key restarts its count,
+//! and changes nothing else.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -19,14 +20,16 @@ pub struct Failure {
 
 #[derive(Default)]
 pub struct Failures {
+    /// The serial number of each key's last failure. A later failure has a higher number.
     serials: HashMap<Key, u64>,
     by_age: BTreeMap<u64, Failure>,
+    /// The serial numbers of the terminal failures.
     terminal: BTreeSet<u64>,
     last_serial: u64,
 }
 
 impl Failures {
-    /// Returns the key's failures in a row, with this one.
+    /// Records a failure, and returns how many times in a row the key has now failed.
     pub fn record(&mut self, key: &Key, error: &str, terminal: bool) -> u32 {
         let in_a_row = self.in_a_row(key).saturating_add(1);
         self.forget(key);

@@ -24,7 +24,8 @@ impl Limiter {
         let factor = 2u32.saturating_pow(failures.saturating_sub(1));
         let backoff = FIRST_WAIT.saturating_mul(factor).min(LONGEST_WAIT);
         let full_at = self.full_at.map_or(now, |at| at.max(now)) + TOKEN_INTERVAL;
-        // The debt is capped, or retries that changes keep cutting short would run it up for ever.
+        // The bucket's debt is capped. A change can cut a retry's wait short, so keys that keep
+        // changing and failing would otherwise add to the debt without limit.
         let full_at = full_at.min(now + TOKEN_INTERVAL * BURST + LONGEST_WAIT);
         self.full_at = Some(full_at);
         backoff.max((full_at - now).saturating_sub(TOKEN_INTERVAL * BURST))
@@ -44,7 +45,8 @@ mod tests {
 
     #[test]
     fn after_a_burst_of_100_retries_go_at_10_a_second_until_the_bucket_refills() {
-        let (mut limiter, now) = (Limiter::default(), Instant::now());
+        let mut limiter = Limiter::default();
+        let now = Instant::now();
         let waits: Vec<_> = (0..103).map(|_| limiter.wait(1, now).as_millis()).collect();
         assert_eq!(waits[..100], [5; 100]);
         assert_eq!(waits[100..], [100, 200, 300]);
@@ -53,7 +55,8 @@ mod tests {
 
     #[test]
     fn a_storm_of_failures_never_delays_a_retry_past_the_longest_wait() {
-        let (mut limiter, now) = (Limiter::default(), Instant::now());
+        let mut limiter = Limiter::default();
+        let now = Instant::now();
         assert_eq!((0..20_000).map(|_| limiter.wait(1, now)).max(), Some(LONGEST_WAIT));
     }
 }

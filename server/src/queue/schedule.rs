@@ -1,7 +1,8 @@
 //! The order in which waiting keys come up.
 //!
-//! Each priority is first in, first out, and a timer joins its priority's line when it is due.
-//! Live keys go first, but never more than `LIVE_STREAK` in a row past a background key.
+//! Each priority has a line that is first in, first out. A key that is not yet due is a *timer*,
+//! and joins its priority's line when it is due. Live keys go first, but at most `LIVE_STREAK` of
+//! them in a row overtake a background key.
 
 use std::collections::BTreeMap;
 
@@ -32,6 +33,7 @@ pub struct Schedule {
     live: BTreeMap<Ticket, Key>,
     background: BTreeMap<Ticket, Key>,
     timers: BTreeMap<Ticket, Key>,
+    /// How many live keys in a row have overtaken a background key.
     streak: u32,
 }
 
@@ -69,6 +71,7 @@ impl Schedule {
         (self.live.len() + self.background.len(), self.timers.len())
     }
 
+    /// Moves the timers that are due to their lines.
     fn advance(&mut self, now: Instant) {
         while let Some(timer) = self.timers.first_entry().filter(|timer| timer.key().due <= now) {
             let (ticket, key) = timer.remove_entry();

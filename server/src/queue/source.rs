@@ -1,8 +1,9 @@
-//! One source's changes as keys.
+//! Maps the events of one source to keys.
 //!
-//! A reader that falls off the log is not told what was deleted. The queue then enqueues every
-//! primary, but that leaves out keys with no primary behind them. So a source counts how many of its
-//! objects name each key: memory that follows keys, not objects.
+//! A watch that falls off the change log is not told which objects were deleted. The queue then
+//! enqueues every primary, but that leaves out the keys whose primary does not exist. So the mapper
+//! counts how many of the source's objects name each key, and those keys are enqueued too. The
+//! counts take memory for each key, not for each object.
 
 use std::{
     collections::{BTreeSet, HashMap, hash_map},
@@ -27,6 +28,7 @@ pub struct SourceMapper {
     pub view: View,
     /// The primary's index that the mapping looks in.
     index: Option<Handle<Index>>,
+    /// How many of the source's objects name each key.
     named: Mutex<HashMap<Key, usize>>,
 }
 
@@ -44,8 +46,8 @@ impl SourceMapper {
     pub fn watch(&self) -> Watch {
         // The watch does not apply `changed`: an update that it hides can still change which keys
         // an object names. Only mappings that count those keys need the first snapshot.
-        let counts = matches!(self.source.mapping, Mapping::Owner | Mapping::Path { .. });
-        Watch::new(self.view.clone(), Options { skip_initial: !counts, ..Options::default() })
+        let counts_keys = matches!(self.source.mapping, Mapping::Owner | Mapping::Path { .. });
+        Watch::new(self.view.clone(), Options { skip_initial: !counts_keys, ..Options::default() })
     }
 
     /// Forgets the counts, because a new snapshot follows, and returns the keys that they had.
@@ -53,7 +55,8 @@ impl SourceMapper {
         take(&mut *self.named.lock()).into_keys().collect()
     }
 
-    /// Adds to `keys` those that `event` wakes. An object of a snapshot wakes none by itself.
+    /// Adds to `keys` the keys that `event` should enqueue. An object of a snapshot is counted but
+    /// adds no key, since the queue enqueues every known key at the end of a snapshot.
     pub async fn add_keys(
         &self,
         primary: &View,
@@ -67,8 +70,8 @@ impl SourceMapper {
                 self.map(primary, None, Some(new), !in_snapshot, keys).await;
             }
             Event::Modified { old, new } => {
-                let wakes = differs(&self.source.changed, old, new);
-                self.map(primary, Some(old), Some(new), wakes, keys).await;
+                let enqueue = differs(&self.source.changed, old, new);
+                self.map(primary, Some(old), Some(new), enqueue, keys).await;
             }
             Event::Deleted { old, last, .. } => {
                 // The final state can name a key that no stored version did.
@@ -78,13 +81,13 @@ impl SourceMapper {
         }
     }
 
-    /// Notes that `new` has replaced `old` and, if that `wakes` anything, adds the keys of both.
+    /// Updates the counts, as `new` has replaced `old`. With `enqueue`, also adds the keys of both.
     async fn map(
         &self,
         primary: &View,
         old: Option<&DecodedObject>,
         new: Option<&DecodedObject>,
-        wakes: bool,
+        enqueue: bool,
         keys: &mut Vec<Key>,
     ) {
         let resource = &primary.cache.resource;
@@ -92,10 +95,10 @@ impl SourceMapper {
             let names = |object: &DecodedObject| {
                 block_in_place_if_large(object.json_len(), || names(object))
             };
-            let (old, new) =
-                (old.map(names).unwrap_or_default(), new.map(names).unwrap_or_default());
+            let old = old.map(names).unwrap_or_default();
+            let new = new.map(names).unwrap_or_default();
             self.recount(&old, &new);
-            if wakes {
+            if enqueue {
                 keys.extend(old.into_iter().chain(new));
             }
         };
@@ -104,14 +107,14 @@ impl SourceMapper {
             Mapping::Path { name, namespace } => {
                 count(&|object| at_paths(object, name, namespace.as_ref(), resource));
             }
-            _ if !wakes => {}
+            _ if !enqueue => {}
             Mapping::Itself => keys.extend(new.or(old).map(|object| object.key().clone())),
             Mapping::Fixed(key) => keys.push(key.clone()),
             Mapping::Index { value, all_namespaces, .. } => {
                 let values = old.into_iter().chain(new).flat_map(|object| scalars(value, object));
-                let own = new.or(old).map_or("", |object| object.key().namespace());
-                let anywhere = *all_namespaces || own.is_empty() || !resource.namespaced;
-                let namespace = if anywhere { &primary.filter.namespace } else { own };
+                let own_namespace = new.or(old).map_or("", |object| object.key().namespace());
+                let anywhere = *all_namespaces || own_namespace.is_empty() || !resource.namespaced;
+                let namespace = if anywhere { &primary.filter.namespace } else { own_namespace };
                 self.look_up(primary, namespace, values.collect(), keys).await;
             }
         }
@@ -132,6 +135,7 @@ impl SourceMapper {
         }
     }
 
+    /// Adds the keys of the matching primaries that the index has under any of `values`.
     async fn look_up(
         &self,
         primary: &View,
@@ -154,12 +158,12 @@ fn scalars(path: &Path, object: &DecodedObject) -> Vec<String> {
     path.select(object.text()).into_iter().filter_map(Value::scalar).map(String::from).collect()
 }
 
-/// Where a primary is if the object does not say.
-fn home<'a>(object: &'a DecodedObject, primary: &Resource) -> &'a str {
+/// The namespace of a primary that `object` refers to by name alone.
+fn default_namespace<'a>(object: &'a DecodedObject, primary: &Resource) -> &'a str {
     if primary.namespaced { object.key().namespace() } else { "" }
 }
 
-/// The controlling owner, if it has the primary's group and kind, in any version.
+/// The key of the controlling owner, if it has the primary's group and kind, in any version.
 fn owner(object: &DecodedObject, primary: &Resource) -> Option<Key> {
     let references = Value::new(object.text()).get("metadata")?.get("ownerReferences")?;
     let controls =
@@ -171,9 +175,10 @@ fn owner(object: &DecodedObject, primary: &Resource) -> Option<Key> {
     if group != primary.group || field("kind")? != primary.kind {
         return None;
     }
-    key(home(object, primary), &field("name")?).ok()
+    key(default_namespace(object, primary), &field("name")?).ok()
 }
 
+/// The keys that `object` has at the paths `name` and `namespace`.
 fn at_paths(
     object: &DecodedObject,
     name: &Path,
@@ -181,18 +186,19 @@ fn at_paths(
     primary: &Resource,
 ) -> Vec<Key> {
     let namespaces = namespace.map(|path| scalars(path, object)).unwrap_or_default();
-    let mut keys = pair(&scalars(name, object), &namespaces, home(object, primary));
+    let mut keys = pair(&scalars(name, object), &namespaces, default_namespace(object, primary));
     keys.retain(|key| key.namespace().is_empty() != primary.namespaced);
     keys
 }
 
-/// Where the counts differ, some references leave their namespace out, and it is not known which.
-fn pair(names: &[String], namespaces: &[String], home: &str) -> Vec<Key> {
-    let namespaces = namespaces.iter().map(|name| if name.is_empty() { home } else { name });
+/// Pairs each name with its namespace. If the two lists differ in length, some references have no
+/// namespace, and it is not known which. Each name is then paired with every namespace.
+fn pair(names: &[String], namespaces: &[String], default: &str) -> Vec<Key> {
+    let namespaces = namespaces.iter().map(|name| if name.is_empty() { default } else { name });
     let pairs: Vec<_> = if names.len() == namespaces.len() {
         namespaces.zip(names).take(MAX_KEYS_OF_ONE_OBJECT).collect()
     } else {
-        let all: BTreeSet<_> = namespaces.chain([home]).collect();
+        let all: BTreeSet<_> = namespaces.chain([default]).collect();
         let each = all.into_iter().flat_map(|space| names.iter().map(move |name| (space, name)));
         each.take(MAX_KEYS_OF_ONE_OBJECT).collect()
     };

@@ -1,10 +1,27 @@
-//! A queue's decisions, with no I/O and no clock: the time is passed in.
+//! Decides which key goes to which worker, and when. There is no I/O and no clock here: the time is
+//! passed in.
 //!
-//! - A key is *dirty* at most once, however often it is added.
-//! - A key is *processing* while a worker has it or its writes are awaited. A dirty key is in the
-//!   schedule exactly when it is not processing, so it is with one worker at a time.
-//! - A key is *parked* if it was taken when its item could not be made, until it is dirty again.
-//! - Any other key has no entry: memory follows keys, not events.
+//! # Terms
+//!
+//! - A *key* names an object to reconcile. An *item* is one delivery of a key to a worker.
+//! - A key is *dirty* when it needs another item. It is *due* once any delay for a retry or a
+//!   requeue has passed.
+//! - The *schedule* orders the keys that wait for a worker. A *ticket* is a key's place in it.
+//! - An item is *in flight* until its worker finishes it or leaves.
+//! - A key is *withheld* after its item, until the caches hold what that reconcile wrote.
+//! - A key is *processing* while its item is in flight or it is withheld.
+//! - A key is *parked* if its item could not be made, because a stale cache can't tell whether the
+//!   object exists. It stays parked until it is dirty again.
+//! - An *outside* key is one that is here only because a client enqueued it.
+//!
+//! # Invariants
+//!
+//! - A key has at most one ticket, however often it is added.
+//! - A dirty key is in the schedule exactly when it is not processing. So a key is with one worker
+//!   at a time, and a key that is added while it is processing gets one more item afterwards.
+//! - A worker never has more items in flight than its concurrency.
+//! - Only keys that are dirty, processing or parked have a `KeyState`. So memory grows with the
+//!   number of keys, not of events.
 //! - An operation on one key takes logarithmic time.
 
 #[cfg(test)]
@@ -50,12 +67,12 @@ pub struct Delivery {
 /// What has happened since the queue began.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
-    /// Times that a key became dirty; an add that finds it due already is not one.
+    /// How often a key became dirty. An add of a key that is already due does not count.
     pub adds: u64,
     pub retries: u64,
     pub successes: u64,
     pub requeues: u64,
-    /// Failed items, terminal ones too.
+    /// Items that failed, including those that failed terminally.
     pub errors: u64,
     pub terminal_errors: u64,
 }
@@ -87,8 +104,8 @@ pub struct QueueState {
     limiter: Limiter,
     /// The source of worker ids, item ids and tickets.
     serial: u64,
-    withheld: usize,
-    outside: usize,
+    withheld_keys: usize,
+    outside_keys: usize,
     totals: Totals,
 }
 
@@ -111,19 +128,21 @@ struct InFlight {
 }
 
 impl QueueState {
-    /// Wants `key` now. This cuts a wait short, and never lowers a due key's priority.
+    /// Makes `key` dirty and due now. This cuts any delay short, and never lowers the key's
+    /// priority.
     pub fn add(&mut self, key: Key, priority: Priority, now: Instant) {
         self.mark_dirty(key, priority, now, now);
     }
 
-    /// Adds a key that no source asked for, unless there are too many of those.
+    /// Adds a key that a client enqueued. Returns false if there are too many outside keys.
     pub fn add_from_outside(&mut self, key: Key, now: Instant) -> bool {
         let new = !self.keys.contains_key(&key);
-        if new && self.outside >= MAX_OUTSIDE_KEYS {
+        if new && self.outside_keys >= MAX_OUTSIDE_KEYS {
             return false;
         }
-        self.outside += usize::from(new);
-        self.mark_dirty(key, Priority::Live, now, now).outside |= new;
+        self.outside_keys += usize::from(new);
+        let entry = self.mark_dirty(key, Priority::Live, now, now);
+        entry.outside |= new;
         true
     }
 
@@ -134,7 +153,8 @@ impl QueueState {
         id
     }
 
-    /// Puts a worker's unfinished keys back where they were in line, and says how many.
+    /// Removes a worker, and puts the keys of its unfinished items back at their old places in the
+    /// schedule. Returns how many there were.
     pub fn leave(&mut self, worker: WorkerId, now: Instant) -> usize {
         let items = self.workers.remove(&worker).map(|worker| worker.items).unwrap_or_default();
         let unfinished = items.len();
@@ -143,7 +163,7 @@ impl QueueState {
                 let priority = entry.dirty.unwrap_or(ticket).priority.max(ticket.priority);
                 entry.dirty = Some(Ticket { priority, ..ticket });
             }
-            self.free(key, now);
+            self.end_processing(key, now);
         }
         unfinished
     }
@@ -153,7 +173,8 @@ impl QueueState {
         let worker = self.workers.get_mut(&worker).filter(|w| w.items.len() < w.concurrency)?;
         let (ticket, key) = self.schedule.pop(now)?;
         let entry = self.keys.get_mut(&key)?;
-        (entry.dirty, entry.processing) = (None, true);
+        entry.dirty = None;
+        entry.processing = true;
         self.serial += 1;
         worker.items.insert(self.serial, InFlight { key: key.clone(), ticket, since: now });
         let attempt = self.failures.in_a_row(&key).saturating_add(1);
@@ -168,7 +189,7 @@ impl QueueState {
             entry.processing = false;
             self.parked.insert(key, ticket.priority);
         } else {
-            self.free(key, now);
+            self.end_processing(key, now);
         }
     }
 
@@ -176,15 +197,15 @@ impl QueueState {
         self.parked.keys().cloned().collect()
     }
 
-    /// Wants `key` now, if it is still parked.
+    /// Makes `key` dirty and due now, if it is still parked.
     pub fn unpark(&mut self, key: Key, now: Instant) {
         if let Some(&priority) = self.parked.get(&key) {
             self.add(key, priority, now);
         }
     }
 
-    /// Ends an item, and returns its key and how long it took; `None` if the worker does not
-    /// hold it. With `withhold` the key stays processing until `release`.
+    /// Ends an item, and returns its key and how long it took. Returns `None` if the worker does
+    /// not hold the item. With `withhold`, the key stays processing until `release`.
     pub fn finish(
         &mut self,
         worker: WorkerId,
@@ -194,7 +215,7 @@ impl QueueState {
         now: Instant,
     ) -> Option<(Key, Duration)> {
         let InFlight { key, ticket, since } = self.workers.get_mut(&worker)?.items.remove(&id)?;
-        let changed = self.keys.get(&key).is_some_and(|entry| entry.dirty.is_some());
+        let is_dirty = self.keys.get(&key).is_some_and(|entry| entry.dirty.is_some());
         let wait = match outcome {
             Outcome::Success => {
                 self.totals.successes += 1;
@@ -210,8 +231,9 @@ impl QueueState {
                 self.totals.errors += 1;
                 self.totals.retries += 1;
                 let in_a_row = self.failures.record(&key, error, false);
-                // A key that comes again anyway takes no token from those that must wait.
-                (!changed).then(|| self.limiter.wait(in_a_row, now))
+                // A dirty key gets its next item with no delay, so it takes no token of the
+                // limiter's.
+                (!is_dirty).then(|| self.limiter.wait(in_a_row, now))
             }
             Outcome::Terminal(error) => {
                 self.totals.errors += 1;
@@ -220,25 +242,25 @@ impl QueueState {
                 None
             }
         };
-        if let Some(wait) = wait.filter(|_| !changed) {
+        if let Some(wait) = wait.filter(|_| !is_dirty) {
             self.mark_dirty(key.clone(), ticket.priority, now + wait, now);
         }
         if withhold {
-            self.withheld += 1;
+            self.withheld_keys += 1;
         } else {
-            self.free(key.clone(), now);
+            self.end_processing(key.clone(), now);
         }
         Some((key, now - since))
     }
 
-    /// Lets a withheld key come again. Call it once for each `finish` that withheld one.
+    /// Stops withholding a key. Call it once for each `finish` that withheld one.
     pub fn release(&mut self, key: Key, now: Instant) {
-        self.withheld -= 1;
-        self.free(key, now);
+        self.withheld_keys -= 1;
+        self.end_processing(key, now);
     }
 
     /// Drops the keys that have been due, and not added again, since before `cutoff`.
-    /// Says whether there were any. It takes linear time.
+    /// Returns whether there were any. It takes linear time.
     pub fn expire(&mut self, cutoff: Instant) -> bool {
         let before = self.keys.len();
         self.keys.retain(|key, entry| {
@@ -250,7 +272,7 @@ impl QueueState {
             }
             self.schedule.remove(ticket);
             self.failures.forget(key);
-            self.outside -= usize::from(entry.outside);
+            self.outside_keys -= usize::from(entry.outside);
             false
         });
         self.keys.len() < before
@@ -279,7 +301,7 @@ impl QueueState {
             depth,
             in_flight: ages().count(),
             delayed: delayed + self.parked.len(),
-            awaiting_writes: self.withheld,
+            awaiting_writes: self.withheld_keys,
             unfinished_work: ages().sum(),
             longest_running: ages().max().unwrap_or_default(),
             last_errors: self.failures.newest_first().take(LAST_ERRORS).cloned().collect(),
@@ -287,6 +309,7 @@ impl QueueState {
         }
     }
 
+    /// Gives `key` a new ticket, unless it is already due at this priority or a higher one.
     fn mark_dirty(
         &mut self,
         key: Key,
@@ -294,7 +317,7 @@ impl QueueState {
         due: Instant,
         now: Instant,
     ) -> &mut KeyState {
-        let priority = self.parked.remove(&key).map_or(priority, |held| held.max(priority));
+        let priority = self.parked.remove(&key).map_or(priority, |parked| parked.max(priority));
         let fresh = KeyState { dirty: None, processing: false, outside: false, last_added: now };
         let entry = self.keys.entry(key.clone()).or_insert(fresh);
         entry.last_added = now;
@@ -304,7 +327,7 @@ impl QueueState {
         }
         self.totals.adds += u64::from(already_due.is_none());
         self.serial += 1;
-        let priority = entry.dirty.map_or(priority, |timer| timer.priority.max(priority));
+        let priority = entry.dirty.map_or(priority, |old| old.priority.max(priority));
         let ticket = Ticket { due, serial: self.serial, priority };
         let replaced = entry.dirty.replace(ticket);
         if !entry.processing {
@@ -316,15 +339,16 @@ impl QueueState {
         entry
     }
 
-    fn free(&mut self, key: Key, now: Instant) {
+    /// Ends the processing of `key`. A dirty key joins the schedule, and any other is forgotten.
+    fn end_processing(&mut self, key: Key, now: Instant) {
         let Some(entry) = self.keys.get_mut(&key) else { return };
         entry.processing = false;
         if let Some(ticket) = entry.dirty {
             return self.schedule.insert(ticket, key, now);
         }
-        self.outside -= usize::from(entry.outside);
+        self.outside_keys -= usize::from(entry.outside);
         self.keys.remove(&key);
-        // The first snapshot is a peak that the table would otherwise keep for ever.
+        // The map would otherwise keep the capacity that the first snapshot needed.
         if self.keys.capacity() > 8 * self.keys.len().max(64) {
             self.keys.shrink_to(2 * self.keys.len());
         }

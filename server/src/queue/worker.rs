@@ -1,8 +1,8 @@
-//! One worker's place in a queue. Dropping it gives its keys back.
+//! One worker of a queue. Dropping the worker gives its keys back to the queue.
 //!
-//! Items are made when the worker asks for them, so one that stops reading takes no more. A key
-//! is marked in flight *before* its object is read, so a change that the item misses brings
-//! another. Under a Lease a worker belongs to one term, and ends with it.
+//! Items are made when the worker asks for them, so a worker that stops reading takes no more keys.
+//! A key is marked as processing *before* its object is read, so a change that the item misses
+//! brings another item. Under a Lease, a worker belongs to one term and ends when that term does.
 
 use std::{
     future::pending,
@@ -19,7 +19,7 @@ use tokio_util::{
 use super::{
     item::{Item, read_primary},
     running::Queue,
-    state::{Outcome, WorkerId},
+    state::{Delivery, Outcome, WorkerId},
     writes::{Awaited, Write},
 };
 use crate::{
@@ -45,7 +45,9 @@ pub struct Worker {
     id: WorkerId,
     host: Arc<Host>,
     queue: Arc<Queue>,
+    /// `None` if the queue has no Lease.
     candidate: Option<Candidate>,
+    /// The term that this worker belongs to, once it has been elected.
     term: OnceLock<Term>,
     _counted: TaskTrackerToken,
 }
@@ -57,11 +59,11 @@ impl Worker {
         Self { id, candidate, term: OnceLock::new(), _counted: host.workers.token(), host, queue }
     }
 
-    /// Fails if the queue's Lease can never be had.
+    /// Fails if the apiserver refuses the queue's Lease in a way that a retry would not mend.
     pub(super) async fn admitted(&self) -> Result<(), Error> {
         let Some(candidate) = &self.candidate else { return Ok(()) };
-        let verdict = self.host.draining.run_until_cancelled(candidate.admitted()).await;
-        verdict.unwrap_or_else(|| Err(Error::shutting_down()))
+        let admission = self.host.draining.run_until_cancelled(candidate.admitted()).await;
+        admission.unwrap_or_else(|| Err(Error::shutting_down()))
     }
 
     /// Whether the primary's cache leaves out fields.
@@ -85,9 +87,12 @@ impl Worker {
         }
     }
 
+    /// Returns an item if one is ready.
     pub fn try_next(&self) -> Option<Item> {
         let queue = &self.queue;
-        self.may_work().then_some(())?;
+        if !self.may_work() {
+            return None;
+        }
         loop {
             let delivery = queue.shared.lock().state.take(self.id, Instant::now())?;
             let was_present = queue.shared.lock().present.contains(&delivery.key);
@@ -101,14 +106,15 @@ impl Worker {
                 Ok(object) => queue.shared.lock().present.insert(object.key().clone()),
                 Err(_) => queue.shared.lock().present.remove(&delivery.key),
             };
-            let (id, attempt) = (delivery.id, delivery.attempt);
-            return Some(Item { id, key: delivery.key, attempt, object });
+            let Delivery { id, key, attempt, .. } = delivery;
+            return Some(Item { id, key, attempt, object });
         }
     }
 
-    /// Ends an item, unless this worker does not hold it.
+    /// Ends an item, if this worker holds it. Its key is withheld until the caches have `wrote`.
     pub fn done(&self, id: u64, outcome: &Outcome, wrote: Vec<Write>) {
-        let (queue, awaited) = (&self.queue, Awaited::new(&self.host.registry, wrote));
+        let queue = &self.queue;
+        let awaited = Awaited::new(&self.host.registry, wrote);
         let withhold = !awaited.is_empty();
         let finished =
             queue.change(|shared, now| shared.state.finish(self.id, id, outcome, withhold, now));
@@ -130,7 +136,7 @@ impl Worker {
         }
     }
 
-    /// Waits until the worker must go, and says why.
+    /// Waits until the worker's stream must end, and returns the reason.
     pub async fn ended(&self) -> Error {
         let deposed = async {
             match self.elected().await {
@@ -153,19 +159,22 @@ impl Worker {
         }
     }
 
-    /// Gives the keys back now. The Lease stays until `confirmed` says whether the worker went
-    /// of its own accord, in which case it is running none of them.
+    /// Gives the keys back now, but keeps the Lease until `confirmed` says whether the client left
+    /// on purpose. If it did not, its handlers may still be running, so the Lease is left to
+    /// expire.
     pub async fn leave(mut self, confirmed: impl Future<Output = bool>) {
-        let (unfinished, candidate) = (self.give_keys_back(), self.candidate.take());
-        if !confirmed.await
-            && unfinished
+        let had_items = self.give_keys_back();
+        let candidate = self.candidate.take();
+        let left_on_purpose = confirmed.await;
+        if had_items
+            && !left_on_purpose
             && let Some(candidate) = candidate
         {
             candidate.abandon();
         }
     }
 
-    /// Whether there were any.
+    /// Leaves the queue, and returns whether any items were unfinished.
     fn give_keys_back(&self) -> bool {
         self.queue.change(|shared, now| {
             shared.last_left = now;
@@ -173,7 +182,7 @@ impl Worker {
         })
     }
 
-    /// Waits for this worker's term, if it needs one.
+    /// Waits for this worker's term. Returns `None` at once if the queue has no Lease.
     async fn elected(&self) -> Option<(&Candidate, Term)> {
         let candidate = self.candidate.as_ref()?;
         if self.term.get().is_none() {
@@ -193,6 +202,7 @@ impl Worker {
             && self.queue.shared.lock().synced
     }
 
+    /// Waits until this worker has no item in flight.
     async fn finished(&self) {
         loop {
             let changed = self.queue.changed.notified();

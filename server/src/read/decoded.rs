@@ -21,6 +21,7 @@ impl DecodedObject {
         Self::with_text(object, None)
     }
 
+    /// `text` is the JSON of the object, if the change log still has it uncompressed.
     pub(super) fn with_text(object: Arc<Object>, text: Option<Arc<str>>) -> Self {
         Self { object, text: text.map_or_else(OnceLock::new, OnceLock::from) }
     }
@@ -38,6 +39,7 @@ impl Deref for DecodedObject {
     }
 }
 
+/// The part of each object that a reader asked for.
 #[derive(Clone, Debug, Default)]
 pub enum Projection {
     #[default]
@@ -47,7 +49,7 @@ pub enum Projection {
 }
 
 impl Projection {
-    /// These paths, and those that identify an object.
+    /// Keeps these paths, and also those that identify an object.
     pub fn fields(mut paths: Vec<Path>) -> Self {
         paths.extend(["apiVersion", "kind"].map(|key| Path::of(&[key])));
         let identity = ["namespace", "name", "uid", "resourceVersion"];
@@ -55,7 +57,7 @@ impl Projection {
         Self::Fields(paths)
     }
 
-    /// Whether it shows more than a cache of metadata has.
+    /// Whether the projection needs more than a metadata-only cache holds.
     pub fn needs_bodies(&self) -> bool {
         match self {
             Self::Whole => true,
@@ -64,7 +66,7 @@ impl Projection {
         }
     }
 
-    /// About the most bytes that an object takes in a reply.
+    /// Roughly the most bytes that `object` can take in a reply.
     pub fn weight(&self, object: &Object) -> usize {
         let identity = 128 + object.key().name().len();
         identity + if matches!(self, Self::Keys) { 0 } else { object.json_len() }

@@ -1,4 +1,4 @@
-//! What a change in the log is to one reader.
+//! Turns a change in the log into the event, if any, that it is for one reader.
 
 use informerd_syntax::path::Path;
 
@@ -11,7 +11,7 @@ pub enum Event {
         old: DecodedObject,
         new: DecodedObject,
     },
-    /// `old` is the version that the reader had.
+    /// `old` is the version that the reader had, and `last` is the last version that is known.
     Deleted {
         old: DecodedObject,
         last: DecodedObject,
@@ -23,7 +23,8 @@ pub enum Event {
 }
 
 impl Event {
-    /// `None` if the reader does not care. `changed` is as in [`differs`].
+    /// Returns `None` if the filter hides the change, or if it is an update that leaves the paths
+    /// in `changed` as they were.
     pub(super) fn of(
         LogEntry { change, text }: LogEntry,
         filter: &Filter,
@@ -33,8 +34,8 @@ impl Event {
         match change {
             Change::Added(new) => matching(DecodedObject::with_text(new, text)).map(Self::Added),
             Change::Deleted { old, last, reason } => {
-                let (old, last) =
-                    (matching(DecodedObject::new(old))?, DecodedObject::with_text(last, text));
+                let old = matching(DecodedObject::new(old))?;
+                let last = DecodedObject::with_text(last, text);
                 Some(Self::Deleted { old, last, reason })
             }
             Change::Modified { old, new } => {
@@ -52,7 +53,7 @@ impl Event {
         }
     }
 
-    /// About the most bytes that it takes in a reply.
+    /// Roughly the most bytes that the event can take in a reply.
     pub(super) fn weight(&self, projection: &Projection, with_old: bool) -> usize {
         match self {
             Self::Added(object) | Self::Resync(object) => projection.weight(object),

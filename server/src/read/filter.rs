@@ -15,14 +15,15 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub struct Filter {
-    /// Empty means all.
+    /// An empty string means all namespaces.
     pub namespace: String,
     pub labels: LabelSelector,
     pub fields: FieldFilter,
 }
 
 impl Filter {
-    /// Decompresses the object only if all else matches, and a field needs it.
+    /// The object is decompressed only if its namespace and labels match, and the field selector
+    /// needs more than its name.
     pub fn matches(&self, object: &DecodedObject) -> bool {
         let key = object.key();
         key.is_in(&self.namespace)
@@ -35,13 +36,14 @@ impl Filter {
 
     /// About how many bytes [`Self::matches`] reads.
     pub(super) fn cost(&self, object: &Object) -> usize {
-        const LEAST: usize = 64;
-        (1 + self.labels.terms()) * (LEAST + object.labels_len())
+        // Even an object with no labels takes some time.
+        const OVERHEAD: usize = 64;
+        (1 + self.labels.terms()) * (OVERHEAD + object.labels_len())
             + self.fields.paths().count() * object.json_len()
     }
 
-    /// At least the objects that match, through an index where one fits. If all match,
-    /// enough to see that `limit` cuts them short.
+    /// Returns the objects that match, and perhaps others. It uses an index where one fits. With no
+    /// selectors it stops at `limit` and one more, which shows that the limit left some out.
     pub(super) fn candidates(&self, contents: &Contents, limit: Option<usize>) -> Vec<Arc<Object>> {
         let namespace = match &*self.namespace {
             "" => self.fields.namespace().unwrap_or(""),
@@ -60,18 +62,19 @@ impl Filter {
             .or_else(|| self.labels.equalities().find_map(by_label));
         indexed.unwrap_or_else(|| {
             let limit = limit.filter(|_| self.labels.is_empty() && self.fields.is_empty());
-            let most = limit.map_or(usize::MAX, |limit| limit.saturating_add(1));
-            contents.objects(namespace).take(most).cloned().collect()
+            let count = limit.map_or(usize::MAX, |limit| limit.saturating_add(1));
+            contents.objects(namespace).take(count).cloned().collect()
         })
     }
 }
 
-/// Whether two versions differ at any of `paths`. With none, any two do.
+/// Whether two versions differ at any of `paths`. With no paths, any two versions differ.
 pub fn differs(paths: &[Path], old: &DecodedObject, new: &DecodedObject) -> bool {
     paths.is_empty()
         || block_in_place_if_large(new.json_len() * paths.len(), || {
             paths.iter().any(|path| {
-                let (old, new) = (path.select(old.text()), path.select(new.text()));
+                let old = path.select(old.text());
+                let new = path.select(new.text());
                 !old.iter().map(|value| value.text()).eq(new.iter().map(|value| value.text()))
             })
         })

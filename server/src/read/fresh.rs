@@ -1,4 +1,4 @@
-//! Reading one's own writes, and refusing stale answers.
+//! Waits until a cache holds a caller's own write, and refuses answers that are too stale.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -11,19 +11,21 @@ use crate::{
     store::Store,
 };
 
+/// The longest resource version or UID that a request may give.
 const MAX_BYTES: usize = 128;
 
-/// A write that a cache may not have seen yet.
+/// A write that a cache may not have seen yet. The barrier is *passed* when the cache has reached
+/// `version`, and the object with `gone_uid` is absent or terminating.
 #[derive(Clone, Debug)]
 pub struct Barrier {
     version: Option<ResourceVersion>,
     gone_uid: Option<String>,
-    /// Where the object with that UID is, once that is known.
+    /// The key of the object with that UID, once it is known. It saves a scan of the namespace.
     key: Option<Key>,
 }
 
 impl Barrier {
-    /// `None` if both are empty.
+    /// Returns `None` if both arguments are empty.
     pub fn parse(version: &str, gone_uid: &str) -> Result<Option<Self>, Error> {
         if version.len().max(gone_uid.len()) > MAX_BYTES {
             let message = format!("a resource version or a UID has at most {MAX_BYTES} bytes");
@@ -39,25 +41,24 @@ impl Barrier {
         };
         let version = (!version.is_empty()).then(decimal).transpose()?;
         let gone_uid = (!gone_uid.is_empty()).then(|| gone_uid.to_owned());
-        Ok((version.is_some() || gone_uid.is_some()).then_some(Self {
-            version,
-            gone_uid,
-            key: None,
-        }))
+        if version.is_none() && gone_uid.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Self { version, gone_uid, key: None }))
     }
 
-    /// Whether the wait tells if an object exists.
+    /// Whether the barrier waits for a deletion. Such a wait reveals whether the object exists.
     pub fn awaits_uid(&self) -> bool {
         self.gone_uid.is_some()
     }
 
-    /// The wait for the version alone, if there is one.
+    /// The barrier for the version alone, if it has a version.
     pub fn without_uid(self) -> Option<Self> {
         self.version.is_some().then_some(Self { gone_uid: None, ..self })
     }
 
-    /// The fewest waits that imply all of `barriers`, which are of one resource and namespace:
-    /// their highest version, once for each UID.
+    /// Merges barriers of one resource and namespace into the fewest that imply them all. Each
+    /// result has their highest version, and there is one result for each UID.
     pub fn merge(barriers: Vec<Self>) -> Vec<Self> {
         let versions = barriers.iter().filter_map(|barrier| barrier.version.as_ref());
         let version = versions.reduce(|a, b| if a < b { b } else { a }).cloned();
@@ -69,12 +70,12 @@ impl Barrier {
         uids.into_iter().map(Some).map(wait).collect()
     }
 
-    /// Looks for the UID at this key alone.
+    /// Makes the barrier look for its UID only at this key.
     pub fn at(self, key: Key) -> Self {
         Self { key: Some(key), ..self }
     }
 
-    /// Whether `cache` holds the write to `namespace`, or does not watch that namespace.
+    /// Whether `store` holds the write to `namespace`, or does not watch that namespace.
     pub fn is_passed(&mut self, store: &Store, namespace: &str) -> bool {
         let contents = store.read();
         if !contents.reflectors(namespace).all(|(_, status)| status.version >= self.version) {
@@ -91,21 +92,25 @@ impl Barrier {
 }
 
 impl View {
+    /// Waits until the cache has passed `barrier`.
     pub async fn catch_up(&self, mut barrier: Barrier, deadline: Deadline) -> Result<(), Error> {
-        let (store, namespace) = (&self.cache.store, &*self.filter.namespace);
-        // Another namespace's watch may not get so far until its next bookmark.
+        let store = &self.cache.store;
+        let namespace = &*self.filter.namespace;
+        // The reflectors of the other namespaces may not reach the version until their next
+        // bookmark.
         if store.read().reflectors(namespace).nth(1).is_some() {
             return Err(Reason::InvalidRequest.because(
                 "this cache watches each namespace apart: give the `namespace` of the write with \
                  `min_resource_version` or `gone_uid`",
             ));
         }
-        let (mut changed, deadline) = (store.subscribe(), deadline.for_write());
+        let mut changed = store.subscribe();
+        let give_up_at = deadline.for_write();
         while !barrier.is_passed(store, namespace) {
-            if timeout_at(deadline, changed.changed()).await.is_err() {
-                let state = store.read().freshness(namespace);
-                let at = state.version.as_ref().map_or("none", ResourceVersion::as_str);
-                let why = state.fault.as_ref().map_or(
+            if timeout_at(give_up_at, changed.changed()).await.is_err() {
+                let freshness = store.read().freshness(namespace);
+                let at = freshness.version.as_ref().map_or("none", ResourceVersion::as_str);
+                let why = freshness.fault.as_ref().map_or(
                     "call again; a write outside its scope shows only with the next bookmark",
                     |fault| &fault.message,
                 );
@@ -113,21 +118,22 @@ impl View {
                     "the cache of {}, at version {at}, does not hold that write yet: {why}",
                     self.cache.resource
                 );
-                return Err(Reason::NotCaughtUp.because(message).with_freshness(state));
+                return Err(Reason::NotCaughtUp.because(message).with_freshness(freshness));
             }
         }
         Ok(())
     }
 
-    pub fn check_staleness(&self, most: Duration) -> Result<(), Error> {
-        let state = self.cache.store.read().freshness(&self.filter.namespace);
-        match (state.lost_at.map(|at| at.elapsed()), &state.fault) {
-            (Some(age), Some(fault)) if age > most => {
+    /// Fails if the cache has been out of touch with the apiserver for longer than `max_staleness`.
+    pub fn check_staleness(&self, max_staleness: Duration) -> Result<(), Error> {
+        let freshness = self.cache.store.read().freshness(&self.filter.namespace);
+        match (freshness.lost_at.map(|at| at.elapsed()), &freshness.fault) {
+            (Some(age), Some(fault)) if age > max_staleness => {
                 let message = format!(
                     "the cache has been out of touch for {age:.1?}, past `max_staleness`: {}",
                     fault.message
                 );
-                Err(Reason::TooStale.because(message).with_freshness(state))
+                Err(Reason::TooStale.because(message).with_freshness(freshness))
             }
             _ => Ok(()),
         }

@@ -1,4 +1,4 @@
-//! Secondary indexes: ordered pairs of a value and a key.
+//! Secondary indexes. Each is an ordered set of pairs: an indexed value, and an object's key.
 //!
 //! The writers maintain an index from the moment it is added. Meanwhile a builder adds the
 //! objects that were already there, skipping any that a writer has since replaced.
@@ -27,6 +27,7 @@ pub const MAX_VALUE_BYTES: usize = 4096;
 static OWNER: LazyLock<Path> =
     LazyLock::new(|| Path::parse(".metadata.ownerReferences[*].uid").expect("a valid path"));
 
+/// Where an index finds an object's values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum IndexBy {
     Label(String),
@@ -53,6 +54,7 @@ impl fmt::Display for IndexBy {
 pub struct Index {
     pub by: IndexBy,
     built: SetOnce<()>,
+    /// Counts the objects with a value that is too long to index, or is not a scalar.
     failures: Counter,
 }
 
@@ -62,13 +64,13 @@ pub struct IndexStats {
     pub failures: u64,
 }
 
-/// What some changes take out of one index and put in. It is two allocations however many
-/// they are, so that a large list leaves no holes among the objects.
+/// The pairs that some changes remove from one index, or insert into it. However many the edits
+/// are, they take two allocations, so freeing those of a large list does not fragment the heap.
 #[derive(Default)]
 struct Edits {
     /// Every value, end to end.
     text: String,
-    /// In order, each with the length of its value.
+    /// The edits in order, each with the length of its value in `text`.
     steps: Vec<(Step, Key, usize)>,
     multi_valued: bool,
 }
@@ -87,7 +89,8 @@ impl Edits {
     }
 }
 
-/// What the new objects of a list put in some indexes, noted while their text is at hand.
+/// The pairs that the new objects of a list add to each index. They are noted as the objects
+/// arrive, while their text is uncompressed.
 #[derive(Default)]
 pub(super) struct Insertions(Vec<(Arc<Tracked<Index>>, Edits)>);
 
@@ -107,6 +110,7 @@ impl Insertions {
     }
 }
 
+/// The pairs of one index. They are under the store's lock, unlike the [`Index`].
 pub(super) struct Table {
     index: Arc<Tracked<Index>>,
     pairs: BTreeSet<(Arc<str>, Key)>,
@@ -119,7 +123,8 @@ impl Index {
         self.built.wait().await;
     }
 
-    /// An object's values. A list of scalars gives each. A failure counts if it `is_new`.
+    /// The values under which `object` is indexed. An array gives each of its items. A value that
+    /// can't be indexed counts as a failure only if the object `is_new` to the index.
     fn values<'a>(
         &self,
         object: &Object,
@@ -174,8 +179,9 @@ impl Table {
 }
 
 impl Store {
-    /// The index, whose build starts now if it is new. `None` if `most` are there already.
-    pub fn index(self: &Arc<Self>, by: &IndexBy, most: usize) -> Option<Handle<Index>> {
+    /// Finds the index, or adds it and starts to build it. Returns `None` if it is new and the
+    /// store already has `limit` indexes.
+    pub fn index(self: &Arc<Self>, by: &IndexBy, limit: usize) -> Option<Handle<Index>> {
         if let Some(table) = self.read().table(by) {
             return Some(table.index.hold());
         }
@@ -183,7 +189,7 @@ impl Store {
         if let Some(table) = contents.table(by) {
             return Some(table.index.hold());
         }
-        if contents.indexes.len() >= most {
+        if contents.indexes.len() >= limit {
             return None;
         }
         let index = Tracked::new(Index {
@@ -197,14 +203,16 @@ impl Store {
             multi_valued: false,
         });
         if !index.built.initialized() {
-            let (store, index) = (self.clone(), index.hold());
+            let store = self.clone();
+            let index = index.hold();
             tokio::task::spawn_blocking(move || store.build(&index));
         }
         Some(index.hold())
     }
 
-    /// Takes the write lock, and applies `changes` to every index. Values that are not `noted`
-    /// are worked out before that, from the text that `text_of` has at hand or from the bodies.
+    /// Takes the write lock, and applies `changes` to every index. The values that are not already
+    /// `noted` are worked out before the lock is taken. An object is decompressed for that only if
+    /// `text_of` does not have its text.
     pub(super) fn write_indexed<'a>(
         &self,
         changes: &[Change],
@@ -215,8 +223,9 @@ impl Store {
             let indexes: Vec<_> = self.read().indexes.iter().map(|t| t.index.clone()).collect();
             let mut edits: Vec<_> = indexes.iter().map(|_| Edits::default()).collect();
             for change in changes {
-                let (key, old_json, new_json) =
-                    (change.object().key(), OnceCell::new(), OnceCell::new());
+                let key = change.object().key();
+                let old_json = OnceCell::new();
+                let new_json = OnceCell::new();
                 for (index, edits) in indexes.iter().zip(&mut edits) {
                     let values = |object: &Arc<Object>, json: &OnceCell<String>, is_new| {
                         let stored = || &**json.get_or_init(|| object.json());
@@ -235,7 +244,7 @@ impl Store {
                 }
             }
             let mut contents = self.contents.write();
-            // If an index was added meanwhile, start again.
+            // If an index was added or retired meanwhile, the loop starts again.
             let tables = &mut contents.indexes;
             if tables.iter().map(|t| Arc::as_ptr(&t.index)).eq(indexes.iter().map(Arc::as_ptr)) {
                 for (table, edits) in tables.iter_mut().zip(&edits) {
@@ -247,6 +256,7 @@ impl Store {
         }
     }
 
+    /// Indexes the objects that were stored before the index was added.
     fn build(&self, index: &Index) {
         let objects: Vec<_> = self.read().objects("").cloned().collect();
         for chunk in objects.chunks(256) {
@@ -267,10 +277,10 @@ impl Store {
         index.built.set(()).ok();
     }
 
-    /// Drops the indexes that no one holds, or has used for `idle`.
+    /// Drops each index that no one holds and no one has used for `idle`.
     pub fn retire_indexes(&self, idle: Duration) {
         let unused = |table: &mut Table| table.index.idle_for().is_some_and(|time| time >= idle);
-        // Bound to a name, so that they are freed after the lock is.
+        // The binding keeps the tables until the lock is released, since freeing them takes time.
         let _retired: Vec<_> = self.contents.write().indexes.extract_if(.., unused).collect();
     }
 }
@@ -281,7 +291,7 @@ impl Contents {
     }
 
     /// The objects of a namespace with any of `values`, in no order and perhaps repeated.
-    /// `None` if there is no such index, or it is not built yet.
+    /// Returns `None` if there is no such index, if it is not built yet, or if a value is too long.
     pub fn lookup(
         &self,
         by: &IndexBy,

@@ -17,11 +17,11 @@ use crate::model::{Key, block_in_place_if_large};
 pub struct Object {
     /// Shared with the object's other versions, the store and the indexes.
     key: Key,
-    /// The UID, then the version.
+    /// The UID and then the resourceVersion, in one allocation.
     ids: Box<str>,
     uid_len: u32,
     terminating: bool,
-    /// The JSON of the labels, shared by all objects that have the same.
+    /// The JSON of the labels, shared by all objects that have the same labels.
     labels: Arc<str>,
     json_len: u32,
     body: RwLock<Body>,
@@ -40,7 +40,7 @@ impl Object {
         &self.ids[self.uid_len as usize..]
     }
 
-    /// Whether it has a deletion timestamp.
+    /// Whether the object has a deletion timestamp.
     pub fn is_terminating(&self) -> bool {
         self.terminating
     }
@@ -54,7 +54,7 @@ impl Object {
         })
     }
 
-    /// The bytes that [`Self::label`] may read.
+    /// How many bytes [`Self::label`] may have to read.
     pub fn labels_len(&self) -> usize {
         self.labels.len()
     }
@@ -73,7 +73,7 @@ impl Object {
         matches!(*self.body.read(), Body::Compressed { .. })
     }
 
-    /// About what it takes in memory, with its place in a store.
+    /// Roughly how many bytes the object takes in memory, including its entry in a store.
     pub fn size(&self) -> usize {
         const ALLOCATOR_AND_STORE: usize = 128;
         let owned = self.key.as_str().len() + self.ids.len() + self.body.read().stored_len();

@@ -36,8 +36,10 @@ async fn store_index_and_log_agree_with_a_model() {
     for seed in 0..20 {
         let mut rng = StdRng::seed_from_u64(seed);
         let store = Store::new(Transform::default(), usize::MAX);
-        let (writer, cursor) = (store.writer(""), store.cursor());
-        let (mut model, mut index) = (BTreeMap::new(), None);
+        let writer = store.writer("");
+        let cursor = store.cursor();
+        let mut model = BTreeMap::new();
+        let mut index = None;
         for version in 1..400 {
             let name = rng.random_range(0..40);
             let new = text(
@@ -46,7 +48,8 @@ async fn store_index_and_log_agree_with_a_model() {
                 version,
                 rng.random_range(0..2 + seed as u32 % 2),
             );
-            let (deleted, in_a_gap) = (rng.random_bool(0.3), rng.random_bool(0.1));
+            let deleted = rng.random_bool(0.3);
+            let in_a_gap = rng.random_bool(0.1);
             drop(if deleted { model.remove(&name) } else { model.insert(name, new.clone()) });
             if in_a_gap {
                 relist(&writer, model.values());
@@ -112,7 +115,8 @@ fn an_object_that_is_listed_twice_is_indexed_once() {
 #[test]
 fn objects_from_events_are_compressed_together_and_read_the_same_throughout() {
     let store = Store::new(Transform::default(), usize::MAX);
-    let (writer, mut texts) = (store.writer(""), BTreeSet::new());
+    let writer = store.writer("");
+    let mut texts = BTreeSet::new();
     while !store.has_a_batch() {
         let long = text(texts.len() as u32, 0, 1, 0).replace('K', &"K".repeat(10_000));
         put(&writer, &long);

@@ -1,4 +1,4 @@
-//! What a cache stores of an object that arrives.
+//! Edits the text of an object between the apiserver and the store.
 
 use std::borrow::Cow;
 
@@ -11,20 +11,16 @@ pub struct Transform {
     pub kind: String,
     pub metadata_only: bool,
     pub drop: Vec<Path>,
-    /// The apiserver applies selectors, so an object that goes may still exist.
+    /// The apiserver applies selectors, so an object that it reports as deleted may still exist.
     pub selected: bool,
 }
 
 impl Transform {
-    /// The object with its true `kind` and `apiVersion`, and without what is dropped.
+    /// The text to store: it has the true `kind` and `apiVersion`, and lacks the dropped paths.
     pub(super) fn text<'a>(&self, parsed: &ParsedMeta<'a>) -> Cow<'a, str> {
         let text = if self.metadata_only {
-            self.typed(&[
-                "\"metadata\":",
-                Value::new(parsed.text).get("metadata").map_or("{}", Value::text),
-                "}",
-            ])
-            .into()
+            let metadata = Value::new(parsed.text).get("metadata").map_or("{}", Value::text);
+            self.typed(&["\"metadata\":", metadata, "}"]).into()
         } else if parsed.is_typed() {
             Cow::Borrowed(parsed.text)
         } else {
@@ -33,9 +29,11 @@ impl Transform {
         if self.drop.is_empty() { text } else { path::remove(&text, &self.drop).into() }
     }
 
-    /// In the apiserver's own order, so that a listed object equals a watched one.
+    /// Opens an object with `kind` and `apiVersion`, and appends `rest`. The two fields are in the
+    /// apiserver's own order, so that a listed object has the same text as a watched one.
     fn typed(&self, rest: &[&str]) -> String {
-        let (kind, version) = (json!(self.kind), json!(self.api_version));
+        let kind = json!(self.kind);
+        let version = json!(self.api_version);
         let mut text = format!(r#"{{"kind":{kind},"apiVersion":{version},"#);
         text.extend(rest.iter().copied());
         text

@@ -1,8 +1,12 @@
 //! Leader election on coordination.k8s.io Leases, compatible with client-go's.
 //!
-//! There is one campaign for each Lease, for as long as it has candidates. A term carries its
-//! own end, 10 s after the last successful renewal was *sent*, and candidates check
-//! that against the clock: a hung request or a frozen process cannot make a term outlast the Lease.
+//! A *candidate* is a worker that needs a Lease. Each Lease has one *elector*, a task that takes
+//! and renews it for as long as it has candidates. A *term* is an unbroken stretch of holding the
+//! Lease.
+//!
+//! A term carries its own end, which is 10 s after the last successful renewal was *sent*.
+//! Candidates check that end against the clock. So neither a hung request nor a frozen process can
+//! make a term outlast the Lease.
 
 mod election;
 mod elector;
@@ -27,24 +31,27 @@ use crate::{
 /// An unbroken stretch of holding a Lease.
 #[derive(Clone, Copy, Debug)]
 pub struct Term {
-    /// Tells terms apart.
+    /// When the term began, which tells it from other terms.
     began: Instant,
     /// The Lease's `leaseTransitions`.
     pub transitions: i32,
+    /// When the term ends, unless the Lease is renewed.
     until: Instant,
 }
 
+/// What the elector and the candidates of one Lease share.
 #[derive(Default)]
 struct LeaseState {
     candidates: usize,
     term: Option<Term>,
-    /// How the latest attempt went, once there has been one.
-    verdict: Option<Result<(), Error>>,
+    /// `None` before the first attempt. An error if the latest attempt was refused for good.
+    admission: Option<Result<(), Error>>,
     /// When a candidate last left with work that may still be running.
     abandoned: Option<Instant>,
 }
 
 impl LeaseState {
+    /// The current term, unless it has run out.
     fn term(&self) -> Option<Term> {
         self.term.filter(|term| Instant::now() < term.until)
     }
@@ -70,7 +77,7 @@ impl Leases {
         })
     }
 
-    /// Campaigns for `lease` until the candidate, and every other one for it, is dropped.
+    /// Adds a candidate for `lease`, and starts its elector if none is running.
     pub fn enter(self: &Arc<Self>, lease: &Key) -> Candidate {
         let mut states = self.states.lock();
         if let Some(state) = states.get(lease) {
@@ -78,8 +85,8 @@ impl Leases {
             return Candidate { lease: lease.clone(), state: state.clone() };
         }
         let state = watch::Sender::new(LeaseState { candidates: 1, ..LeaseState::default() });
-        let campaign = LeaderElector::new(self, lease.clone(), state.clone());
-        self.electors.spawn(campaign.run(self.clone()));
+        let elector = LeaderElector::new(self, lease.clone(), state.clone());
+        self.electors.spawn(elector.run(self.clone()));
         states.insert(lease.clone(), state.clone());
         Candidate { lease: lease.clone(), state }
     }
@@ -88,23 +95,24 @@ impl Leases {
         self.states.lock().get(lease).is_some_and(|state| state.borrow().term().is_some())
     }
 
-    /// Waits until every campaign has lost its candidates and dealt with its Lease.
+    /// Waits until every elector has lost its candidates, and has given up or abandoned its Lease.
     pub async fn ended(&self) {
         self.electors.close();
         self.electors.wait().await;
     }
 }
 
-/// One reason to campaign. When the last is dropped, the Lease is given up.
+/// Keeps a Lease's elector running. When the last candidate is dropped, the Lease is given up.
 pub struct Candidate {
     lease: Key,
     state: watch::Sender<LeaseState>,
 }
 
 impl Candidate {
-    /// Waits for the first attempt. To lose it, or to find the apiserver down, is no refusal.
+    /// Waits for the elector's first attempt, and fails if the apiserver refused it for good. It is
+    /// no failure if another process holds the Lease, or if the apiserver is down.
     pub async fn admitted(&self) -> Result<(), Error> {
-        self.wait_for(|state| state.verdict.clone()).await
+        self.wait_for(|state| state.admission.clone()).await
     }
 
     /// Whether `term` holds at this instant.
@@ -146,7 +154,7 @@ impl Candidate {
             if let Some(found) = find(&changes.borrow_and_update()) {
                 return found;
             }
-            // It cannot fail while `self` holds a sender.
+            // `changed` cannot fail while `self` holds a sender.
             let _ = changes.changed().await;
         }
     }
@@ -156,9 +164,11 @@ impl Drop for Candidate {
     fn drop(&mut self) {
         self.state.send_modify(|state| {
             state.candidates -= 1;
-            // In the same step, so that no newcomer works in a term that is being given up.
+            // The term ends under the same lock, so that no new candidate can work in a term whose
+            // Lease is being given up.
             if state.candidates == 0 {
-                (state.term, state.verdict) = (None, None);
+                state.term = None;
+                state.admission = None;
             }
         });
     }

@@ -1,4 +1,4 @@
-//! The state machine beside a model that keeps one plain record for each key and scans them.
+//! Compares the state machine with a model, which keeps one plain record for each key.
 
 use Priority::{Background, Live};
 use proptest::{prelude::*, test_runner::RngSeed};
@@ -17,7 +17,7 @@ fn key(n: usize) -> Key {
 enum Step {
     Add(usize, Priority),
     Take(usize),
-    /// By any worker, for any item ever handed out, counted from the latest.
+    /// Any worker may finish any item that was ever handed out. `item` counts back from the latest.
     Finish {
         worker: usize,
         item: usize,
@@ -50,7 +50,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 #[derive(Clone, Copy)]
-struct Want {
+struct ModelTicket {
     due: Instant,
     step: usize,
     priority: Priority,
@@ -58,16 +58,16 @@ struct Want {
 
 #[derive(Clone, Copy, Default)]
 struct Record {
-    want: Option<Want>,
-    /// The worker, the item's id, and the want that it answers.
-    held: Option<(usize, u64, Want)>,
+    dirty: Option<ModelTicket>,
+    /// The worker, the item's id, and the ticket that the item was taken with.
+    held: Option<(usize, u64, ModelTicket)>,
     withheld: bool,
     failures: u32,
 }
 
 impl Record {
-    fn waiting(&self) -> Option<Want> {
-        self.want.filter(|_| self.held.is_none() && !self.withheld)
+    fn waiting(&self) -> Option<ModelTicket> {
+        self.dirty.filter(|_| self.held.is_none() && !self.withheld)
     }
 }
 
@@ -93,10 +93,10 @@ impl Pair {
         match action {
             Step::Add(k, priority) => {
                 self.state.add(key(k), priority, now);
-                let want = &mut self.model[k].want;
-                if !want.is_some_and(|want| want.due <= now && want.priority >= priority) {
-                    let priority = want.map_or(priority, |want| want.priority.max(priority));
-                    *want = Some(Want { due: now, step, priority });
+                let ticket = &mut self.model[k].dirty;
+                if !ticket.is_some_and(|ticket| ticket.due <= now && ticket.priority >= priority) {
+                    let priority = ticket.map_or(priority, |ticket| ticket.priority.max(priority));
+                    *ticket = Some(ModelTicket { due: now, step, priority });
                 }
             }
             Step::Take(worker) => self.take(worker),
@@ -113,9 +113,9 @@ impl Pair {
                 self.state.leave(self.workers[worker], now);
                 self.workers[worker] = self.state.join(worker + 1);
                 for record in &mut self.model {
-                    if let Some((_, _, want)) = record.held.take_if(|held| held.0 == worker) {
-                        let priority = record.want.unwrap_or(want).priority.max(want.priority);
-                        record.want = Some(Want { priority, ..want });
+                    if let Some((_, _, ticket)) = record.held.take_if(|held| held.0 == worker) {
+                        let priority = record.dirty.unwrap_or(ticket).priority.max(ticket.priority);
+                        record.dirty = Some(ModelTicket { priority, ..ticket });
                     }
                 }
             }
@@ -127,9 +127,10 @@ impl Pair {
         let first = |priority| {
             let waiting = (0..KEYS).filter_map(|k| Some((k, self.model[k].waiting()?)));
             let due = waiting.filter(|(_, w)| w.due <= self.now && w.priority == priority);
-            due.min_by_key(|(_, want)| (want.due, want.step))
+            due.min_by_key(|(_, ticket)| (ticket.due, ticket.step))
         };
-        let (live, background) = (first(Live), first(Background));
+        let live = first(Live);
+        let background = first(Background);
         let next =
             if self.streak < LIVE_STREAK { live.or(background) } else { background.or(live) };
         let held = self.model.iter().filter(|r| r.held.is_some_and(|h| h.0 == worker)).count();
@@ -138,13 +139,14 @@ impl Pair {
         let taken = self.state.take(self.workers[worker], self.now);
         assert_eq!(
             taken.as_ref().map(|item| (item.key.clone(), item.attempt, item.waited)),
-            next.map(|(k, want)| (key(k), self.model[k].failures + 1, self.now - want.due)),
+            next.map(|(k, ticket)| (key(k), self.model[k].failures + 1, self.now - ticket.due)),
         );
-        if let Some((item, (k, want))) = taken.zip(next) {
+        if let Some((item, (k, ticket))) = taken.zip(next) {
             assert!(!self.ids.contains(&item.id));
             self.ids.push(item.id);
-            (self.model[k].want, self.model[k].held) = (None, Some((worker, item.id, want)));
-            let overtook = want.priority == Live && background.is_some();
+            self.model[k].dirty = None;
+            self.model[k].held = Some((worker, item.id, ticket));
+            let overtook = ticket.priority == Live && background.is_some();
             self.streak = if overtook { self.streak + 1 } else { 0 };
         }
     }
@@ -164,22 +166,26 @@ impl Pair {
             }
             Outcome::Terminal(_) => (record.failures + 1, None),
         };
-        (record.failures, record.withheld) = (failures, withhold);
-        record.want = record.want.or(wait.map(|w| Want { due: self.now + w, step, priority }));
+        record.failures = failures;
+        record.withheld = withhold;
+        record.dirty =
+            record.dirty.or(wait.map(|w| ModelTicket { due: self.now + w, step, priority }));
     }
 
     fn compare(&mut self) {
-        let (now, summary) = (self.now, self.state.summary(self.now));
+        let now = self.now;
+        let summary = self.state.summary(now);
         let count = |test: &dyn Fn(&Record) -> bool| self.model.iter().filter(|r| test(r)).count();
-        assert_eq!(summary.depth, count(&|r| r.waiting().is_some_and(|want| want.due <= now)));
-        assert_eq!(summary.delayed, count(&|r| r.waiting().is_some_and(|want| want.due > now)));
+        assert_eq!(summary.depth, count(&|r| r.waiting().is_some_and(|ticket| ticket.due <= now)));
+        assert_eq!(summary.delayed, count(&|r| r.waiting().is_some_and(|ticket| ticket.due > now)));
         assert_eq!(summary.in_flight, count(&|r| r.held.is_some()));
         assert_eq!(summary.awaiting_writes, count(&|r| r.withheld));
         assert_eq!(summary.last_errors.len(), count(&|r| r.failures > 0));
-        let pending = count(&|r| r.want.is_some() || r.held.is_some() || r.withheld);
+        let pending = count(&|r| r.dirty.is_some() || r.held.is_some() || r.withheld);
         assert_eq!(self.state.keys.len(), pending);
-        let timers = self.model.iter().filter_map(|r| r.waiting()).filter(|want| want.due > now);
-        assert_eq!(self.state.schedule.next_timer(), timers.map(|want| want.due).min());
+        let timers =
+            self.model.iter().filter_map(|r| r.waiting()).filter(|ticket| ticket.due > now);
+        assert_eq!(self.state.schedule.next_timer(), timers.map(|ticket| ticket.due).min());
     }
 }
 
@@ -209,7 +215,8 @@ proptest! {
 
 #[test]
 fn every_tenth_key_is_a_background_one_under_endless_live_changes() {
-    let (mut state, now) = (QueueState::default(), Instant::now());
+    let mut state = QueueState::default();
+    let now = Instant::now();
     let worker = state.join(1);
     (1..=3).for_each(|n| state.add(key(n), Background, now));
     let mut turns = vec![];
@@ -224,7 +231,8 @@ fn every_tenth_key_is_a_background_one_under_endless_live_changes() {
 
 #[test]
 fn keys_that_fail_together_share_one_bucket() {
-    let (mut state, now) = (QueueState::default(), Instant::now());
+    let mut state = QueueState::default();
+    let now = Instant::now();
     let worker = state.join(1);
     for n in 0..120 {
         state.add(key(n), Live, now);
@@ -239,7 +247,8 @@ fn keys_that_fail_together_share_one_bucket() {
 
 #[test]
 fn keys_from_outside_are_bounded_and_their_memory_comes_back() {
-    let (mut state, now) = (QueueState::default(), Instant::now());
+    let mut state = QueueState::default();
+    let now = Instant::now();
     assert!((0..MAX_OUTSIDE_KEYS).all(|n| state.add_from_outside(key(n), now)));
     assert!(!state.add_from_outside(key(MAX_OUTSIDE_KEYS), now));
     assert!(state.add_from_outside(key(0), now), "a key that is held already costs nothing");
@@ -254,7 +263,8 @@ fn keys_from_outside_are_bounded_and_their_memory_comes_back() {
 
 #[test]
 fn expiry_spares_keys_that_were_added_again_or_are_with_a_worker() {
-    let (mut state, start) = (QueueState::default(), Instant::now());
+    let mut state = QueueState::default();
+    let start = Instant::now();
     let later = start + Duration::from_secs(1);
     let worker = state.join(3);
     (0..3).for_each(|n| state.add(key(n), Live, start));

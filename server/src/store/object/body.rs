@@ -1,4 +1,4 @@
-//! JSON text at rest: one exact-size zstd frame, and the dictionary that it refers to.
+//! An object's stored JSON: one zstd frame, and the dictionary that the frame refers to.
 
 use std::{cell::RefCell, sync::Arc};
 
@@ -11,10 +11,10 @@ thread_local! {
     static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
-/// The part of a dictionary that bodies keep alive.
+/// The half of a dictionary that decompresses. Each body keeps its own decoder alive.
 pub(super) type Decoder = DDict<'static>;
 
-/// Text that bodies are likely to repeat. The default is none.
+/// Text that bodies are likely to repeat. The default is to have no dictionary.
 #[derive(Default)]
 pub(super) struct Dictionary(Option<(CDict<'static>, Arc<Decoder>)>);
 
@@ -47,13 +47,14 @@ impl Dictionary {
                 None => zstd.compress(&mut frame, text.as_bytes(), LEVEL),
             })
             .expect("any input fits zstd's own bound");
-        // A copy, since shrinking in place would leave a hole beside every object.
+        // The frame is copied, since shrinking it in place would leave a hole in the heap beside
+        // it.
         Body::Compressed { frame: frame[..].into(), decoder: self.decoder().cloned() }
     }
 }
 
 impl Body {
-    /// The text, which is `len` bytes long.
+    /// Decompresses the text, which must be `len` bytes long.
     pub fn text(&self, len: usize) -> String {
         let (frame, decoder) = match self {
             Self::Plain(text) => return String::from(&**text),

@@ -1,9 +1,9 @@
-//! Makes stored objects, sharing what they have in common: labels and a dictionary.
+//! Makes stored objects, which share what they have in common: label sets and a zstd dictionary.
 //!
-//! The dictionary is a few of the resource's own objects, end to end. At growing intervals
-//! a new one is drawn from recent objects, and replaces the old if it compresses others
-//! clearly better. So a cache that starts empty, or drifts, needs no special case. Nothing
-//! is recompressed: an object keeps its dictionary alive.
+//! The dictionary is the text of a few of the resource's own objects, end to end. At growing
+//! intervals a new dictionary is sampled from recent objects. It replaces the old one if it
+//! compresses other recent objects clearly better. So a store that starts empty, or whose objects
+//! drift, needs no special case. Nothing is recompressed: an object keeps its dictionary alive.
 
 use std::{
     collections::HashSet,
@@ -23,10 +23,12 @@ use crate::model::Key;
 const DICTIONARY_BYTES: usize = 64 << 10;
 /// Bounds the memory of dictionaries that only a few old objects still use.
 const MAX_DICTIONARIES: usize = 16;
+/// How many objects a window keeps as its sample.
 const SAMPLES: usize = 32;
-/// Bytes of JSON before the first draw, and between draws at most.
+/// The bytes of JSON in the first window. Each later window is four times the one before.
 const FIRST_WINDOW: usize = 64 << 10;
-const LAST_WINDOW: usize = 16 << 20;
+/// The size at which windows stop growing.
+const MAX_WINDOW: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct Compressor(Mutex<Shared>);
@@ -34,13 +36,15 @@ pub struct Compressor(Mutex<Shared>);
 #[derive(Default)]
 struct Shared {
     dictionary: Arc<Dictionary>,
+    /// The dictionaries that objects may still refer to.
     in_use: Vec<Weak<Decoder>>,
     window: Window,
     labels: HashSet<Arc<str>>,
-    labels_after_sweep: usize,
+    /// How many label sets were left when the unused ones were last dropped.
+    labels_after_pruning: usize,
 }
 
-/// A uniform sample of the objects packed since the last draw.
+/// The objects compressed since a new dictionary was last tried, with a uniform sample of them.
 #[derive(Default)]
 struct Window {
     samples: Vec<Arc<Object>>,
@@ -50,14 +54,14 @@ struct Window {
 }
 
 impl Compressor {
-    /// Stores `text`, which is that of `parsed` or an edit of it.
+    /// Makes an object of `text`, which is the text of `parsed` after the store's transform.
     pub fn compress(&self, key: Key, parsed: &ParsedMeta<'_>, text: &str) -> Arc<Object> {
         let object = self.object(key, parsed, text.len(), self.encode(text));
         self.learn_from(&object);
         object
     }
 
-    /// The same, but uncompressed until [`Self::finish`].
+    /// Like [`Self::compress`], but the object stays uncompressed until [`Self::finish`].
     pub fn begin(&self, key: Key, parsed: &ParsedMeta<'_>, text: Arc<str>) -> Arc<Object> {
         self.object(key, parsed, text.len(), Body::Plain(text))
     }
@@ -101,13 +105,14 @@ impl Compressor {
 }
 
 impl Shared {
+    /// Returns the shared copy of a label set.
     fn intern(&mut self, labels: &str) -> Arc<str> {
         if let Some(known) = self.labels.get(labels) {
             return known.clone();
         }
-        if self.labels.len() > 2 * self.labels_after_sweep + 64 {
+        if self.labels.len() > 2 * self.labels_after_pruning + 64 {
             self.labels.retain(|labels| Arc::strong_count(labels) > 1);
-            self.labels_after_sweep = self.labels.len();
+            self.labels_after_pruning = self.labels.len();
         }
         let labels = Arc::<str>::from(labels);
         self.labels.insert(labels.clone());
@@ -124,7 +129,7 @@ impl Shared {
 }
 
 impl Window {
-    /// Returns the samples when it is time for a draw.
+    /// Counts `object`. If that fills the window, returns its samples and starts the next window.
     fn offer(&mut self, object: &Arc<Object>) -> Option<Vec<Arc<Object>>> {
         // Larger objects gain little from a dictionary, and would crowd others out of it.
         if object.json_len() > DICTIONARY_BYTES / 2 {
@@ -137,13 +142,15 @@ impl Window {
         } else if let Some(slot) = self.samples.get_mut(rand::random_range(0..self.objects)) {
             *slot = object.clone();
         }
-        (self.bytes >= (self.previous_bytes * 4).clamp(FIRST_WINDOW, LAST_WINDOW)).then(|| {
-            mem::replace(self, Self { previous_bytes: self.bytes, ..Self::default() }).samples
-        })
+        if self.bytes < (self.previous_bytes * 4).clamp(FIRST_WINDOW, MAX_WINDOW) {
+            return None;
+        }
+        let next = Self { previous_bytes: self.bytes, ..Self::default() };
+        Some(mem::replace(self, next).samples)
     }
 }
 
-/// A dictionary of some samples, if it shrinks the others by a tenth.
+/// Makes a dictionary of some of the samples, and returns it if it shrinks the others by a tenth.
 fn sample_dictionary(samples: &[Arc<Object>]) -> Option<Dictionary> {
     let mut text = String::new();
     let mut others = Vec::new();
@@ -166,7 +173,7 @@ mod tests {
 
     use super::*;
 
-    /// Packs objects that share 4 KB which does not compress by itself.
+    /// Compresses objects that share 4 KB which does not compress by itself.
     fn compress_family(
         compressor: &Compressor,
         seed: u64,
@@ -174,13 +181,13 @@ mod tests {
     ) -> Vec<(String, Arc<Object>)> {
         let letters = StdRng::seed_from_u64(seed).sample_iter(Alphanumeric);
         let common: String = letters.take(4000).map(char::from).collect();
-        let pack = |n| {
+        let compress = |n| {
             let text = format!(r#"{{"metadata":{{"name":"o{n}"}},"data":"{common}"}}"#);
             let parsed = ParsedMeta::parse(&text).unwrap();
             let object = compressor.compress(Key::new("", &parsed.metadata.name), &parsed, &text);
             (text, object)
         };
-        (0..count).map(pack).collect()
+        (0..count).map(compress).collect()
     }
 
     #[test]

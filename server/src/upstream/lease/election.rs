@@ -1,7 +1,8 @@
 //! What to write to a Lease, given what it holds: client-go's rules, with no I/O and no clock.
 //!
 //! No clocks are compared between machines. A Lease has expired when this process has seen it
-//! unchanged for its `leaseDurationSeconds`; the times inside it only make it change.
+//! unchanged for its `leaseDurationSeconds`. The timestamps in a Lease serve only to make each
+//! renewal a change.
 
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ impl Election {
         Self { identity, observed: None }
     }
 
-    /// The record that takes or renews the Lease, or `None` while it is another's.
+    /// The record that takes or renews the Lease, or `None` while another process holds it.
     /// `current` is `None` if there is no Lease.
     pub fn claim(
         &mut self,
@@ -40,7 +41,8 @@ impl Election {
         if let Some((observed, since)) = &self.observed {
             let seconds = observed.lease_duration_seconds.unwrap_or(0).max(0).unsigned_abs();
             let held = observed.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
-            if held && !self.holds(observed) && now - *since < Duration::from_secs(seconds.into()) {
+            let expired = now - *since >= Duration::from_secs(seconds.into());
+            if held && !self.holds(observed) && !expired {
                 return None;
             }
         }
@@ -59,7 +61,7 @@ impl Election {
         })
     }
 
-    /// The record that gives the Lease up, or `None` if it is not this process's to give.
+    /// The record that gives the Lease up, or `None` if this process does not hold it.
     pub fn release(&self, current: &LeaseSpec, wall: Timestamp) -> Option<LeaseSpec> {
         self.holds(current).then(|| LeaseSpec {
             holder_identity: Some(String::new()),
@@ -86,7 +88,7 @@ pub fn transitions(record: &LeaseSpec) -> i32 {
 mod tests {
     use super::*;
 
-    /// Two candidates, and a claim at so many seconds on both clocks.
+    /// Two elections, and a function that makes a claim so many seconds after the start.
     fn candidates() -> (Election, Election, impl Claim) {
         let start = Instant::now();
         let claim = move |election: &mut Election, current: Option<&LeaseSpec>, seconds| {

@@ -25,9 +25,10 @@ use crate::{
     upstream::Upstream,
 };
 
+/// How long a term lasts after a successful renewal was sent.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
-/// Short enough that one hung attempt leaves time for another.
+/// This is short enough that one hung attempt leaves time for another within the term.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct LeaderElector {
@@ -38,7 +39,7 @@ pub struct LeaderElector {
     /// The Lease as last written, which saves a read before the next renewal.
     written: Option<Lease>,
     /// The error last logged.
-    fault: Option<String>,
+    last_error: Option<String>,
 }
 
 impl LeaderElector {
@@ -50,10 +51,11 @@ impl LeaderElector {
             election,
             state,
             written: None,
-            fault: None,
+            last_error: None,
         }
     }
 
+    /// Takes and renews the Lease while it has candidates, and then gives it up.
     pub async fn run(mut self, leases: Arc<Leases>) {
         let mut changes = self.state.subscribe();
         loop {
@@ -62,8 +64,9 @@ impl LeaderElector {
                 self.attempt().await;
                 let leading = self.state.borrow().term().is_some();
                 let periods = if leading { 1.0 } else { 1.0 + rand::random::<f64>() };
-                let hurry = changes.wait_for(|s| s.candidates == 0 || s.verdict.is_none());
-                let _ = timeout_at(started + RETRY_PERIOD.mul_f64(periods), hurry).await;
+                // The wait ends early if the last candidate leaves, or a new one needs an attempt.
+                let interrupted = changes.wait_for(|s| s.candidates == 0 || s.admission.is_none());
+                let _ = timeout_at(started + RETRY_PERIOD.mul_f64(periods), interrupted).await;
             }
             self.give_up().await;
             let mut states = leases.states.lock();
@@ -74,56 +77,59 @@ impl LeaderElector {
         }
     }
 
+    /// Tries once to take or renew the Lease, and tells the candidates the result.
     async fn attempt(&mut self) {
         let sent = Instant::now();
         let result = timeout(ATTEMPT_TIMEOUT, self.claim()).await;
-        let verdict = match &result {
+        let admission = match &result {
             Ok(Err(upstream::Error::Status { code, message, .. })) => {
-                self.judge(*code, message).await
+                self.check_refusal(*code, message).await
             }
             _ => Ok(()),
         };
-        let mut fault = None;
-        let was = self.state.borrow().term;
-        // Fault says nothing about who holds the Lease, so the term runs on to its end.
+        let mut failure = None;
+        let previous_term = self.state.borrow().term;
+        // A failed request says nothing about who holds the Lease, so the term runs on to its end.
         let mut term = self.state.borrow().term();
         match result {
             Ok(Ok(held)) => {
-                let began = |now| term.filter(|t| t.transitions == now).map_or(sent, |t| t.began);
-                let until = sent + RENEW_DEADLINE;
-                term =
-                    held.map(|transitions| Term { began: began(transitions), transitions, until });
+                term = held.map(|transitions| {
+                    let renewed = term.filter(|term| term.transitions == transitions);
+                    let began = renewed.map_or(sent, |term| term.began);
+                    Term { began, transitions, until: sent + RENEW_DEADLINE }
+                });
             }
-            // Another wrote first. The next read says who.
+            // Another process wrote first. The next read shows who holds the Lease.
             Ok(Err(error)) if error.code() == Some(StatusCode::CONFLICT) => {}
-            Ok(Err(upstream::Error::Status { message, .. })) => fault = Some(message),
-            Ok(Err(error)) => fault = Some(error.to_string()),
-            Err(_) => fault = Some("the apiserver did not answer in time".into()),
+            Ok(Err(upstream::Error::Status { message, .. })) => failure = Some(message),
+            Ok(Err(error)) => failure = Some(error.to_string()),
+            Err(_) => failure = Some("the apiserver did not answer in time".into()),
         }
-        if let Some(error) = fault.as_ref().filter(|_| fault != self.fault) {
+        if let Some(error) = failure.as_ref().filter(|_| failure != self.last_error) {
             warn!(lease = %self.name, error, "cannot take or renew the Lease");
         }
-        self.fault = fault;
-        match (was, term) {
+        self.last_error = failure;
+        match (previous_term, term) {
             (None, Some(_)) => info!(lease = %self.name, "took the Lease"),
             (Some(_), None) => warn!(lease = %self.name, "lost the Lease"),
             _ => {}
         }
         self.state.send_modify(|state| {
             if state.candidates > 0 {
-                (state.term, state.verdict) = (term, Some(verdict));
+                state.term = term;
+                state.admission = Some(admission);
             }
         });
     }
 
-    /// Fails if trying again would not help.
-    async fn judge(&self, code: StatusCode, message: &str) -> Result<(), Error> {
+    /// Fails if the apiserver's refusal is one that trying again would not mend.
+    async fn check_refusal(&self, code: StatusCode, message: &str) -> Result<(), Error> {
         let reason = match code.as_u16() {
             403 => Reason::Forbidden,
             400 | 404 | 422 => Reason::LeaseRefused,
             _ => return Ok(()),
         };
-        // An apiserver that is starting refuses what it has not loaded the roles for.
+        // An apiserver that is starting refuses requests until it has loaded its roles.
         match timeout(RETRY_PERIOD, self.upstream.ready()).await {
             Ok(Ok(())) => Err(reason.because(format!(
                 "informerd must be able to get, create and update the Lease {}: {message}",
@@ -153,7 +159,8 @@ impl LeaderElector {
         }
     }
 
-    /// Takes or renews the Lease and returns its transitions, or `None` if it is another's.
+    /// Takes or renews the Lease and returns its transitions, or `None` if another process holds
+    /// it.
     async fn claim(&mut self) -> Result<Option<i32>, upstream::Error> {
         if let Some(written) = self.written.take()
             && let Ok(held) = self.claim_from(Some(written)).await
@@ -175,7 +182,8 @@ impl LeaderElector {
         Ok(Some(held))
     }
 
-    /// Succeeds only if the Lease is still `current`, whose version goes with the write.
+    /// Writes `record`. The request has the resourceVersion of `current`, so it fails if the Lease
+    /// has changed since.
     async fn write(
         &self,
         current: Option<Lease>,
@@ -201,7 +209,8 @@ impl LeaderElector {
             }
             Ok::<_, upstream::Error>(())
         };
-        if !matches!(timeout(ATTEMPT_TIMEOUT, release).await, Ok(Ok(()))) && self.fault.is_none() {
+        let released = matches!(timeout(ATTEMPT_TIMEOUT, release).await, Ok(Ok(())));
+        if !released && self.last_error.is_none() {
             warn!(lease = %self.name, "cannot give up the Lease; it will expire");
         }
     }

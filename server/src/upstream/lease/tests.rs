@@ -1,4 +1,4 @@
-//! Campaigns on a paused clock, against one Lease in memory that a process can be cut off from.
+//! Electors on a paused clock, against one Lease in memory that a process can be cut off from.
 
 use std::{
     convert::Infallible,
@@ -19,10 +19,12 @@ struct Cluster(Arc<Mutex<Option<Value>>>);
 impl Cluster {
     /// A process, and a switch that keeps the answers to its requests from reaching it.
     fn process(&self) -> (Arc<Leases>, Arc<AtomicBool>) {
-        let (cluster, deaf) = (self.clone(), Arc::new(AtomicBool::new(false)));
+        let cluster = self.clone();
+        let deaf = Arc::new(AtomicBool::new(false));
         let switch = deaf.clone();
         let service = tower::service_fn(move |request: Request<Body>| {
-            let (cluster, deaf) = (cluster.clone(), deaf.load(SeqCst));
+            let cluster = cluster.clone();
+            let deaf = deaf.load(SeqCst);
             async move {
                 let method = request.method().clone();
                 let body = request.into_body().collect_bytes().await.unwrap();
@@ -113,7 +115,8 @@ async fn a_term_survives_one_hung_request() {
 async fn the_lease_is_given_up_when_its_last_candidate_leaves() {
     let cluster = Cluster::default();
     let (process, _) = cluster.process();
-    let (first, second) = (process.enter(&lease()), process.enter(&lease()));
+    let first = process.enter(&lease());
+    let second = process.enter(&lease());
     let term = first.elected().await;
     drop(first);
     sleep(30 * SECOND).await;
