@@ -13,8 +13,6 @@ use std::{
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream, lookup_host};
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-use super::unix;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     Tcp(String),
@@ -64,7 +62,7 @@ pub struct BindError {
     cause: io::Error,
 }
 
-pub type Stream = Either<TcpStream, unix::Stream>;
+pub type Stream = Either<TcpStream, UnixStream>;
 
 pub struct Listener {
     /// The address that is bound. If port 0 was asked for, it has the port that the system chose.
@@ -120,7 +118,8 @@ impl Listener {
                 Ok(Either::Left(stream))
             }
             Either::Right(socket) => {
-                Ok(Either::Right(unix::Stream::new(socket.accept().await?.0)?))
+                let (stream, _) = socket.accept().await?;
+                Ok(Either::Right(stream))
             }
         }
     }
