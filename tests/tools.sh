@@ -47,7 +47,7 @@ pin() {
   esac
 }
 
-# Prints the pinned release of an older minor version of Kubernetes.
+# Prints the pinned release of a minor version of Kubernetes.
 pin_kubernetes() {
   case $1 in
     1.25) echo 1.25.3 ;;
@@ -55,6 +55,7 @@ pin_kubernetes() {
     1.31) echo 1.31.4 ;;
     1.32) echo 1.32.3 ;;
     1.33) echo 1.33.4 ;;
+    1.34) echo 1.34.3 ;;
     *) die "no pin for Kubernetes '$1'; add one to tests/tools.sh" ;;
   esac
 }

@@ -1,17 +1,24 @@
-//! The harness cleans up after itself.
+//! The harness runs the apiserver that was asked for, and cleans up after itself.
 
 use std::{fs, path::PathBuf, process::Command};
 
-use informerd_tests::{Scratch, eventually};
+use informerd_tests::{ControlPlane, Scratch, eventually, tool};
+use serde_json::Value;
 
 /// The command lines of running processes that mention `marker`.
 pub fn processes_with(marker: &str) -> Vec<String> {
-    let ps = Command::new(informerd_tests::tool("ps"))
-        .args(["-A", "-ww", "-o", "args="])
-        .output()
-        .expect("run ps");
+    let ps = Command::new(tool("ps")).args(["-A", "-ww", "-o", "args="]).output().expect("run ps");
     let all = String::from_utf8_lossy(&ps.stdout);
     all.lines().filter(|line| line.contains(marker)).map(str::to_owned).collect()
+}
+
+#[tokio::test]
+async fn the_apiserver_has_the_version_that_was_asked_for() {
+    let api = ControlPlane::shared().await.api();
+    let version = api.request("GET", "/version", &Value::Null).await;
+    let version = version["gitVersion"].as_str().unwrap();
+    let asked = std::env::var("KUBERNETES_MINOR").unwrap_or("1".into());
+    assert!(version.starts_with(&format!("v{asked}.")), "{version} is not {asked}");
 }
 
 #[tokio::test]

@@ -168,15 +168,27 @@ pub fn repo_root() -> &'static Path {
 
 /// A program that tests/tools.sh has installed.
 pub fn tool(name: &str) -> PathBuf {
-    let path = repo_root().join(".tools/bin").join(name);
-    assert!(path.exists(), "{} is missing: `make test-rust` installs it", path.display());
-    path
+    let mut paths = tool_folders().map(|folder| folder.join(name));
+    let path = paths.find(|path| path.exists());
+    path.unwrap_or_else(|| panic!(".tools/bin/{name} is missing: `make test-rust` installs it"))
+}
+
+/// The folders of the installed programs. If `KUBERNETES_MINOR` names a version, such as 1.29, the
+/// folder with that version's kube-apiserver and kubectl comes first.
+fn tool_folders() -> impl Iterator<Item = PathBuf> {
+    let tools = repo_root().join(".tools");
+    let kubernetes = env::var("KUBERNETES_MINOR").ok().map(|minor| {
+        let folder = tools.join(format!("kubernetes-{minor}"));
+        assert!(folder.exists(), "run `tests/tools.sh kubernetes-server={minor}` first");
+        folder
+    });
+    kubernetes.into_iter().chain([tools.join("bin")])
 }
 
 /// `PATH`, with the pinned tools first.
 pub fn tool_path() -> OsString {
     let rest = env::var_os("PATH").unwrap_or_default();
-    let folders = [repo_root().join(".tools/bin")].into_iter().chain(env::split_paths(&rest));
+    let folders = tool_folders().chain(env::split_paths(&rest));
     env::join_paths(folders).expect("the checkout's path has no colon")
 }
 

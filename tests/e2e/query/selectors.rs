@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tonic::Code;
 
 use super::{Setup, joined, labelled, meta, synced};
-use crate::fixture::{assert_refused, by_index, list};
+use crate::fixture::{Space, assert_refused, by_index, list};
 
 /// Every field that some kind accepts or computes, and some that none does.
 const FIELDS: &str = "metadata.name metadata.namespace metadata.uid name reason source type
@@ -197,6 +197,41 @@ async fn selectors_get_the_apiservers_own_answers_and_refusals() {
             .insert(both.agree("v1/Pod", namespace, &selector(rng, REQUIREMENTS, 0.5), "").await);
     }
     assert!(outcomes.is_superset(&[None, Some(0), Some(1), Some(2), Some(3)].into()));
+}
+
+/// The part of the comparison that holds on every supported version of Kubernetes.
+#[tokio::test]
+async fn label_selectors_and_the_oldest_pod_fields_get_the_apiservers_own_answers() {
+    let (plane, Space { api, name: namespace }) = Space::shared().await;
+    let pods = [
+        (json!({"app": "web", "n": "02"}), "n1", "Never"),
+        (json!({"app": "db", "n": "10", "in": "notin"}), "", "Always"),
+        (json!({"app": ""}), "n2", "Always"),
+    ];
+    for (index, (labels, node, restart)) in pods.into_iter().enumerate() {
+        let name = format!("{}{index}", kinds::MARK);
+        let metadata = json!({"namespace": namespace, "name": name, "labels": labels});
+        let containers = json!([{"name": "c", "image": "i"}]);
+        let spec = json!({"containers": containers, "nodeName": node, "restartPolicy": restart});
+        api.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+            .await;
+    }
+    let both = Both { api, sidecar: Sidecar::start(&plane.kubeconfig(), &[]).await };
+    let terms = [
+        "spec.nodeName=",
+        "spec.nodeName!=n1",
+        "spec.restartPolicy=Always",
+        "status.phase==Pending",
+        "metadata.uid=refused",
+    ];
+
+    let rng = &mut StdRng::seed_from_u64(23);
+    let mut outcomes = BTreeSet::new();
+    for _ in 0..150 {
+        let (labels, fields) = (selector(rng, REQUIREMENTS, 0.3), selector(rng, &terms, 0.0));
+        outcomes.insert(both.agree("v1/Pod", &namespace, &labels, &fields).await);
+    }
+    assert_eq!(outcomes, [None, Some(0), Some(1), Some(2), Some(3)].into());
 }
 
 #[tokio::test]
