@@ -20,15 +20,18 @@ struct Args {
     /// With the old one, caches sync by paged lists
     #[arg(long, default_value = "current")]
     etcd: Etcd,
+    /// Only these kinds of fault, with at least one upstream and one local kind [default: all]
+    #[arg(long, value_delimiter = ',')]
+    faults: Vec<Fault>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let Args { minutes, seed, etcd } = Args::parse();
+    let Args { minutes, seed, etcd, faults } = Args::parse();
     let plan = Plan {
         seed: seed.unwrap_or_else(|| rand::random::<u32>().into()),
         duration: Duration::from_mins(minutes.into()),
-        faults: Fault::value_variants().into(),
+        faults: if faults.is_empty() { Fault::value_variants().into() } else { faults },
         etcd,
     };
     let report = soak::run(&plan).await?;

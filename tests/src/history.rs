@@ -1,13 +1,17 @@
 //! Checks what clients saw against what writers did, with no I/O and no clock.
 //!
-//! [`Truth`] is built from the apiserver's replies to writes, so it does not depend on a sidecar. A
-//! [`Stream`] checks one watcher's recording against it, and [`Work`] one queue's. They are fed
-//! only *at rest*: when writing has stopped and every write has been acknowledged. Once every
-//! recording has passed, the writes can be forgotten, so a long run needs no more memory than a
-//! short one.
+//! [`Truth`] is built from the apiserver's own answers, so it does not depend on a sidecar.
+//! [`Streams`] checks one watcher's recording against it, and [`Work`] one queue's.
+//! [`check_signs`] checks that a fault explains each disturbance that a client noticed.
+//!
+//! They are fed only *at rest*: when writing has stopped and every write has been acknowledged.
+//! Once every recording has passed, the writes can be forgotten, so a long run needs no more memory
+//! than a short one.
 
 mod recording;
+mod signs;
 mod stream;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod truth;
@@ -16,7 +20,9 @@ mod work;
 use std::fmt;
 
 pub use recording::{Change, Event, Filter, WatchStep};
-pub use stream::Stream;
+pub use signs::{CacheStep, Sign, Upset, check_signs};
+use stream::Stream;
+pub use streams::Streams;
 pub use truth::{Gap, Object, Truth, Write};
 pub use work::{QueueStep, Work};
 
@@ -57,6 +63,8 @@ pub enum Rule {
     WentBack,
     /// No successful reconcile saw a key's last change.
     Unreconciled,
+    /// A read failed, or a watch or a queue started again, with no fault that may cause it.
+    Disturbed,
 }
 
 impl Rule {

@@ -5,9 +5,17 @@
 //! and dropped. The seed fixes what each participant chooses, though not how their steps
 //! interleave.
 
+mod clients;
+mod config;
 mod faults;
+mod probe;
+mod reader;
 mod report;
 mod rig;
+mod signs;
+mod subject;
+mod throttle;
+mod upstream;
 mod watcher;
 mod worker;
 mod writer;
@@ -18,15 +26,20 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+use serde_json::json;
 use tokio::time::sleep;
 
-pub use self::{faults::Fault, report::Report};
 use self::{
-    faults::{FaultDeck, Upstream},
+    clients::Position,
+    faults::FaultDeck,
     rig::SidecarRig,
-    writer::Writers,
+    subject::{NAMESPACE_LABEL, NAMESPACES, Subject},
+    upstream::Upstream,
+    writer::{Marks, Writers},
 };
+pub use self::{faults::Fault, report::Report};
 use crate::{ControlPlane, Etcd, Relay, history::Gap};
 
 /// What to run.
@@ -46,14 +59,24 @@ pub async fn run(plan: &Plan) -> Result<Report> {
     let plane = ControlPlane::start(plan.etcd).await;
     let relay = Relay::start(plane.address()).await;
     let kubeconfig = plane.kubeconfig_via(&relay.url());
-    let writers = Writers::new(plane.api()).await;
+    for name in NAMESPACES {
+        let metadata = json!({"name": name, "labels": {NAMESPACE_LABEL: ""}});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        plane.api().create(&namespace).await;
+    }
+    let writers = [
+        Writers::new(plane.api(), Subject::PodTemplates).await,
+        Writers::new(plane.api(), Subject::Widgets).await,
+    ];
+    let rigs = [
+        SidecarRig::start("steady", &kubeconfig, Subject::Widgets, &mut rng).await,
+        SidecarRig::start("killed", &kubeconfig, Subject::PodTemplates, &mut rng).await,
+    ];
+    let steady = rigs[0].clients.each_ref().map(|clients| clients.probe.clone());
     let (local, upstream) = plan.faults.iter().partition(|fault| fault.is_local());
     let mut soak = Soak {
-        rigs: [
-            SidecarRig::start("steady", &kubeconfig, &mut rng).await,
-            SidecarRig::start("killed", &kubeconfig, &mut rng).await,
-        ],
-        upstream: Upstream { plane, relay },
+        rigs,
+        upstream: Upstream { plane, relay, steady, rng: StdRng::from_rng(&mut rng) },
         upstream_faults: FaultDeck::new(upstream, &mut rng),
         local_faults: FaultDeck::new(local, &mut rng),
         report: Report::new(plan.seed),
@@ -71,7 +94,7 @@ pub async fn run(plan: &Plan) -> Result<Report> {
 }
 
 struct Soak {
-    /// The first sidecar is never killed, so that a leak has time to show.
+    /// The first sidecar, the steady one, is never killed, so that a leak has time to show.
     rigs: [SidecarRig; 2],
     upstream: Upstream,
     upstream_faults: FaultDeck,
@@ -79,61 +102,78 @@ struct Soak {
     report: Report,
 }
 
+/// A value for each cache: by sidecar, and then by subject.
+type PerCache<T> = [[T; 2]; 2];
+
 impl Soak {
-    async fn round(&mut self, fault: Fault, writers: &Writers, rng: &mut StdRng) -> Result<()> {
+    async fn round(
+        &mut self,
+        fault: Fault,
+        writers: &[Writers; 2],
+        rng: &mut StdRng,
+    ) -> Result<()> {
         let over = Cell::new(false);
-        let churn = writers.churn(rng.random(), &over);
+        let churn = join_all(writers.iter().map(|writers| writers.churn(rng.random(), &over)));
         let faults = async {
             let gaps = self.run_faults(fault, writers, rng).await;
             over.set(true);
             gaps
         };
-        let ((), gaps) = tokio::join!(churn, faults);
+        let (_, gaps) = tokio::join!(churn, faults);
 
-        writers.mark_all().await;
-        let listed = writers.list().await;
-        let mut truth = writers.take_truth();
-        truth.check_list(&listed, |_| true).context("the apiserver's list")?;
-        for (rig, gap) in self.rigs.iter_mut().zip(gaps) {
-            let checked = rig.check_at_rest(&truth, gap, &mut self.report).await;
-            checked.with_context(|| rig.describe())?;
+        let marks = [writers[0].mark_all().await, writers[1].mark_all().await];
+        positions(&mut self.rigs, writers, marks).await;
+        for (subject, writers) in Subject::ALL.into_iter().zip(writers) {
+            let listed = writers.list().await;
+            let api_version = writers.api_version();
+            let mut truth = writers.take_truth();
+            truth.check_list(&listed, |_| true).context("the apiserver's list")?;
+            for (rig, gaps) in self.rigs.iter_mut().zip(gaps) {
+                let gap = gaps[subject as usize];
+                rig.check_at_rest(subject, &api_version, &truth, gap, &mut self.report).await?;
+            }
+            truth.forget();
+            writers.restore_truth(truth);
         }
-        self.report.writes = writers.count();
-        truth.forget();
-        writers.restore_truth(truth);
+        self.report.writes = writers.iter().map(Writers::count).sum();
         Ok(())
     }
 
     /// Injects one upstream fault, with local faults before, during and after it. Returns, for each
-    /// sidecar, the range of versions that it may have learned by a relist. Outside that range,
+    /// cache, the range of versions that it may have learned by a relist. Outside that range,
     /// watchers must see every single write.
     async fn run_faults(
         &mut self,
         fault: Fault,
-        writers: &Writers,
+        writers: &[Writers; 2],
         rng: &mut StdRng,
-    ) -> [Option<Gap>; 2] {
+    ) -> PerCache<Option<Gap>> {
         let Self { rigs, upstream, local_faults, report, .. } = self;
-        let outage = Duration::from_millis(rng.random_range(200..3000));
-        let steady = rigs[0].probe();
         let mut local_fault = async |rigs: &mut [SidecarRig; 2]| {
             sleep(Duration::from_millis(rng.random_range(500..3500))).await;
             let fault = local_faults.draw();
-            let rig = if fault == Fault::KillSidecar { 1 } else { rng.random_range(0..2) };
-            rigs[rig].inject(fault, rng).await;
+            let rig = if fault.empties_a_cache() { 1 } else { rng.random_range(0..2) };
+            rigs[rig].inject(fault).await;
             report.count(fault);
         };
 
         local_fault(rigs).await;
-        let before = [rigs[0].position(0).await, rigs[1].position(0).await];
+        let before = positions(rigs, writers, Default::default()).await;
+        for rig in rigs.iter_mut() {
+            for (clients, subject) in rig.clients.iter_mut().zip(Subject::ALL) {
+                clients.begin(fault.upset(subject));
+            }
+        }
         let recovered = Cell::new(false);
         let inject = async {
-            upstream.inject(fault, outage, writers).await;
-            // Only a watch that was made after the fault can deliver this write.
-            let proof = writers.mark().await;
-            steady.wait_for_version(proof).await;
+            upstream.inject(fault, writers).await;
+            // Only a watch that was made after the fault can deliver these writes.
+            let proofs = [writers[0].mark().await, writers[1].mark().await];
+            for (probe, proof) in upstream.steady.iter().zip(proofs) {
+                probe.reach(proof).await;
+            }
             recovered.set(true);
-            proof
+            proofs
         };
         let meanwhile = async {
             while !recovered.get() {
@@ -141,16 +181,28 @@ impl Soak {
                 sleep(Duration::from_secs(2)).await;
             }
         };
-        let (proof, ()) = tokio::join!(inject, meanwhile);
-        let after = [rigs[0].position(proof).await, rigs[1].position(proof).await];
+        let (proofs, ()) = tokio::join!(inject, meanwhile);
+        let after = positions(rigs, writers, proofs).await;
         local_fault(rigs).await;
 
         report.count(fault);
-        report.relists += after[0].relists - before[0].relists;
-        [0, 1].map(|rig| {
-            let (before, after) = (before[rig], after[rig]);
-            let listed = (before.kills, before.relists) != (after.kills, after.relists);
-            listed.then_some(Gap { from: before.version, to: after.version })
-        })
+        for (before, after) in before[0].iter().zip(after[0]) {
+            // A cache that was replaced counts from zero again.
+            report.relists += after.relists.saturating_sub(before.relists);
+        }
+        let gap = |rig: usize, subject: usize| before[rig][subject].gap_until(after[rig][subject]);
+        [0, 1].map(|rig| [gap(rig, 0), gap(rig, 1)])
     }
+}
+
+/// Waits until every cache is live and has the `marks` of its subject.
+async fn positions(
+    rigs: &mut [SidecarRig; 2],
+    writers: &[Writers; 2],
+    marks: [Marks; 2],
+) -> PerCache<Position> {
+    let mut position = async |rig: usize, subject: usize| {
+        rigs[rig].clients[subject].position(&writers[subject].api_version(), marks[subject]).await
+    };
+    [[position(0, 0).await, position(0, 1).await], [position(1, 0).await, position(1, 1).await]]
 }

@@ -49,8 +49,7 @@ pub enum Change {
 
 impl Filter {
     pub(super) fn matches(&self, object: &Object) -> bool {
-        let namespace = object.key.split('/').next();
-        self.namespace.as_deref().is_none_or(|wanted| namespace == Some(wanted))
+        self.namespace.as_deref().is_none_or(|wanted| object.namespace() == wanted)
             && self.color.as_ref().is_none_or(|wanted| object.color == *wanted)
     }
 

@@ -226,3 +226,112 @@ fn items_hold_true_versions_and_never_go_back() {
     assert_eq!(work(&reconciled("n/a", &[Some(4), Some(3)]), &b), Err(Rule::WentBack));
     assert_eq!(work(&reconciled("n/a", &[Some(7)]), &b), Err(Rule::Invented));
 }
+
+#[test]
+fn after_a_replaced_cache_every_key_comes_again_even_a_deleted_one() {
+    let a = reconciled("n/a", &[Some(4)]);
+    let b = reconciled("n/b", &[None]);
+    let before = [a.clone(), reconciled("n/b", &[Some(2)]), vec![QueueStep::Replaced]].concat();
+    assert_eq!(work(&before, &[a.clone(), b.clone()].concat()), Ok(()));
+    assert_eq!(work(&before, &a), Err(Rule::Unreconciled));
+    assert_eq!(work(&before, &b), Err(Rule::Unreconciled));
+    let went_back = [reconciled("n/a", &[Some(3), Some(4)]), b].concat();
+    assert_eq!(work(&before, &went_back), Err(Rule::WentBack));
+}
+
+/// Checks an unfiltered watcher of a cache that watches `namespaces` separately.
+fn check_split(namespaces: &[&str], steps: &[WatchStep]) -> Result<(), Rule> {
+    let (truth, mut streams) = (truth_until(8), Streams::new(namespaces));
+    let start = [
+        WatchStep::Joined(Filter::default()),
+        WatchStep::Opened { resumed: false },
+        WatchStep::Synced,
+    ];
+    let fed = streams.feed(&truth, None, &[&start, steps].concat());
+    fed.and_then(|()| streams.check_at_rest(&truth, None)).map_err(|violation| violation.rule)
+}
+
+#[test]
+fn in_a_cache_of_several_namespaces_order_holds_only_within_each() {
+    // The last write, which is the only one in `m`, comes first.
+    let mut steps = live();
+    steps.rotate_right(1);
+    assert_eq!(check_split(&["m", "n"], &steps), Ok(()));
+    assert_eq!(check_split(&[], &steps), Err(Rule::Reordered));
+    steps.swap(1, 2);
+    assert_eq!(check_split(&["m", "n"], &steps), Err(Rule::Reordered));
+}
+
+#[test]
+fn a_cache_of_several_namespaces_loses_nothing_in_any_and_shows_no_other() {
+    for index in 0..8 {
+        let mut steps = live();
+        steps.remove(index);
+        assert_eq!(check_split(&["m", "n"], &steps), Err(Rule::Lost), "{index}");
+    }
+    assert_eq!(check_split(&["n", "o"], &live()), Err(Rule::Unfiltered));
+    // The version that `m` has reached is reported, though `n` has not reached it.
+    let ahead = [&[event(Added, 8), WatchStep::Version(8)], &live()[..7]].concat();
+    assert_eq!(check_split(&["m", "n"], &ahead), Err(Rule::Lost));
+}
+
+/// The steps of a reader that got these lists, one after the other.
+fn lists(lists: &[&[u64]]) -> Vec<WatchStep> {
+    let mut steps = Vec::new();
+    for versions in lists {
+        steps.push(WatchStep::Opened { resumed: false });
+        steps.extend(versions.iter().map(|&version| event(Added, version)));
+        steps.push(WatchStep::Synced);
+    }
+    steps
+}
+
+#[test]
+fn a_list_of_several_namespaces_is_one_state_of_each() {
+    let mixed = lists(&[&[8, 1, 2], &[8, 7, 6]]);
+    assert_eq!(check_split(&["m", "n"], &mixed), Ok(()));
+    assert_eq!(check_split(&[], &mixed), Err(Rule::TornSnapshot));
+    let torn = lists(&[&[8, 7, 2], &[8, 7, 6]]);
+    assert_eq!(check_split(&["m", "n"], &torn), Err(Rule::TornSnapshot));
+}
+
+#[test]
+fn a_list_that_is_emptied_or_set_back_by_another_apiserver_is_found() {
+    assert_eq!(check_split(&[], &lists(&[&[3, 2], &[3, 2], &[8, 7, 6]])), Ok(()));
+    for wrong in [&[][..], &[1, 2]] {
+        let steps = lists(&[&[3, 2], wrong, &[8, 7, 6]]);
+        assert_eq!(check_split(&[], &steps), Err(Rule::TornSnapshot), "{wrong:?}");
+    }
+}
+
+fn signs(upsets: &[Upset], sign: Sign) -> Result<(), Rule> {
+    let mut steps: Vec<_> = upsets.iter().copied().map(CacheStep::Began).collect();
+    steps.push(CacheStep::Saw(sign, String::new()));
+    check_signs(&steps).map_err(|violation| violation.rule)
+}
+
+#[test]
+fn a_cache_that_no_fault_touched_gives_no_sign() {
+    use Sign::*;
+    for sign in [Reset, Relist, QueueStopped, Unavailable, NotServed, NotCached] {
+        assert_eq!(signs(&[], sign), Err(Rule::Disturbed), "{sign:?}");
+        assert_eq!(signs(&[Upset::Removal], sign), Ok(()), "{sign:?}");
+    }
+    let too_early = [CacheStep::Saw(Reset, String::new()), CacheStep::Began(Upset::Outage)];
+    assert!(check_signs(&too_early).is_err());
+}
+
+#[test]
+fn no_read_fails_in_an_outage_or_while_a_cache_is_replaced() {
+    for sign in [Sign::Unavailable, Sign::NotServed, Sign::NotCached] {
+        assert_eq!(signs(&[Upset::Outage, Upset::Replacement], sign), Err(Rule::Disturbed));
+    }
+    assert_eq!(signs(&[Upset::Outage, Upset::CrdDeletion], Sign::NotServed), Ok(()));
+    assert_eq!(signs(&[Upset::Kill, Upset::CrdDeletion], Sign::NotCached), Err(Rule::Disturbed));
+}
+
+#[test]
+fn a_queue_stops_only_with_its_cache() {
+    assert_eq!(signs(&[Upset::Outage, Upset::Kill], Sign::QueueStopped), Err(Rule::Disturbed));
+    assert_eq!(signs(&[Upset::Replacement], Sign::QueueStopped), Ok(()));
+}

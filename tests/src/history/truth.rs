@@ -18,6 +18,12 @@ pub struct Object {
     pub digest: u64,
 }
 
+impl Object {
+    pub fn namespace(&self) -> &str {
+        self.key.split_once('/').map_or("", |(namespace, _)| namespace)
+    }
+}
+
 /// A create, update or delete, as the apiserver acknowledged it.
 #[derive(Clone, Debug)]
 pub struct Write {

@@ -16,8 +16,11 @@ pub enum QueueStep {
     Finished { key: String, succeeded: bool },
     /// The worker's stream is over, and its items unfinished.
     Left { worker: usize },
-    /// The sidecar was killed, and the queue with it.
+    /// The queue was lost, with all that it knew: its sidecar was killed, or its cache removed.
     Restarted,
+    /// The queue's cache is about to be replaced. Each key must come again, even if its object is
+    /// deleted meanwhile.
+    Replaced,
     /// An error that no fault explains.
     Refused(String),
 }
@@ -28,6 +31,9 @@ pub struct Work {
     keys: BTreeMap<String, Key>,
     /// The keys that have had an item since the last rest.
     taken: BTreeSet<String>,
+    /// The keys that must come again because the cache was replaced, and have not come yet.
+    owed: BTreeSet<String>,
+    /// Whether the queue has been restarted or replaced since the last rest.
     restarted: bool,
 }
 
@@ -63,6 +69,7 @@ impl Work {
                 }
                 (state.saw, state.succeeded) = (object.as_ref().map(|o| o.version), false);
                 self.taken.insert(key.clone());
+                self.owed.remove(key);
             }
             QueueStep::Finished { key, succeeded } => {
                 let state = self.keys.entry(key.clone()).or_default();
@@ -73,6 +80,11 @@ impl Work {
                 held.for_each(|state| state.holder = None);
             }
             QueueStep::Restarted => *self = Self { restarted: true, ..Self::default() },
+            QueueStep::Replaced => {
+                let present = self.keys.iter().filter(|(_, state)| state.saw.is_some());
+                self.owed.extend(present.map(|(key, _)| key.clone()));
+                self.restarted = true;
+            }
             QueueStep::Refused(error) => return Rule::Protocol.broken(error),
         }
         Ok(())
@@ -88,7 +100,10 @@ impl Work {
                 return Rule::Unreconciled.broken(format!("{key} is at {due:?}; last: {last:?}"));
             }
         }
-        // An object can come and go unseen only in a gap, or while the sidecar is down.
+        if let Some(key) = self.owed.first() {
+            return Rule::Unreconciled.broken(format!("{key} did not come again from a new cache"));
+        }
+        // An object can come and go unseen only in a gap, or between one queue and the next.
         let (from, to) = gap.map_or((0, 0), |gap| (gap.from, gap.to));
         let mut seen = truth.between(0, from).chain(truth.between(to, u64::MAX));
         let ignored = seen.find(|write| !self.taken.contains(&write.object.key));

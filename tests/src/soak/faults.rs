@@ -1,13 +1,11 @@
-//! The kinds of fault, the order in which they come, and how the upstream ones (between the
-//! sidecars and the cluster) are injected.
+//! The kinds of fault, and the order in which they come.
 
 use std::time::Duration;
 
 use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
-use tokio::time::sleep;
 
-use super::writer::Writers;
-use crate::{ControlPlane, Relay};
+use super::subject::Subject;
+use crate::{Relay, history::Upset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Fault {
@@ -21,18 +19,54 @@ pub enum Fault {
     RestartApiserver,
     /// Cut, write, restart the apiserver and heal, so that the next watch gets 410.
     Expire,
+    /// Move the link to a second apiserver, whose own link to etcd is delayed.
+    LaggingPeer,
+    /// Move the link to a second apiserver that does not serve PodTemplates.
+    LackingPeer,
+    /// Answer every request with 429, and then a quarter of them.
+    Throttle,
+    /// Delete the CRD, and create it again.
+    RecreateCrd,
+    /// Delete the CRD, and create it again with another version.
+    ReplaceCrd,
+    /// Make the CRD serve its objects in another version, and no longer in the cached one.
+    UpgradeCrd,
     /// Close the connections of one sidecar's watchers and workers.
     CutClients,
     /// Delay that link, and split its bytes at random.
     SlowClients,
     /// SIGKILL a sidecar and start it again.
     KillSidecar,
+    /// Reload a config that adds or removes a cache of a third resource.
+    ReloadOther,
+    /// Reload a config that gives a cache another scope with the same objects.
+    ReloadScope,
+    /// Reload a config without one of the caches, and then the config with it.
+    ReloadWithout,
+    /// Reload a config with a mistake, and then the good config.
+    ReloadBad,
 }
 
 impl Fault {
-    /// Whether the fault hits one sidecar, and not the link to the cluster that both share.
+    /// Whether the fault hits one sidecar, and not the cluster or the link to it, which both share.
     pub(super) fn is_local(self) -> bool {
-        matches!(self, Self::CutClients | Self::SlowClients | Self::KillSidecar)
+        use Fault::*;
+        let is_reload = matches!(self, ReloadOther | ReloadScope | ReloadWithout | ReloadBad);
+        is_reload || matches!(self, CutClients | SlowClients | KillSidecar)
+    }
+
+    /// Whether the fault leaves a cache with no objects. The steady sidecar is spared those faults.
+    pub(super) fn empties_a_cache(self) -> bool {
+        matches!(self, Self::KillSidecar | Self::ReloadWithout)
+    }
+
+    /// What an upstream fault is to a cache of `subject`.
+    pub(super) fn upset(self, subject: Subject) -> Upset {
+        match (self, subject) {
+            (Self::RecreateCrd | Self::ReplaceCrd, Subject::Widgets) => Upset::CrdDeletion,
+            (Self::UpgradeCrd, Subject::Widgets) => Upset::Replacement,
+            _ => Upset::Outage,
+        }
     }
 }
 
@@ -54,32 +88,6 @@ impl FaultDeck {
             self.left.shuffle(&mut self.rng);
         }
         self.left.pop().expect("a plan has a local and an upstream kind of fault")
-    }
-}
-
-/// The cluster, and the sidecars' link to it. Writers do not use that link.
-pub(super) struct Upstream {
-    pub(super) plane: ControlPlane,
-    pub(super) relay: Relay,
-}
-
-impl Upstream {
-    pub(super) async fn inject(&mut self, fault: Fault, outage: Duration, writers: &Writers) {
-        match fault {
-            Fault::CutUpstream | Fault::Expire => self.relay.cut(),
-            Fault::MuteUpstream => self.relay.mute(),
-            Fault::SlowUpstream => slow(&self.relay),
-            _ => {}
-        }
-        sleep(outage).await;
-        if matches!(fault, Fault::RestartApiserver | Fault::Expire) {
-            writers.mark().await;
-            // A write that the kill cut short would have an unknown outcome.
-            let mut api = writers.pause().await;
-            self.plane.restart_apiserver().await;
-            *api = self.plane.api();
-        }
-        self.relay.heal();
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use anyhow::{Result, ensure};
 
 use super::Fault;
-use crate::history::{Change, WatchStep};
+use crate::history::{CacheStep, Change, QueueStep, Sign, WatchStep};
 
 /// Fewer samples can't tell growth from warming up.
 const LEAST_ROUNDS: usize = 15;
@@ -21,6 +21,10 @@ pub struct Report {
     pub inferred_deletes: usize,
     pub resumes: usize,
     pub resets: usize,
+    /// Lists checked while the faults ran.
+    pub lists: usize,
+    /// What clients noticed of the faults.
+    pub signs: BTreeMap<Sign, usize>,
     /// Work items checked.
     pub items: usize,
     /// Relists by the sidecar that is never killed.
@@ -38,7 +42,7 @@ impl Report {
         *self.faults.entry(fault).or_default() += 1;
     }
 
-    pub(super) fn count_steps(&mut self, steps: &[WatchStep]) {
+    pub(super) fn count_events(&mut self, steps: &[WatchStep]) {
         for step in steps {
             match step {
                 WatchStep::Event(event) => {
@@ -48,6 +52,22 @@ impl Report {
                 WatchStep::Opened { resumed: true } => self.resumes += 1,
                 WatchStep::Reset => self.resets += 1,
                 _ => {}
+            }
+        }
+    }
+
+    pub(super) fn count_lists(&mut self, steps: &[WatchStep]) {
+        self.lists += steps.iter().filter(|step| matches!(step, WatchStep::Synced)).count();
+    }
+
+    pub(super) fn count_items(&mut self, steps: &[QueueStep]) {
+        self.items += steps.iter().filter(|step| matches!(step, QueueStep::Took { .. })).count();
+    }
+
+    pub(super) fn count_signs(&mut self, steps: &[CacheStep]) {
+        for step in steps {
+            if let CacheStep::Saw(sign, _) = step {
+                *self.signs.entry(*sign).or_default() += 1;
             }
         }
     }
@@ -87,11 +107,15 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, faults, writes, events, items, .. } = self;
+        let Self { seed, faults, writes, events, lists, items, signs, .. } = self;
         let Self { inferred_deletes, resumes, resets, relists, .. } = self;
         writeln!(f, "no violation in {} rounds with seed {seed}", self.rss_bytes.len())?;
         writeln!(f, "{} faults: {faults:?}", faults.values().sum::<usize>())?;
-        writeln!(f, "{writes} writes, {events} events and {items} work items checked")?;
+        writeln!(
+            f,
+            "{writes} writes, {events} events, {lists} lists and {items} work items checked"
+        )?;
+        writeln!(f, "signs that a fault explains: {signs:?}")?;
         write!(
             f,
             "{resumes} tries to resume, {resets} resets, {inferred_deletes} inferred deletes, \

@@ -1,246 +1,184 @@
-//! One sidecar with its watchers and workers, the faults that hit it alone, and its checks.
+//! One sidecar with the clients of its two caches, and the faults that hit it alone.
 
-use std::{error::Error, iter, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use informerd_proto::v1::{
-    GetByIndexRequest, ListRequest, StatusRequest, cache_client::CacheClient, cache_status::Phase,
-};
+use informerd_proto::v1::StatusResponse;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use tokio::{
-    sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
-    task::JoinSet,
-    time::{Instant, sleep},
-};
-use tonic::{
-    Code, Status,
-    transport::{Channel, Endpoint},
-};
+use tokio::time::sleep;
 
 use super::{
-    Fault, Report, faults,
-    watcher::Watcher,
-    worker::Worker,
-    writer::{COLORS, NAMESPACES, RESOURCE, VALUES, observed},
+    Fault, Report,
+    clients::Clients,
+    config::{Config, OTHER_RESOURCE},
+    faults,
+    subject::Subject,
 };
 use crate::{
-    PATIENCE, Relay, Sidecar, eventually,
-    history::{Gap, Object, QueueStep, Stream, Truth, Violation, WatchStep, Work},
+    Relay, Sidecar, eventually,
+    history::{Gap, QueueStep, Truth, Upset},
 };
-
-const WATCHERS: usize = 4;
-const WORKERS: usize = 3;
-pub(super) const RETRY: Duration = Duration::from_millis(300);
-
-/// The log holds a few seconds of writes, so that absent and stalled watchers get RESET.
-const CONFIG: &str = "
-caches: [{resource: podtemplates}]
-limits: {logBytes: 65536, stallTimeout: 2s}
-";
-
-/// Whether a fault explains an error: the sidecar is not ready, or the connection broke.
-pub(super) fn is_explained(status: &Status) -> bool {
-    let cut_short = matches!(status.code(), Code::Unknown | Code::Internal | Code::Cancelled);
-    status.code() == Code::Unavailable
-        || status.source().is_some()
-        || (cut_short && status.details().is_empty())
-}
 
 pub(super) struct SidecarRig {
     name: &'static str,
     sidecar: Sidecar,
-    kills: u64,
-    /// Watchers and workers connect through this relay; checks do not.
+    config: Config,
+    /// Workers and most watchers connect through this relay; checks do not.
     relay: Relay,
-    endpoint: Endpoint,
-    _watchers: JoinSet<()>,
-    streams: Vec<(UnboundedReceiver<WatchStep>, Stream)>,
-    workers: JoinSet<()>,
-    recorder: UnboundedSender<QueueStep>,
-    queue_steps: UnboundedReceiver<QueueStep>,
-    work: Work,
-}
-
-/// A live cache's version, how often it has relisted, and how often its sidecar was killed.
-#[derive(Clone, Copy)]
-pub(super) struct Position {
-    pub(super) version: u64,
-    pub(super) relists: u64,
-    pub(super) kills: u64,
-}
-
-/// Asks a sidecar for its status without borrowing its [`SidecarRig`].
-pub(super) struct Probe(CacheClient<Channel>);
-
-impl Probe {
-    /// Waits until the cache is live at `version` or later. Returns its version and relists.
-    pub(super) async fn wait_for_version(&self, version: u64) -> (u64, u64) {
-        eventually("the cache to catch up", async || {
-            let status = self.0.clone().status(StatusRequest {}).await.ok()?;
-            let cache = status.into_inner().caches.pop().filter(|c| c.phase() == Phase::Live)?;
-            let at = cache.state?.resource_version.parse().ok()?;
-            (at >= version).then_some((at, cache.relists))
-        })
-        .await
-    }
+    /// The clients of each subject's cache.
+    pub(super) clients: [Clients; 2],
+    rng: StdRng,
 }
 
 impl SidecarRig {
-    pub(super) async fn start(name: &'static str, kubeconfig: &Path, rng: &mut StdRng) -> Self {
-        let sidecar = Sidecar::with_config(kubeconfig, CONFIG, &[]).await;
+    /// The cache of the subject `split` watches each namespace separately.
+    pub(super) async fn start(
+        name: &'static str,
+        kubeconfig: &Path,
+        split: Subject,
+        rng: &mut StdRng,
+    ) -> Self {
+        let config = Config::new(split);
+        let sidecar = Sidecar::with_config(kubeconfig, &config.text(), &[]).await;
         let relay = Relay::start(sidecar.address().parse().expect("a TCP address")).await;
-        let endpoint = Endpoint::from_shared(format!("http://{}", relay.address())).unwrap();
-        let mut watchers = JoinSet::new();
-        let streams = iter::repeat_with(|| {
-            let (recording, steps) = unbounded_channel();
-            let endpoint = endpoint.clone();
-            let rng = StdRng::from_rng(rng);
-            watchers.spawn(Watcher { endpoint, rng, recording }.run());
-            (steps, Stream::default())
-        });
-        let streams = streams.take(WATCHERS).collect();
-        let (recorder, queue_steps) = unbounded_channel();
-        let mut rig = Self {
-            name,
-            sidecar,
-            kills: 0,
-            relay,
-            endpoint,
-            _watchers: watchers,
-            streams,
-            workers: JoinSet::new(),
-            recorder,
-            queue_steps,
-            work: Work::default(),
-        };
-        rig.start_workers(rng);
-        rig
+        let mut start =
+            async |subject| Clients::start(&sidecar, &relay, subject, subject == split, rng).await;
+        let clients = [start(Subject::PodTemplates).await, start(Subject::Widgets).await];
+        Self { name, sidecar, config, relay, clients, rng: StdRng::from_rng(rng) }
     }
 
-    pub(super) async fn inject(&mut self, fault: Fault, rng: &mut StdRng) {
-        let outage = Duration::from_millis(rng.random_range(0..1000));
-        if fault == Fault::SlowClients {
-            faults::slow(&self.relay);
-            sleep(outage).await;
-            return self.relay.heal();
-        }
+    /// Injects `fault`, and returns once it has ended.
+    pub(super) async fn inject(&mut self, fault: Fault) {
+        let subject = Subject::ALL[self.rng.random_range(0..Subject::ALL.len())];
         match fault {
-            Fault::KillSidecar => self.sidecar.kill(),
-            _ => self.relay.cut(),
+            Fault::CutClients => self.cut_clients().await,
+            Fault::SlowClients => {
+                faults::slow(&self.relay);
+                self.linger().await;
+                self.relay.heal();
+            }
+            Fault::KillSidecar => self.kill().await,
+            Fault::ReloadOther => self.reload_other().await,
+            Fault::ReloadScope => self.reload_scope(subject).await,
+            Fault::ReloadWithout => self.reload_without(subject).await,
+            Fault::ReloadBad => self.reload_bad(subject).await,
+            _ => unreachable!("{fault:?} is an upstream fault"),
         }
-        // A worker learns of a broken link later than the sidecar does. Ending them all before
-        // any can join again keeps that delay out of the recording.
-        self.workers.shutdown().await;
-        (0..WORKERS).for_each(|worker| _ = self.recorder.send(QueueStep::Left { worker }));
-        sleep(outage).await;
-        if fault == Fault::KillSidecar {
-            self.kills += 1;
-            _ = self.recorder.send(QueueStep::Restarted);
-            self.sidecar.restart().await;
+    }
+
+    async fn cut_clients(&mut self) {
+        self.relay.cut();
+        for clients in &mut self.clients {
+            clients.stop_workers().await;
         }
+        self.linger().await;
         self.relay.heal();
-        self.start_workers(rng);
-    }
-
-    fn start_workers(&mut self, rng: &mut StdRng) {
-        for id in 0..WORKERS {
-            let endpoint = self.endpoint.clone();
-            let recording = self.recorder.clone();
-            self.workers
-                .spawn(Worker { id, endpoint, rng: StdRng::from_rng(rng), recording }.run());
+        for clients in &mut self.clients {
+            clients.start_workers(&mut self.rng);
         }
     }
 
-    pub(super) fn probe(&self) -> Probe {
-        Probe(self.sidecar.cache())
+    async fn kill(&mut self) {
+        self.clients.iter_mut().for_each(|clients| clients.begin(Upset::Kill));
+        self.sidecar.kill();
+        for clients in &mut self.clients {
+            clients.stop_workers().await;
+            clients.record(QueueStep::Restarted);
+        }
+        self.linger().await;
+        self.sidecar.restart().await;
+        for clients in &mut self.clients {
+            clients.start_workers(&mut self.rng);
+        }
     }
 
-    pub(super) async fn position(&self, at_least: u64) -> Position {
-        let (version, relists) = self.probe().wait_for_version(at_least).await;
-        Position { version, relists, kills: self.kills }
+    async fn reload_other(&mut self) {
+        self.config.has_other_resource ^= true;
+        self.reload(&self.config.text());
+        self.wait_for_status("the other cache to come or go", |status| {
+            let has_it = status.caches.iter().any(|cache| cache.resource.contains(OTHER_RESOURCE));
+            has_it == self.config.has_other_resource
+        })
+        .await;
     }
 
-    /// Checks the sidecar's reads, then each recording, waiting for it to catch up with the truth.
-    /// No write may be in flight.
+    async fn reload_scope(&mut self, subject: Subject) {
+        self.clients[subject as usize].begin(Upset::Replacement);
+        self.config.has_second_scope[subject as usize] ^= true;
+        self.reload(&self.config.text());
+        let probe = &self.clients[subject as usize].probe;
+        probe
+            .wait_for_status("its new scope", |cache| {
+                cache.scope.as_ref().is_some_and(|scope| self.config.gives(subject, scope))
+            })
+            .await;
+    }
+
+    async fn reload_without(&mut self, subject: Subject) {
+        let index = subject as usize;
+        self.clients[index].begin(Upset::Removal);
+        self.reload(&Config { without: Some(subject), ..self.config }.text());
+        self.clients[index].probe.wait_until_refused("NOT_CACHED").await;
+        self.linger().await;
+        // A queue is not promised to remember anything of a cache that was removed.
+        self.clients[index].stop_workers().await;
+        self.clients[index].record(QueueStep::Restarted);
+        self.reload(&self.config.text());
+        self.clients[index].probe.wait_for_status("a cache again", |_| true).await;
+        self.clients[index].start_workers(&mut self.rng);
+    }
+
+    async fn reload_bad(&mut self, subject: Subject) {
+        self.reload(&self.config.bad_text(subject));
+        self.wait_for_status("the mistake to show", |s| s.config_error.contains("namespase")).await;
+        self.linger().await;
+        self.reload(&self.config.text());
+        self.wait_for_status("the mistake to go", |status| status.config_error.is_empty()).await;
+    }
+
+    /// Half of the time, the sidecar has to notice the new file without a signal.
+    fn reload(&mut self, text: &str) {
+        self.sidecar.rewrite_config(text);
+        if self.rng.random() {
+            self.sidecar.hang_up();
+        }
+    }
+
+    async fn wait_for_status(&self, what: &str, wanted: impl Fn(&StatusResponse) -> bool) {
+        eventually(what, async || wanted(&self.sidecar.status().await).then_some(())).await;
+    }
+
+    /// Lets the fault last for a random time.
+    async fn linger(&mut self) {
+        sleep(Duration::from_millis(self.rng.random_range(0..1000))).await;
+    }
+
+    /// Checks the reads and the recordings of one cache, which has caught up with the truth.
     pub(super) async fn check_at_rest(
         &mut self,
+        subject: Subject,
+        api_version: &str,
         truth: &Truth,
         gap: Option<Gap>,
         report: &mut Report,
     ) -> Result<()> {
-        self.position(truth.version()).await;
-        self.check_reads(truth).await?;
-        for (index, (recording, stream)) in self.streams.iter_mut().enumerate() {
-            let check = |steps: &[WatchStep]| {
-                report.count_steps(steps);
-                stream.feed(truth, gap, steps).map(|()| stream.check_at_rest(truth, gap))
-            };
-            settle(recording, check).await.with_context(|| format!("watcher {index}"))?;
-        }
-        let check = |queue_steps: &[QueueStep]| {
-            report.items +=
-                queue_steps.iter().filter(|step| matches!(step, QueueStep::Took { .. })).count();
-            self.work.feed(truth, queue_steps).map(|()| self.work.check_at_rest(truth, gap))
+        let clients = &mut self.clients[subject as usize];
+        let checked = async {
+            clients.check_reads(&self.sidecar, api_version, truth).await?;
+            clients.check_recordings(truth, gap, report).await
         };
-        settle(&mut self.queue_steps, check).await.context("the queue")
-    }
-
-    async fn check_reads(&self, truth: &Truth) -> Result<()> {
-        let all = ListRequest { resource: RESOURCE.into(), ..Default::default() };
-        let listed: Vec<_> = self.sidecar.list(all).await?.iter().map(observed).collect();
-        truth.check_list(&listed, |_| true).context("List")?;
-
-        let lookup = async |index: &str, value: String, wanted: &dyn Fn(&Object) -> bool| {
-            let request = GetByIndexRequest {
-                resource: RESOURCE.into(),
-                index: index.into(),
-                values: vec![value],
-                ..Default::default()
-            };
-            let found = self.sidecar.get_by_index(request.clone()).await?;
-            let found: Vec<_> = found.iter().map(observed).collect();
-            truth.check_list(&found, wanted).with_context(|| format!("{request:?}"))
-        };
-        for namespace in NAMESPACES {
-            lookup("namespace", namespace.into(), &|o| o.key.starts_with(namespace)).await?;
-        }
-        for color in COLORS {
-            lookup("label:color", color.into(), &|o| o.color == color).await?;
-        }
-        for value in 0..VALUES {
-            lookup("owner", format!("owner-{value}"), &|o| o.value == value).await?;
-            lookup(".template.spec.nodeName", format!("node-{value}"), &|o| o.value == value)
-                .await?;
-        }
-        Ok(())
+        checked.await.with_context(|| self.describe(subject))
     }
 
     pub(super) fn rss_bytes(&mut self) -> u64 {
         self.sidecar.process().rss_bytes()
     }
 
-    /// The sidecar's name and the end of its log, for a failure's message.
-    pub(super) fn describe(&self) -> String {
+    /// Names a cache and quotes the end of the sidecar's log, for a failure's message.
+    fn describe(&self, subject: Subject) -> String {
         let log = self.sidecar.log();
         let lines: Vec<_> = log.lines().collect();
-        let tail = lines[lines.len().saturating_sub(20)..].join("\n");
-        format!("the {} sidecar, whose log ends:\n{tail}", self.name)
-    }
-}
-
-/// Gives `check` each new part of a recording. An outer error from `check` is a violation at once.
-/// An inner error names what the recording still lacks, and becomes a violation if that does not
-/// come in time.
-async fn settle<T>(
-    recording: &mut UnboundedReceiver<T>,
-    mut check: impl FnMut(&[T]) -> Result<Result<(), Violation>, Violation>,
-) -> Result<(), Violation> {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let steps: Vec<_> = iter::from_fn(|| recording.try_recv().ok()).collect();
-        match check(&steps)? {
-            Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(100)).await,
-            verdict => return verdict,
-        }
+        let tail = lines[lines.len().saturating_sub(30)..].join("\n");
+        format!("{subject:?} in the {} sidecar, whose log ends:\n{tail}", self.name)
     }
 }

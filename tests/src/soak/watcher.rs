@@ -1,7 +1,7 @@
-//! A watcher that joins with a random filter, reads, stalls, leaves and resumes, and records
-//! all that it is sent. It uses bare stubs, so that no library can smooth over a mistake.
+//! Watchers, which record all that they are sent. They use bare stubs, so that no library can
+//! smooth over a mistake.
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use informerd_proto::v1::{
     self, WatchRequest, WatchResponse,
@@ -13,31 +13,30 @@ use tokio::{
     sync::mpsc::UnboundedSender,
     time::{Instant, sleep, timeout_at},
 };
-use tonic::{Status, transport::Endpoint};
+use tonic::{Status, Streaming, transport::Endpoint};
 
 use super::{
-    rig::{RETRY, is_explained},
-    writer::{COLORS, NAMESPACES, RESOURCE, observed},
+    clients::{RETRY, Target},
+    signs::{Link, require_every_namespace},
+    subject::{COLORS, NAMESPACES, observed},
 };
-use crate::history::{Change, Event, Filter, WatchStep};
+use crate::history::{Change, Event, Filter, Sign, WatchStep};
 
 pub(super) struct Watcher {
-    pub(super) endpoint: Endpoint,
+    pub(super) target: Target,
     pub(super) rng: StdRng,
     pub(super) recording: UnboundedSender<WatchStep>,
 }
 
 impl Watcher {
-    pub(super) async fn run(mut self) {
+    /// Joins with a random filter, reads, stalls, leaves and resumes, again and again.
+    pub(super) async fn roam(mut self) {
         loop {
-            let mut request = self.join();
+            let filter = self.random_filter();
+            let mut request = self.join(filter);
             for _ in 0..self.rng.random_range(1..=12) {
-                match self.watch(&mut request).await {
-                    Err(status) if is_explained(&status) => sleep(RETRY).await,
-                    Err(status) => {
-                        self.record(WatchStep::Refused(status.to_string()));
-                        sleep(RETRY).await;
-                    }
+                match self.watch_a_while(&mut request).await {
+                    Err(status) => self.fail(&status, Link::Relayed).await,
                     // Stay away long enough for the change log to drop the resume position.
                     Ok(()) if self.rng.random_bool(0.25) => sleep(self.seconds(5)).await,
                     Ok(()) => {}
@@ -46,34 +45,46 @@ impl Watcher {
         }
     }
 
-    fn join(&mut self) -> WatchRequest {
+    /// Watches everything on a link that no fault touches, and never stalls or leaves. So a RESET
+    /// or an error is a sign that the cache was disturbed.
+    pub(super) async fn witness(self) {
+        let mut request = self.join(Filter { with_old: true, ..Filter::default() });
+        loop {
+            let Err(status) = self.watch_until_error(&mut request).await;
+            self.fail(&status, Link::Direct).await;
+        }
+    }
+
+    fn random_filter(&mut self) -> Filter {
         let mut pick = |choices: &[&str]| {
             choices.get(self.rng.random_range(0..2 * choices.len())).map(|&one| one.to_owned())
         };
-        let (namespace, color) = (pick(&NAMESPACES), pick(&COLORS));
-        let changed = self.rng.random_bool(0.25);
-        let with_old = self.rng.random();
-        let request = WatchRequest {
-            resource: RESOURCE.into(),
-            namespace: namespace.clone().unwrap_or_default(),
-            label_selector: color
-                .as_ref()
-                .map(|color| format!("color={color}"))
-                .unwrap_or_default(),
-            changed: Vec::from_iter(changed.then(|| "metadata.annotations.value".into())),
-            with_old,
+        Filter {
+            namespace: pick(&NAMESPACES),
+            color: pick(&COLORS),
+            changed: self.rng.random_bool(0.25),
+            with_old: self.rng.random(),
+        }
+    }
+
+    fn join(&self, filter: Filter) -> WatchRequest {
+        self.record(WatchStep::Joined(filter.clone()));
+        WatchRequest {
+            resource: self.target.subject.plural().into(),
+            cached_scope: self.target.is_split && filter.namespace.is_none(),
+            namespace: filter.namespace.unwrap_or_default(),
+            label_selector: filter.color.map(|color| format!("color={color}")).unwrap_or_default(),
+            changed: Vec::from_iter(filter.changed.then(|| "metadata.annotations.value".into())),
+            with_old: filter.with_old,
             ..Default::default()
-        };
-        self.record(WatchStep::Joined(Filter { namespace, color, changed, with_old }));
-        request
+        }
     }
 
     /// Watches on one connection for a random time, and keeps the last resume token in `request`.
-    async fn watch(&mut self, request: &mut WatchRequest) -> Result<(), Status> {
-        self.record(WatchStep::Opened { resumed: !request.resume_token.is_empty() });
+    async fn watch_a_while(&mut self, request: &mut WatchRequest) -> Result<(), Status> {
         // With a small flow-control window, the sidecar soon notices that this reader has stalled.
-        let channel = self.endpoint.clone().initial_stream_window_size(16 << 10).connect_lazy();
-        let mut stream = CacheClient::new(channel).watch(request.clone()).await?.into_inner();
+        let endpoint = self.target.endpoint(Link::Relayed).initial_stream_window_size(16 << 10);
+        let mut stream = self.open(&endpoint, request).await?;
         let leave = Instant::now() + self.seconds(15);
         let mut stall = Instant::now() + self.seconds(30).saturating_sub(Duration::from_secs(2));
         loop {
@@ -81,10 +92,36 @@ impl Watcher {
                 sleep(self.seconds(8)).await;
                 stall += Duration::from_secs(60);
             }
-            let Ok(message) = timeout_at(leave, stream.message()).await else { return Ok(()) };
-            let message = message?.ok_or_else(|| Status::failed_precondition("the watch ended"))?;
+            let Ok(message) = timeout_at(leave, next(&mut stream)).await else { return Ok(()) };
+            self.take(message?, &mut request.resume_token);
+        }
+    }
+
+    async fn watch_until_error(&self, request: &mut WatchRequest) -> Result<Infallible, Status> {
+        let mut stream = self.open(&self.target.endpoint(Link::Direct), request).await?;
+        loop {
+            let message = next(&mut stream).await?;
+            if message.events.iter().any(|event| event.r#type() == Type::Reset) {
+                self.target.signs.see(Sign::Reset, format!("{:?}", message.state));
+            }
             self.take(message, &mut request.resume_token);
         }
+    }
+
+    async fn open(
+        &self,
+        endpoint: &Endpoint,
+        request: &WatchRequest,
+    ) -> Result<Streaming<WatchResponse>, Status> {
+        self.record(WatchStep::Opened { resumed: !request.resume_token.is_empty() });
+        Ok(CacheClient::new(endpoint.connect_lazy()).watch(request.clone()).await?.into_inner())
+    }
+
+    async fn fail(&self, status: &Status, link: Link) {
+        if !self.target.signs.note(status, link) {
+            self.record(WatchStep::Refused(status.to_string()));
+        }
+        sleep(RETRY).await;
     }
 
     fn take(&self, message: WatchResponse, token: &mut String) {
@@ -108,6 +145,13 @@ impl Watcher {
     fn record(&self, step: WatchStep) {
         _ = self.recording.send(step);
     }
+}
+
+async fn next(stream: &mut Streaming<WatchResponse>) -> Result<WatchResponse, Status> {
+    let message = stream.message().await?;
+    let message = message.ok_or_else(|| Status::failed_precondition("the watch ended"))?;
+    require_every_namespace(message.state.as_ref())?;
+    Ok(message)
 }
 
 fn step(event: &v1::Event) -> WatchStep {

@@ -16,17 +16,18 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Status, transport::Endpoint};
+use tonic::Status;
 
 use super::{
-    rig::{RETRY, is_explained},
-    writer::{RESOURCE, observed},
+    clients::{RETRY, Target},
+    signs::Link,
+    subject::observed,
 };
 use crate::history::QueueStep;
 
 pub(super) struct Worker {
     pub(super) id: usize,
-    pub(super) endpoint: Endpoint,
+    pub(super) target: Target,
     pub(super) rng: StdRng,
     pub(super) recording: UnboundedSender<QueueStep>,
 }
@@ -36,7 +37,7 @@ impl Worker {
         loop {
             if let Err(status) = self.work().await {
                 self.record(QueueStep::Left { worker: self.id });
-                if !is_explained(&status) {
+                if !self.target.signs.note(&status, Link::Relayed) {
                     self.record(QueueStep::Refused(status.to_string()));
                 }
                 sleep(RETRY).await;
@@ -47,13 +48,15 @@ impl Worker {
     async fn work(&mut self) -> Result<(), Status> {
         let (requests, outbox) = mpsc::unbounded_channel();
         let send = |message| _ = requests.send(WorkRequest { message: Some(message) });
+        let resource = self.target.subject.plural();
+        let cached_scope = self.target.is_split;
         send(Message::Join(Join {
-            queue: "soak".into(),
-            primary: Some(Source { resource: RESOURCE.into(), ..Default::default() }),
+            queue: resource.into(),
+            primary: Some(Source { resource: resource.into(), cached_scope, ..Default::default() }),
             concurrency: self.rng.random_range(1..=4),
             ..Default::default()
         }));
-        let mut client = QueueClient::new(self.endpoint.connect_lazy());
+        let mut client = QueueClient::new(self.target.endpoint(Link::Relayed).connect_lazy());
         let mut responses = client.work(UnboundedReceiverStream::new(outbox)).await?.into_inner();
         let leave = Instant::now() + Duration::from_millis(self.rng.random_range(0..20_000));
         let mut held = JoinSet::new();

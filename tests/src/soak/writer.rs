@@ -1,56 +1,68 @@
-//! Writes PodTemplates, and records each reply as the truth.
+//! Writes the objects of one resource, and records the apiserver's answers as the truth.
 //!
-//! Nothing else in a cluster writes that kind, and unlike with most kinds the apiserver answers a
-//! delete with the final state at the delete's own version. A key has one writer, so its old state
-//! is known.
+//! A key has one writer, so its old state is known.
+
+mod crd;
 
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
     time::Duration,
 };
 
 use futures::future::join_all;
-use informerd_proto::v1;
 use rand::{RngExt, SeedableRng, distr::Alphanumeric, rngs::StdRng};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::{
     sync::{RwLock, RwLockWriteGuard},
     time::sleep,
 };
 
+use super::subject::{COLORS, NAMESPACES, Subject, VALUES, WIDGET_GROUP, draft, key, summarize};
 use crate::{
     Api,
     history::{Object, Truth, Write},
-    parse,
 };
 
-pub(super) const RESOURCE: &str = "podtemplates";
-pub(super) const NAMESPACES: [&str; 2] = ["east", "west"];
-pub(super) const COLORS: [&str; 3] = ["red", "green", "blue"];
-/// An object's value is below this. The value also determines the object's node and owner.
-pub(super) const VALUES: u64 = 4;
 const WRITERS: u64 = 3;
 const NAMES_PER_WRITER: u64 = 6;
 
+/// The version of a write in each of [`NAMESPACES`].
+pub(super) type Marks = [u64; 2];
+
 pub(super) struct Writers {
+    subject: Subject,
     api: RwLock<Api>,
+    /// The version that the resource is served in.
+    version: Cell<&'static str>,
     truth: RefCell<Truth>,
     present: RefCell<BTreeMap<String, Object>>,
     count: Cell<u64>,
 }
 
 impl Writers {
-    pub(super) async fn new(api: Api) -> Self {
-        for name in NAMESPACES {
-            api.create(
-                &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
-            )
-            .await;
+    pub(super) async fn new(api: Api, subject: Subject) -> Self {
+        let writers = Self {
+            subject,
+            api: RwLock::new(api.clone()),
+            version: Cell::new("v1"),
+            truth: RefCell::default(),
+            present: RefCell::default(),
+            count: Cell::default(),
+        };
+        if subject == Subject::Widgets {
+            writers.install_crd(&api).await;
         }
-        let (truth, present, count) = Default::default();
-        Self { api: RwLock::new(api), truth, present, count }
+        writers.create_idle_objects().await;
+        writers
+    }
+
+    /// Creates objects that no writer touches again. No later write can hide that a cache has lost
+    /// one of them, or that a new queue has not handed it out.
+    pub(super) async fn create_idle_objects(&self) {
+        for namespace in NAMESPACES {
+            self.write(draft(namespace, "idle", COLORS[0], 0, ""), false).await;
+        }
     }
 
     /// Creates, updates and deletes at random until `over`, and leaves no write in flight.
@@ -66,9 +78,8 @@ impl Writers {
                     let size = if rng.random_bool(0.1) { 8192 } else { 16 };
                     let noise: String =
                         (0..size).map(|_| rng.sample(Alphanumeric) as char).collect();
-                    let body =
-                        template(namespace, &name, color, rng.random_range(0..VALUES), &noise);
-                    self.write(&body, rng.random_bool(0.2)).await;
+                    let body = draft(namespace, &name, color, rng.random_range(0..VALUES), &noise);
+                    self.write(body, rng.random_bool(0.2)).await;
                 }
                 sleep(Duration::from_millis(rng.random_range(0..600))).await;
             }
@@ -76,43 +87,58 @@ impl Writers {
         join_all(writers).await;
     }
 
-    /// Makes one write, and returns its version.
-    pub(super) async fn mark(&self) -> u64 {
-        self.mark_in(NAMESPACES[0], COLORS[0]).await
+    /// Makes one write in each namespace.
+    pub(super) async fn mark(&self) -> Marks {
+        self.mark_with(COLORS[0]).await
     }
 
-    /// Makes one write for each possible filter. A watcher that has received its write has no
-    /// earlier event still on its way.
-    pub(super) async fn mark_all(&self) {
-        for namespace in NAMESPACES {
-            for color in COLORS {
-                self.mark_in(namespace, color).await;
-            }
+    /// Makes one write for each possible filter, and returns the last ones. A watcher that has
+    /// received its writes has no earlier event still on its way.
+    pub(super) async fn mark_all(&self) -> Marks {
+        let mut marks = Marks::default();
+        for color in COLORS {
+            marks = self.mark_with(color).await;
         }
+        marks
     }
 
-    async fn mark_in(&self, namespace: &str, color: &str) -> u64 {
+    async fn mark_with(&self, color: &str) -> Marks {
         let name = format!("mark-{color}");
-        let old = self.present.borrow().get(&format!("{namespace}/{name}")).map(|old| old.value);
-        let value = old.map_or(0, |old| (old + 1) % VALUES);
-        self.write(&template(namespace, &name, color, value, ""), false).await
+        let mut marks = Marks::default();
+        for (namespace, mark) in NAMESPACES.into_iter().zip(&mut marks) {
+            let key = format!("{namespace}/{name}");
+            let value = self.present.borrow().get(&key).map_or(0, |old| (old.value + 1) % VALUES);
+            *mark = self.write(draft(namespace, &name, color, value, ""), false).await;
+        }
+        marks
     }
 
-    /// Creates the object if it is absent; else deletes or replaces it.
-    async fn write(&self, body: &Value, delete: bool) -> u64 {
-        let key = key(body);
-        let old = self.present.borrow().get(&key).cloned();
-        let deleted = delete && old.is_some();
+    /// Creates the object if it is absent; else deletes or replaces it. Returns the new version.
+    async fn write(&self, mut body: Value, delete: bool) -> u64 {
+        // The CRD may be replaced during this wait, so the version and the old state come after it.
         let api = self.api.read().await;
-        let object = summarize(&match &old {
-            None => api.create(body).await,
-            Some(_) if deleted => api.delete(body).await,
-            Some(_) => api.request("PUT", &Api::object_path(body), body).await,
-        });
+        body["apiVersion"] = self.api_version().into();
+        body["kind"] = self.subject.kind().into();
+        let old = self.present.borrow().get(&key(&body)).map(|old| old.version);
+        let answer = match (old, delete, self.subject) {
+            (None, ..) => api.create(&body).await,
+            (Some(version), false, _) => {
+                body["metadata"]["resourceVersion"] = version.to_string().into();
+                api.request("PUT", &Api::object_path(&body), &body).await
+            }
+            // For this kind the reply is the final state, at the version of the delete.
+            (Some(_), true, Subject::PodTemplates) => api.delete(&body).await,
+            (Some(_), true, Subject::Widgets) => self.delete_widget(&api, &body).await,
+        };
+        self.record(&answer, delete && old.is_some())
+    }
+
+    fn record(&self, answer: &Value, deleted: bool) -> u64 {
+        let object = summarize(answer);
         let version = object.version;
-        match deleted {
-            true => self.present.borrow_mut().remove(&key),
-            false => self.present.borrow_mut().insert(key, object.clone()),
+        let old = match deleted {
+            true => self.present.borrow_mut().remove(&object.key),
+            false => self.present.borrow_mut().insert(object.key.clone(), object.clone()),
         };
         self.truth.borrow_mut().record(Write { old, object, deleted });
         self.count.update(|count| count + 1);
@@ -124,8 +150,19 @@ impl Writers {
         self.api.write().await
     }
 
+    pub(super) fn api_version(&self) -> String {
+        match self.subject {
+            Subject::PodTemplates => self.version.get().into(),
+            Subject::Widgets => format!("{WIDGET_GROUP}/{}", self.version.get()),
+        }
+    }
+
+    fn type_name(&self) -> String {
+        format!("{}/{}", self.api_version(), self.subject.kind())
+    }
+
     pub(super) async fn list(&self) -> Vec<Object> {
-        self.api.read().await.list("v1/PodTemplate", "").await.iter().map(summarize).collect()
+        self.api.read().await.list(&self.type_name(), "").await.iter().map(summarize).collect()
     }
 
     pub(super) fn take_truth(&self) -> Truth {
@@ -138,56 +175,5 @@ impl Writers {
 
     pub(super) fn count(&self) -> u64 {
         self.count.get()
-    }
-}
-
-fn template(namespace: &str, name: &str, color: &str, value: u64, noise: &str) -> Value {
-    let owner = format!("owner-{value}");
-    json!({
-        "apiVersion": "v1",
-        "kind": "PodTemplate",
-        "metadata": {
-            "namespace": namespace,
-            "name": name,
-            "labels": {"color": color},
-            "annotations": {"value": value.to_string(), "noise": noise},
-            "ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": owner, "uid": owner}],
-        },
-        "template": {"spec": {
-            "nodeName": format!("node-{value}"),
-            "containers": [{"name": "main", "image": "app"}],
-        }},
-    })
-}
-
-fn key(body: &Value) -> String {
-    format!("{}/{}", text(body, "/metadata/namespace"), text(body, "/metadata/name"))
-}
-
-fn text<'a>(body: &'a Value, pointer: &str) -> &'a str {
-    body.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-fn summarize(body: &Value) -> Object {
-    let mut hasher = DefaultHasher::new();
-    body.hash(&mut hasher);
-    Object {
-        key: key(body),
-        uid: text(body, "/metadata/uid").into(),
-        version: text(body, "/metadata/resourceVersion").parse().unwrap_or_default(),
-        color: text(body, "/metadata/labels/color").into(),
-        value: text(body, "/metadata/annotations/value").parse().unwrap_or_default(),
-        digest: hasher.finish(),
-    }
-}
-
-/// Converts an object from a sidecar. The identity is taken from the message's fields, not from the
-/// body, so that those fields are checked too.
-pub(super) fn observed(object: &v1::Object) -> Object {
-    Object {
-        key: format!("{}/{}", object.namespace, object.name),
-        uid: object.uid.clone(),
-        version: object.resource_version.parse().unwrap_or_default(),
-        ..summarize(&parse(object))
     }
 }

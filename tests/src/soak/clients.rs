@@ -1,0 +1,303 @@
+//! The clients of one cache of one sidecar, their recordings, and the checks of those at rest.
+
+use std::{iter, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use informerd_proto::v1::{GetByIndexRequest, ListRequest};
+use rand::{SeedableRng, rngs::StdRng};
+use tokio::{
+    sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
+    task::JoinSet,
+    time::{Instant, sleep},
+};
+use tonic::transport::Endpoint;
+
+use super::{
+    Report,
+    probe::Probe,
+    reader,
+    signs::{Link, Signs},
+    subject::{COLORS, NAMESPACES, Subject, VALUES, observed},
+    watcher::Watcher,
+    worker::Worker,
+    writer::Marks,
+};
+use crate::{
+    PATIENCE, Relay, Sidecar,
+    history::{
+        CacheStep, Gap, Object, QueueStep, Sign, Streams, Truth, Upset, Violation, WatchStep, Work,
+        check_signs,
+    },
+    parse,
+};
+
+const WATCHERS: usize = 3;
+const WORKERS: usize = 3;
+pub(super) const RETRY: Duration = Duration::from_millis(300);
+
+/// What a client needs to know of its cache.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub(super) subject: Subject,
+    /// Whether the cache watches each namespace separately.
+    pub(super) is_split: bool,
+    pub(super) signs: Signs,
+    direct: String,
+    relayed: String,
+}
+
+impl Target {
+    pub(super) fn endpoint(&self, link: Link) -> Endpoint {
+        let address = if link == Link::Direct { &self.direct } else { &self.relayed };
+        Endpoint::from_shared(format!("http://{address}")).unwrap()
+    }
+}
+
+/// Where a live cache is.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    /// Its version in each namespace.
+    versions: Marks,
+    pub(super) relists: u64,
+    /// How many faults may have made it start from a new list, which `relists` does not count.
+    restarts: u64,
+}
+
+impl Position {
+    /// The versions that the cache may have learned by a list, on its way to `later`.
+    pub(super) fn gap_until(self, later: Self) -> Option<Gap> {
+        let listed = (self.restarts, self.relists) != (later.restarts, later.relists);
+        let from = self.versions.into_iter().min()?;
+        let to = later.versions.into_iter().max()?;
+        listed.then_some(Gap { from, to })
+    }
+}
+
+/// One client's steps, and what the checker knows of that client.
+struct Recording {
+    steps: UnboundedReceiver<WatchStep>,
+    streams: Streams,
+}
+
+pub(super) struct Clients {
+    target: Target,
+    pub(super) probe: Probe,
+    tasks: JoinSet<()>,
+    watchers: Vec<Recording>,
+    reader: Recording,
+    workers: JoinSet<()>,
+    queue_recorder: UnboundedSender<QueueStep>,
+    queue_steps: UnboundedReceiver<QueueStep>,
+    work: Work,
+    cache_steps: UnboundedReceiver<CacheStep>,
+    relists: u64,
+    restarts: u64,
+}
+
+impl Clients {
+    /// Waits for the cache to sync, and starts its clients.
+    pub(super) async fn start(
+        sidecar: &Sidecar,
+        relay: &Relay,
+        subject: Subject,
+        is_split: bool,
+        rng: &mut StdRng,
+    ) -> Self {
+        let probe = Probe { client: sidecar.cache(), subject };
+        probe.reach(Marks::default()).await;
+        let (signs, cache_steps) = unbounded_channel();
+        let target = Target {
+            subject,
+            is_split,
+            signs: Signs(signs),
+            direct: sidecar.address().into(),
+            relayed: relay.address().to_string(),
+        };
+        let (queue_recorder, queue_steps) = unbounded_channel();
+        let (reads, reader) = Recording::new(is_split);
+        let mut clients = Self {
+            target: target.clone(),
+            probe,
+            tasks: JoinSet::new(),
+            watchers: Vec::new(),
+            reader,
+            workers: JoinSet::new(),
+            queue_recorder,
+            queue_steps,
+            work: Work::default(),
+            cache_steps,
+            relists: 0,
+            restarts: 0,
+        };
+        clients.tasks.spawn(reader::run(target, reads));
+        let witness = clients.add_watcher(rng);
+        clients.tasks.spawn(witness.witness());
+        for _ in 0..WATCHERS {
+            let watcher = clients.add_watcher(rng);
+            clients.tasks.spawn(watcher.roam());
+        }
+        clients.start_workers(rng);
+        clients
+    }
+
+    fn add_watcher(&mut self, rng: &mut StdRng) -> Watcher {
+        let (sender, recording) = Recording::new(self.target.is_split);
+        self.watchers.push(recording);
+        Watcher { target: self.target.clone(), rng: StdRng::from_rng(rng), recording: sender }
+    }
+
+    pub(super) fn start_workers(&mut self, rng: &mut StdRng) {
+        for id in 0..WORKERS {
+            let target = self.target.clone();
+            let recording = self.queue_recorder.clone();
+            self.workers.spawn(Worker { id, target, rng: StdRng::from_rng(rng), recording }.run());
+        }
+    }
+
+    /// A worker learns of a broken link later than the sidecar does. Ending them all before any can
+    /// join again keeps that delay out of the recording.
+    pub(super) async fn stop_workers(&mut self) {
+        self.workers.shutdown().await;
+        (0..WORKERS).for_each(|worker| self.record(QueueStep::Left { worker }));
+    }
+
+    pub(super) fn record(&self, step: QueueStep) {
+        _ = self.queue_recorder.send(step);
+    }
+
+    /// Records that an upset is about to begin.
+    pub(super) fn begin(&mut self, upset: Upset) {
+        self.target.signs.begin(upset);
+        if upset != Upset::Outage {
+            self.restarts += 1;
+        }
+        if matches!(upset, Upset::Replacement | Upset::CrdDeletion) {
+            self.record(QueueStep::Replaced);
+        }
+    }
+
+    /// Waits until the cache is of `api_version`, is live, and has the writes `marks`.
+    pub(super) async fn position(&mut self, api_version: &str, marks: Marks) -> Position {
+        let resource = format!("{api_version}/{}", self.target.subject.plural());
+        let status = || self.probe.wait_for_status(&resource, |cache| cache.resource == resource);
+        status().await;
+        let versions = self.probe.reach(marks).await;
+        let relists = status().await.relists;
+        if relists != self.relists {
+            self.target.signs.see(Sign::Relist, format!("from {} to {relists}", self.relists));
+            self.relists = relists;
+        }
+        Position { versions, relists, restarts: self.restarts }
+    }
+
+    /// Checks each recording, and waits for it to catch up with the truth. No write may be in
+    /// flight.
+    pub(super) async fn check_recordings(
+        &mut self,
+        truth: &Truth,
+        gap: Option<Gap>,
+        report: &mut Report,
+    ) -> Result<()> {
+        for (index, watcher) in self.watchers.iter_mut().enumerate() {
+            let checked = watcher.check(truth, gap, |steps| report.count_events(steps)).await;
+            checked.with_context(|| format!("watcher {index}"))?;
+        }
+        let checked = self.reader.check(truth, gap, |steps| report.count_lists(steps)).await;
+        checked.context("the reader")?;
+
+        let check = |steps: &[QueueStep]| {
+            report.count_items(steps);
+            self.work.feed(truth, steps).map(|()| self.work.check_at_rest(truth, gap))
+        };
+        settle(&mut self.queue_steps, check).await.context("the queue")?;
+
+        // Every client has caught up by now, so none has a sign of this round left to record.
+        let steps = drain(&mut self.cache_steps);
+        report.count_signs(&steps);
+        Ok(check_signs(&steps)?)
+    }
+
+    /// Checks `List` and the indexes. The cache has caught up, and no write may be in flight.
+    pub(super) async fn check_reads(
+        &self,
+        sidecar: &Sidecar,
+        api_version: &str,
+        truth: &Truth,
+    ) -> Result<()> {
+        let resource = self.target.subject.plural();
+        let cached_scope = self.target.is_split;
+        let all = ListRequest { resource: resource.into(), cached_scope, ..Default::default() };
+        let listed = sidecar.list(all).await?;
+        for body in listed.iter().map(parse) {
+            ensure!(body["apiVersion"] == api_version, "List has {}", body["apiVersion"]);
+        }
+        let listed: Vec<_> = listed.iter().map(observed).collect();
+        truth.check_list(&listed, |_| true).context("List")?;
+
+        let lookup = async |index: &str, value: String, wanted: &dyn Fn(&Object) -> bool| {
+            let request = GetByIndexRequest {
+                resource: resource.into(),
+                cached_scope,
+                index: index.into(),
+                values: vec![value],
+                ..Default::default()
+            };
+            let found = sidecar.get_by_index(request.clone()).await?;
+            let found: Vec<_> = found.iter().map(observed).collect();
+            truth.check_list(&found, wanted).with_context(|| format!("{request:?}"))
+        };
+        for namespace in NAMESPACES {
+            lookup("namespace", namespace.into(), &|o| o.namespace() == namespace).await?;
+        }
+        for color in COLORS {
+            lookup("label:color", color.into(), &|o| o.color == color).await?;
+        }
+        for value in 0..VALUES {
+            lookup("owner", format!("owner-{value}"), &|o| o.value == value).await?;
+            lookup(".template.spec.nodeName", format!("node-{value}"), &|o| o.value == value)
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+impl Recording {
+    fn new(is_split: bool) -> (UnboundedSender<WatchStep>, Self) {
+        let (sender, steps) = unbounded_channel();
+        let streams = Streams::new(if is_split { &NAMESPACES } else { &[] });
+        (sender, Self { steps, streams })
+    }
+
+    async fn check(
+        &mut self,
+        truth: &Truth,
+        gap: Option<Gap>,
+        mut count: impl FnMut(&[WatchStep]),
+    ) -> Result<(), Violation> {
+        let check = |steps: &[WatchStep]| {
+            count(steps);
+            self.streams.feed(truth, gap, steps).map(|()| self.streams.check_at_rest(truth, gap))
+        };
+        settle(&mut self.steps, check).await
+    }
+}
+
+/// Gives `check` each new part of a recording. An outer error from `check` is a violation at once.
+/// An inner error names what the recording still lacks, and becomes a violation if that does not
+/// come in time.
+async fn settle<T>(
+    recording: &mut UnboundedReceiver<T>,
+    mut check: impl FnMut(&[T]) -> Result<Result<(), Violation>, Violation>,
+) -> Result<(), Violation> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match check(&drain(recording))? {
+            Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(100)).await,
+            verdict => return verdict,
+        }
+    }
+}
+
+fn drain<T>(recording: &mut UnboundedReceiver<T>) -> Vec<T> {
+    iter::from_fn(|| recording.try_recv().ok()).collect()
+}
