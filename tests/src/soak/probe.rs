@@ -33,9 +33,12 @@ impl Probe {
         versions
     }
 
+    /// Waits until a read says that the cache is stale for the reason `why`. A refused read ends
+    /// the wait too, so that it is reported as a violation and not as a timeout.
     pub(super) async fn wait_until_stale(&self, why: Reason) {
         eventually(&format!("{:?} to be stale with {why:?}", self.subject), async || {
-            self.read(NAMESPACES[0]).await.ok().filter(|s| s.stale && s.reason() == why)
+            let read = self.read(NAMESPACES[0]).await;
+            read.map_or(true, |state| state.stale && state.reason() == why).then_some(())
         })
         .await;
     }
