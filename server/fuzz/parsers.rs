@@ -14,6 +14,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     laws::path(&text, &json);
     laws::token(&text);
     laws::json(&json);
+    laws::mending(rest);
+    laws::object(&json);
     laws::watch(rest, line.len() + 1);
     laws::list(rest, line.len() + 1);
 });

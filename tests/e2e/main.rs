@@ -12,6 +12,7 @@ mod grpcurl;
 mod harness;
 mod informerctl;
 mod limits;
+mod odd_objects;
 mod operations;
 mod outages;
 mod query;

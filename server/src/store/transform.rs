@@ -17,12 +17,12 @@ pub struct Transform {
 
 impl Transform {
     /// The text to store: it has the true `kind` and `apiVersion`, and lacks the dropped paths.
-    pub(super) fn text<'a>(&self, parsed: &ParsedMeta<'a>) -> Cow<'a, str> {
+    pub(super) fn text<'a>(&self, parsed: &'a ParsedMeta<'_>) -> Cow<'a, str> {
         let text = if self.metadata_only {
-            let metadata = Value::new(parsed.text).get("metadata").map_or("{}", Value::text);
+            let metadata = Value::new(&parsed.text).get("metadata").map_or("{}", Value::text);
             self.typed(&["\"metadata\":", metadata, "}"]).into()
         } else if parsed.is_typed() {
-            Cow::Borrowed(parsed.text)
+            Cow::Borrowed(&*parsed.text)
         } else {
             self.typed(&[&parsed.text[1..]]).into()
         };

@@ -11,7 +11,7 @@ use crate::{
     store::Object,
 };
 
-/// The only writer of a namespace, or of all.
+/// The only writer of one namespace of a cache, or of all its namespaces.
 pub struct Writer {
     store: Arc<Store>,
     namespace: String,
@@ -61,14 +61,14 @@ impl Writer {
             .is_some_and(|status| status.fault.is_none())
     }
 
-    /// Adds an object to a list for [`Self::replace`]: the stored one itself if it has not
-    /// changed. So no object may be written in between.
+    /// Adds an object to a list for [`Self::replace`]. An unchanged object is shared with the
+    /// store, so no event may be applied until the list is published.
     pub fn stage(&self, parsed: &ParsedMeta<'_>, list: &mut List) {
         if list.objects.is_empty() {
             list.insertions = Insertions::new(&self.store.read());
         }
+        let Some((key, old)) = self.find(parsed) else { return };
         let text = self.store.transform.text(parsed);
-        let (key, old) = self.find(parsed);
         list.objects.push(old.filter(|old| is_same(old, parsed, &text)).unwrap_or_else(|| {
             let new = self.store.compressor.compress(key, parsed, &text);
             list.insertions.note(&new, &text);
@@ -76,17 +76,26 @@ impl Writer {
         }));
     }
 
-    /// The key for `parsed`, and the version that is stored under it.
-    fn find(&self, parsed: &ParsedMeta<'_>) -> (Key, Option<Arc<Object>>) {
-        let key = Key::new(&parsed.metadata.namespace, &parsed.metadata.name);
+    /// The key for `parsed`, and the version that is stored under it. `None` if it is of another
+    /// writer's namespace, which an aggregated API may send unasked.
+    fn find(&self, parsed: &ParsedMeta<'_>) -> Option<(Key, Option<Arc<Object>>)> {
+        let namespace = match parsed.metadata.namespace.as_str() {
+            "" => &self.namespace,
+            namespace => namespace,
+        };
+        let key = Key::new(namespace, &parsed.metadata.name);
+        if !key.is_in(&self.namespace) {
+            return None;
+        }
         let old = self.store.read().get(&key).cloned();
-        (old.as_ref().map_or(key, |old| old.key().clone()), old)
+        Some((old.as_ref().map_or(key, |old| old.key().clone()), old))
     }
 
     /// Applies a watch event.
     pub fn apply(&self, parsed: &ParsedMeta<'_>, deleted: bool) {
+        let Some((key, old)) = self.find(parsed) else { return };
         let text = Arc::<str>::from(self.store.transform.text(parsed));
-        let ((key, old), compressor) = (self.find(parsed), &self.store.compressor);
+        let compressor = &self.store.compressor;
         let (new, waits) = match &old {
             Some(old) if is_same(old, parsed, &text) => (old.clone(), false),
             _ if deleted || text.len() > recent::LONGEST => {
@@ -224,7 +233,7 @@ impl Writer {
         self.store.read().objects(&self.namespace).cloned().collect()
     }
 
-    /// Runs work that may touch every object, and `more` besides.
+    /// Runs work that may touch every stored object, and `more` objects besides.
     fn block_in_place_if_large(&self, more: usize, work: impl FnOnce()) {
         const TYPICAL_BYTES: usize = 4096;
         let objects = self.store.read().count() + more;
@@ -239,10 +248,12 @@ impl Writer {
         });
     }
 
+    /// In a cache with selectors, an object that goes may only have ceased to match them.
     fn reason(&self, reason: DeleteReason) -> DeleteReason {
         if self.store.transform.selected { DeleteReason::LeftScope } else { reason }
     }
 
+    /// Appends the changes that turn `old` into `new`, which are under the same key.
     fn differences(
         &self,
         old: Option<Arc<Object>>,
@@ -301,9 +312,12 @@ impl Writer {
 
 /// Moves a reflector's version forward, and never back. Some servers give a DELETED event the
 /// object's last version, and a watch from that version would repeat the events after it.
+///
+/// An aggregated API may give no version. After a list with none, the watch starts with the
+/// existing objects in any order, so no event's version is a place to resume from.
 fn advance(status: &mut ReflectorStatus, version: ResourceVersion) {
-    let goes_back = status.version.as_ref().is_some_and(|current| version < *current);
-    if !goes_back {
+    let stays = |current: &ResourceVersion| current.is_empty() || version < *current;
+    if !version.is_empty() && !status.version.as_ref().is_some_and(stays) {
         status.version = Some(version);
     }
 }

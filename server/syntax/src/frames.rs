@@ -1,11 +1,14 @@
 //! Cuts a reply into objects as it arrives, so that no list or page is ever held whole.
-//! How the bytes were chunked makes no difference, and each is looked at once.
+//! How the bytes were chunked makes no difference, and no byte is scanned again for a later chunk.
+
+use std::borrow::Cow;
 
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
     json::{Value, quote_or_backslash},
-    meta::{ParsedMeta, Unreadable},
+    meta::{ParsedMeta, Unreadable, describe},
+    repair::repair,
 };
 
 /// The longest event or list item. The largest legal object is under a third of this, with
@@ -19,7 +22,7 @@ const SPARE_BYTES: usize = 256 << 10;
 pub enum Error {
     /// The watch sent an ERROR event. This is the JSON of its `Status` object.
     Status(String),
-    /// What is wrong with the reply. It quotes no object.
+    /// What is wrong with the reply. It may name an object, and quotes no more of it.
     Unreadable(String),
 }
 
@@ -36,13 +39,18 @@ struct Buffer {
     /// Where the unfinished frame starts.
     start: usize,
     scanned: usize,
+    /// The objects may embed JSON that the apiserver has not parsed.
+    raw_json: bool,
 }
 
 impl Buffer {
     fn push(&mut self, chunk: &[u8]) -> Result<(), Error> {
         self.compact();
         if self.scanned > MAX_FRAME_BYTES {
-            return Err(too_long());
+            let frame = String::from_utf8_lossy(&self.bytes);
+            let event = Value::new(&frame);
+            let object = event.get("metadata").map_or_else(|| event.get("object"), |_| Some(event));
+            return Err(too_long(&describe(object.map_or("", Value::onwards))));
         }
         self.bytes.extend_from_slice(chunk);
         Ok(())
@@ -58,9 +66,9 @@ impl Buffer {
     }
 
     /// The frame that ends where the scan is.
-    fn take(&mut self) -> Result<&str, Error> {
+    fn take(&mut self) -> Cow<'_, str> {
         let start = std::mem::replace(&mut self.start, self.scanned);
-        std::str::from_utf8(&self.bytes[start..self.scanned]).map_err(|_| unreadable("bad UTF-8"))
+        repair(&self.bytes[start..self.scanned], self.raw_json)
     }
 }
 
@@ -68,8 +76,14 @@ fn unreadable(why: &str) -> Error {
     Error::Unreadable(why.to_owned())
 }
 
-fn too_long() -> Error {
-    Error::Unreadable(format!("an object is longer than {} MiB", MAX_FRAME_BYTES >> 20))
+fn too_long(what: &str) -> Error {
+    Error::Unreadable(format!("{what} is longer than {} MiB", MAX_FRAME_BYTES >> 20))
+}
+
+/// Reads the object that `text` starts with. An error names the object.
+pub fn parse_object(text: &str) -> Result<ParsedMeta<'_>, Error> {
+    ParsedMeta::parse(text)
+        .map_err(|error| Error::Unreadable(format!("{} has {error}", describe(text))))
 }
 
 /// The events of a watch, one a line.
@@ -84,23 +98,28 @@ pub enum Event<'a> {
 }
 
 impl Events {
+    /// `raw_json` says whether the objects may embed JSON that the apiserver has not parsed.
+    pub fn new(raw_json: bool) -> Self {
+        Self(Buffer { raw_json, ..Buffer::default() })
+    }
+
     pub fn push(&mut self, chunk: &[u8]) -> Result<(), Error> {
         self.0.push(chunk)
     }
 
     /// The text of the next whole event.
-    pub fn pop(&mut self) -> Result<Option<&str>, Error> {
+    pub fn pop(&mut self) -> Option<Cow<'_, str>> {
         let buffer = &mut self.0;
         while let Some(end) = memchr::memchr(b'\n', &buffer.bytes[buffer.scanned..]) {
             buffer.scanned += end + 1;
             if !buffer.bytes[buffer.start..buffer.scanned].trim_ascii_start().is_empty() {
-                return buffer.take().map(Some);
+                return Some(buffer.take());
             }
             buffer.start = buffer.scanned;
         }
         buffer.scanned = buffer.bytes.len();
         buffer.compact();
-        Ok(None)
+        None
     }
 }
 
@@ -116,18 +135,15 @@ impl<'a> Event<'a> {
         if kind == "ERROR" {
             return Err(Error::Status(object.text().to_owned()));
         }
-        let parsed = ParsedMeta::parse(object.onwards())?;
+        let parsed = parse_object(object.onwards())?;
         // Whatever else is on the line could be another event.
-        if object.onwards()[parsed.text.len()..].trim_ascii() != "}" {
+        if object.onwards()[parsed.len..].trim_ascii() != "}" {
             serde_json::from_str::<IgnoredAny>(line).map_err(Unreadable::from)?;
         }
-        if parsed.metadata.resource_version.is_empty() {
-            return Err(unreadable("an event has no version"));
-        }
         match &*kind {
-            "ADDED" => named(parsed).map(Self::Added),
-            "MODIFIED" => named(parsed).map(Self::Modified),
-            "DELETED" => named(parsed).map(Self::Deleted),
+            "ADDED" => Ok(Self::Added(parsed)),
+            "MODIFIED" => Ok(Self::Modified(parsed)),
+            "DELETED" => Ok(Self::Deleted(parsed)),
             "BOOKMARK" => {
                 let end = ["metadata", "annotations", "k8s.io/initial-events-end"];
                 let end = end.iter().try_fold(object, |value, key| value.get(key));
@@ -142,56 +158,57 @@ impl<'a> Event<'a> {
     }
 }
 
-pub fn named(parsed: ParsedMeta<'_>) -> Result<ParsedMeta<'_>, Error> {
-    if parsed.metadata.name.is_empty() {
-        Err(unreadable("an object has no name"))
-    } else {
-        Ok(parsed)
-    }
-}
-
-/// The items of a list, which are the objects in its one top-level array.
+/// The items of a list, which are the objects in its top-level array `items`.
 #[derive(Default)]
 pub struct Items {
     buffer: Buffer,
     /// The list with its items left out. Its `metadata` may come before them or after.
     envelope: Vec<u8>,
     depth: usize,
+    /// The last top-level member that the scan entered is the array of items.
     in_array: bool,
     in_string: bool,
     escaped: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+/// What a list says of itself. Either field may be empty.
 pub struct ListMeta {
     pub resource_version: String,
     pub r#continue: String,
 }
 
 impl Items {
+    /// `raw_json` is as for [`Events::new`].
+    pub fn new(raw_json: bool) -> Self {
+        Self { buffer: Buffer { raw_json, ..Buffer::default() }, ..Self::default() }
+    }
+
     pub fn push(&mut self, chunk: &[u8]) -> Result<(), Error> {
         self.buffer.push(chunk)
     }
 
     /// The text of the next whole item.
-    pub fn pop(&mut self) -> Result<Option<&str>, Error> {
+    pub fn pop(&mut self) -> Result<Option<Cow<'_, str>>, Error> {
         while let Some(&byte) = self.buffer.bytes.get(self.buffer.scanned) {
             let was_in_item = self.in_item();
             let between_items = self.in_array && self.depth == 2 && !self.in_string;
             self.step(byte);
             if was_in_item && !self.in_item() {
-                return self.buffer.take().map(Some);
+                return Ok(Some(self.buffer.take()));
             }
             if !self.in_item() {
-                let Buffer { bytes, start, scanned } = &mut self.buffer;
+                let Buffer { bytes, start, scanned, .. } = &mut self.buffer;
                 if !(between_items && byte == b',') {
                     self.envelope.extend_from_slice(&bytes[*start..*scanned]);
                 }
                 *start = *scanned;
             }
         }
-        if self.envelope.len() > MAX_FRAME_BYTES { Err(too_long()) } else { Ok(None) }
+        if self.envelope.len() > MAX_FRAME_BYTES {
+            Err(too_long("a list without its items"))
+        } else {
+            Ok(None)
+        }
     }
 
     fn in_item(&self) -> bool {
@@ -208,7 +225,10 @@ impl Items {
             b'\\' if self.in_string => self.escaped = true,
             _ if self.in_string => {}
             b'{' | b'[' => {
-                self.in_array = if self.depth == 1 { byte == b'[' } else { self.in_array };
+                if self.depth == 1 {
+                    let key = self.envelope.trim_ascii_end().strip_suffix(b":").unwrap_or_default();
+                    self.in_array = byte == b'[' && key.trim_ascii_end().ends_with(br#""items""#);
+                }
                 self.depth += 1;
             }
             b'}' | b']' => self.depth = self.depth.saturating_sub(1),
@@ -224,15 +244,30 @@ impl Items {
     pub fn finish(self) -> Result<ListMeta, Error> {
         #[derive(Deserialize)]
         struct Envelope {
-            kind: String,
-            metadata: ListMeta,
+            kind: Option<String>,
+            metadata: Option<Metadata>,
             /// Empty, unless an item was not an object.
             items: Option<Vec<IgnoredAny>>,
         }
-        let list: Envelope = serde_json::from_slice(&self.envelope).map_err(Unreadable::from)?;
-        let whole = list.items.is_none_or(|rest| rest.is_empty())
-            && list.kind != "Status"
-            && !list.metadata.resource_version.is_empty();
-        if whole { Ok(list.metadata) } else { Err(unreadable("it is not a list with a version")) }
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Metadata {
+            resource_version: Option<String>,
+            r#continue: Option<String>,
+        }
+        let list: Envelope =
+            serde_json::from_str(&repair(&self.envelope, false)).map_err(Unreadable::from)?;
+        let metadata = list.metadata.unwrap_or_default();
+        let resource_version = metadata.resource_version.unwrap_or_default();
+        // A CRD may give its lists any kind, and an aggregated API may give them no version.
+        let is_list = list.kind.is_some_and(|kind| kind.ends_with("List"))
+            || list.items.is_some() && !resource_version.is_empty();
+        if !is_list {
+            return Err(unreadable("it is not a list"));
+        }
+        if list.items.is_some_and(|rest| !rest.is_empty()) {
+            return Err(unreadable("an item of the list is not an object"));
+        }
+        Ok(ListMeta { resource_version, r#continue: metadata.r#continue.unwrap_or_default() })
     }
 }

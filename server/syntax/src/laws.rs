@@ -2,12 +2,15 @@
 //!
 //! The property tests and the fuzz target in `server/fuzz` both call these.
 
+use serde::de::IgnoredAny;
 use serde_json::Value as Tree;
 
 use crate::{
     frames::{Event, Events, Items},
     json::{Value, unescape_needless},
+    meta::ParsedMeta,
     path::{self, Path},
+    repair::{repair, without_repeated_keys},
     selector::{self, FieldSelector, LabelSelector},
     token::Token,
 };
@@ -62,6 +65,37 @@ pub fn json(text: &str) {
     }
 }
 
+/// Mending leaves text that needs no more, keeps valid JSON valid, and keeps its meaning to a
+/// parser for which the last of a repeated key counts.
+pub fn mending(bytes: &[u8]) {
+    let mended = repair(bytes, true);
+    let lossy = String::from_utf8_lossy(bytes);
+    if serde_json::from_str::<IgnoredAny>(&lossy).is_err() {
+        return;
+    }
+    assert!(serde_json::from_str::<IgnoredAny>(&mended).is_ok(), "{mended}");
+    assert_eq!(repair(mended.as_bytes(), true), mended);
+    if let Ok(expected) = serde_json::from_slice::<Tree>(bytes) {
+        assert_eq!(tree(&mended).as_ref(), Some(&expected));
+        assert_eq!(tree(&without_repeated_keys(&lossy)), Some(expected));
+    }
+}
+
+/// Every JSON object can be held, and has the name that a tree gives it.
+pub fn object(text: &str) {
+    let parsed = ParsedMeta::parse(text);
+    if let Ok(parsed) = &parsed {
+        assert!(serde_json::from_str::<IgnoredAny>(&parsed.text).is_ok());
+        assert!(Value::new(&parsed.text).members().next().is_some());
+    }
+    if let Some(expected) = tree(text).filter(|_| text.starts_with('{')) {
+        let parsed = parsed.unwrap();
+        if let Some(name) = expected["metadata"]["name"].as_str() {
+            assert_eq!(parsed.metadata.name, name);
+        }
+    }
+}
+
 /// A token has one spelling.
 pub fn token(text: &str) {
     if let Some(token) = Token::parse(text) {
@@ -69,21 +103,21 @@ pub fn token(text: &str) {
     }
 }
 
-/// However a watch is chunked, its events are its whole lines that are not blank.
+/// However a watch is chunked, its events are its whole lines that are not blank, mended.
 pub fn watch(reply: &[u8], chunk_len: usize) {
     let (mut events, mut found) = (Events::default(), Vec::new());
     for chunk in reply.chunks(chunk_len) {
         events.push(chunk).unwrap();
-        while let Some(line) = events.pop().transpose() {
-            if let Ok(Ok(Event::Added(head))) = line.as_deref().map(Event::parse) {
-                assert!(serde_json::from_str::<serde::de::IgnoredAny>(head.text).is_ok());
+        while let Some(line) = events.pop() {
+            if let Ok(Event::Added(parsed)) = Event::parse(&line) {
+                assert!(serde_json::from_str::<IgnoredAny>(&parsed.text).is_ok());
             }
-            found.push(line.ok().map(str::to_owned));
+            found.push(line.into_owned());
         }
     }
     let lines = (reply.split_inclusive(|byte| *byte == b'\n'))
         .filter(|line| line.ends_with(b"\n") && !line.trim_ascii().is_empty());
-    assert_eq!(found, Vec::from_iter(lines.map(|line| String::from_utf8(line.to_vec()).ok())));
+    assert_eq!(found, Vec::from_iter(lines.map(|line| repair(line, false))));
 }
 
 /// However a list is chunked it reads alike. Returns its items and version, if it is whole.
@@ -93,7 +127,7 @@ pub fn list(reply: &[u8], chunk_len: usize) -> Option<(Vec<String>, String)> {
         for chunk in reply.chunks(chunk_len) {
             items.push(chunk).ok()?;
             while let Some(item) = items.pop().ok()? {
-                found.push(item.to_owned());
+                found.push(item.into_owned());
             }
         }
         Some((found, items.finish().ok()?.resource_version))

@@ -11,6 +11,7 @@ pub mod meta;
 pub mod path;
 #[cfg(test)]
 mod properties;
+mod repair;
 pub mod selector;
 pub mod token;
 pub mod version;

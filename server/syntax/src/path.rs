@@ -172,6 +172,26 @@ mod tests {
     }
 
     #[test]
+    fn a_filters_value_has_go_escapes_and_a_key_has_none() {
+        for (spelled, value) in [
+            (r"a\tb\n\a\v", "a\tb\n\x07\x0b"),
+            (r"\u0038\U0001F980", "8🦀"),
+            (r"\x41\101\xc3\xa9", "AAé"),
+            (r#"\\t\'\""#, r#"\t'""#),
+            (r"\.\users\x4\400\u+038", ".usersx4400u+038"),
+        ] {
+            let json = serde_json::json!({"a": [{"b": value}]}).to_string();
+            for text in [format!(".a[?(@.b=='{spelled}')]"), format!(r#".a[?(@.b=="{spelled}")]"#)]
+            {
+                assert_eq!(path(&text).select(&json).len(), 1, "{text}");
+                assert_eq!(path(&path(&text).to_string()), path(&text));
+            }
+        }
+        assert!(Path::parse(r".a[?(@.b=='\xff')]").is_err());
+        assert_eq!(path(r"['a\tb']"), path(".atb"));
+    }
+
+    #[test]
     fn unsupported_forms_are_refused() {
         for text in ["", ".", "..a", ".a.", ".a[0:2]", ".a[0,1]", ".a[?(@.b>1)]", ".a['b", "{.a"] {
             assert!(Path::parse(text).is_err(), "{text}");

@@ -1,6 +1,7 @@
 //! Seeded property tests of the parsers: against their laws, and against simple models.
 
 mod frames;
+mod objects;
 mod paths;
 mod selectors;
 
@@ -26,6 +27,8 @@ const LABELS: &[&str] =
 const FIELDS: &[&str] = &["a", ".a", "=", "=", "!=", ",", "\\", "['", "']", "[*]", "é", " "];
 const PATHS: &[&str] =
     &[".a", ".", "[", "]", "[-1]", "*", "[?(@", ")]", "==", "'", "\"", "\\", "{", "}", "$", "é"];
+const ESCAPES: &[&str] =
+    &["\\", "\\", "\\x", "\\u00", "c3", "a9", "0", "12", "t", "'", "\"", "é", "\n"];
 const JSON: &[&str] =
     &["{", "}", "[", "]", "\"", "\"a\":", ":", ",", "\\", "\\u00e9", "1", "null", "é", " "];
 
@@ -50,6 +53,14 @@ proptest! {
     #[test]
     fn broken_json_is_read_without_a_panic(text in soup(JSON, 16)) {
         laws::json(&text);
+        laws::mending(text.as_bytes());
+        laws::object(&text);
+    }
+
+    #[test]
+    fn any_escape_in_a_filter_is_refused_or_canonical(text in soup(ESCAPES, 6)) {
+        laws::path(&format!(".a[?(@.b=='{text}')]"), "{}");
+        laws::field_selector(&format!(".a[?(@.b==\"{text}\")]=1"), "{}");
     }
 
     #[test]
@@ -75,5 +86,7 @@ fn huge_repetitive_documents_are_read_to_the_end() {
         assert_eq!(paths.iter().map(|path| path.select(&json).len()).sum::<usize>(), found);
         assert_eq!(keep(&json, &paths), json.replace("1,", "null,"));
         assert!(remove(&json, &paths).len() < json.len());
+        assert_eq!(crate::repair::without_repeated_keys(&json), json);
+        assert!(crate::meta::ParsedMeta::parse(&json).is_ok());
     }
 }

@@ -17,6 +17,11 @@ impl ResourceVersion {
         is_decimal(text).then(|| Self::new(text))
     }
 
+    /// Whether the server gave no version, as some aggregated APIs do.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -3,7 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use informerd_syntax::{
-    frames::{Event, Events, Items, ListMeta, named},
+    frames::{Event, Events, Items, ListMeta, parse_object},
     meta::ParsedMeta,
     version::ResourceVersion,
 };
@@ -28,9 +28,12 @@ const STREAM_SILENCE: Duration = Duration::from_secs(10);
 const RECONNECT_GRACE: Duration = Duration::from_secs(1);
 /// A reopened watch that is silent for so long has no more to replay, and no 410 to give.
 const REPLAY_SILENCE: Duration = Duration::from_millis(250);
+/// A watch that ends sooner than this has not shown that watching works.
 const BRIEF_WATCH: Duration = Duration::from_secs(1);
+/// How often a long list logs its progress.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
+/// A watch that is being read.
 struct Watch {
     reply: Reply,
     events: Events,
@@ -41,29 +44,24 @@ struct Watch {
     fruitful: bool,
 }
 
-impl From<Opened> for Watch {
-    fn from(Opened { reply, longest_silence }: Opened) -> Self {
-        let events = Events::default();
-        Self { reply, events, longest_silence, replays_to: None, fruitful: false }
-    }
-}
-
 /// A list that is under way.
 struct Staged {
     list: List,
     started: Instant,
+    /// When its progress was last logged.
     reported: Instant,
 }
 
 impl Reflector {
     pub(super) async fn attempt(&mut self, step: Step) -> Outcome {
-        let cached = self.writer.version();
+        // Where lists have no version, a watch can't be resumed, so each one follows a list.
+        let cached = self.writer.version().filter(|version| !version.is_empty());
         let opened = match (step, cached) {
             (Step::List { by, from }, cached) => {
                 self.list(by, cached.filter(|_| from == Floor::Cached)).await
             }
             (_, Some(version)) => self.reopen(&version, step == Step::Watch).await,
-            (_, None) => self.list(Listing::Stream, None).await,
+            (_, None) => self.list(Listing::Pages, None).await,
         };
         let mut watch = match opened {
             Ok(watch) => watch,
@@ -98,7 +96,7 @@ impl Reflector {
         self.note_crd(relisted).await;
         let watch = match watch {
             Some(watch) => Ok(watch),
-            None => self.open_watch(&version).await.map(Watch::from),
+            None => self.open_watch(&version).await.map(|opened| self.watch(opened)),
         };
         let is_refusal = |error: &Error| {
             matches!(error.reason(), FaultReason::Forbidden | FaultReason::NotServed)
@@ -112,6 +110,11 @@ impl Reflector {
                 watch.map_err(|error| Outcome::failed(Reached::WatchRequest, error.into()))
             }
         }
+    }
+
+    fn watch(&self, Opened { reply, longest_silence }: Opened) -> Watch {
+        let events = Events::new(self.target.embeds_raw_json());
+        Watch { reply, events, longest_silence, replays_to: None, fruitful: false }
     }
 
     fn publish(&mut self, staged: Staged, version: ResourceVersion, live: bool) {
@@ -133,15 +136,16 @@ impl Reflector {
         }
     }
 
+    /// Stages a streaming list. Returns its version, and its watch if that can go on being used.
     async fn stream(
         &self,
         floor: Option<&ResourceVersion>,
         staged: &mut Staged,
     ) -> Result<(ResourceVersion, Option<Watch>), Failure> {
-        let mut watch = Watch { fruitful: true, ..self.open_stream(floor).await?.into() };
+        let mut watch = Watch { fruitful: true, ..self.watch(self.open_stream(floor).await?) };
         loop {
-            while let Some(line) = watch.events.pop()? {
-                let end = block_in_place_if_large(line.len(), || match Event::parse(line)? {
+            while let Some(line) = watch.events.pop() {
+                let end = block_in_place_if_large(line.len(), || match Event::parse(&line)? {
                     Event::Added(parsed) => {
                         self.stage(&parsed, staged);
                         Ok(None)
@@ -161,6 +165,7 @@ impl Reflector {
         }
     }
 
+    /// Stages a list in pages, and returns its version.
     async fn pages(
         &mut self,
         floor: Option<&ResourceVersion>,
@@ -169,7 +174,7 @@ impl Reflector {
         let mut token = String::new();
         loop {
             let page = self.open_page_when_allowed(floor, &token).await?;
-            let meta = read_list(page, |parsed| self.stage(parsed, staged)).await?;
+            let meta = self.read_list(page, |parsed| self.stage(parsed, staged)).await?;
             if meta.r#continue.is_empty() {
                 return Ok(ResourceVersion::new(&meta.resource_version));
             }
@@ -232,7 +237,7 @@ impl Reflector {
             let present = present.map_err(|failure| Outcome::failed(Reached::Start, failure))?;
             self.note_crd(false).await;
             match self.open_watch(version).await {
-                Ok(opened) => Ok(Watch { replays_to: Some(present), ..opened.into() }),
+                Ok(opened) => Ok(Watch { replays_to: Some(present), ..self.watch(opened) }),
                 Err(error) => Err(Outcome::failed(Reached::WatchRequest, error.into())),
             }
         });
@@ -247,7 +252,7 @@ impl Reflector {
     /// accepted and stays silent, which is what a restored etcd would bring about. So this fails
     /// if the apiserver is behind `cached`.
     async fn probe(&self, cached: &ResourceVersion) -> Result<Option<ResourceVersion>, Failure> {
-        let list = async { read_list(self.open_probe().await?, |_| {}).await };
+        let list = async { self.read_list(self.open_probe().await?, |_| {}).await };
         let present = match list.await {
             Ok(list) => ResourceVersion::new(&list.resource_version),
             Err(error) if is_throttling(&error) => return Err(error.into()),
@@ -263,9 +268,9 @@ impl Reflector {
     async fn follow(&mut self, watch: &mut Watch) -> Result<(), Error> {
         loop {
             self.heard = Instant::now();
-            while let Some(line) = watch.events.pop()? {
+            while let Some(line) = watch.events.pop() {
                 block_in_place_if_large(line.len(), || {
-                    Event::parse(line).map(|event| self.apply(event))
+                    Event::parse(&line).map(|event| self.apply(event))
                 })?;
                 watch.fruitful = true;
             }
@@ -301,17 +306,25 @@ impl Reflector {
             Event::Bookmark { version, .. } => self.writer.bookmark(ResourceVersion::new(&version)),
         }
     }
-}
 
-async fn read_list(body: Body, mut each: impl FnMut(&ParsedMeta<'_>)) -> Result<ListMeta, Error> {
-    let (mut reply, mut items) = (Reply::new(body), Items::default());
-    while let Some(chunk) = timeout(DEAD_LINK, reply.chunk()).await.map_err(|_| Error::Silent)?? {
-        items.push(&chunk)?;
-        while let Some(item) = items.pop()? {
-            block_in_place_if_large(item.len(), || {
-                named(ParsedMeta::parse(item)?).map(|parsed| each(&parsed))
-            })?;
+    /// Passes each item of one page to `each`.
+    async fn read_list(
+        &self,
+        body: Body,
+        mut each: impl FnMut(&ParsedMeta<'_>),
+    ) -> Result<ListMeta, Error> {
+        let mut reply = Reply::new(body);
+        let mut items = Items::new(self.target.embeds_raw_json());
+        while let Some(chunk) =
+            timeout(DEAD_LINK, reply.chunk()).await.map_err(|_| Error::Silent)??
+        {
+            items.push(&chunk)?;
+            while let Some(item) = items.pop()? {
+                block_in_place_if_large(item.len(), || {
+                    parse_object(&item).map(|parsed| each(&parsed))
+                })?;
+            }
         }
+        Ok(items.finish()?)
     }
-    Ok(items.finish()?)
 }

@@ -7,7 +7,10 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use informerd_syntax::{selector::FieldSelector, version::ResourceVersion};
+use informerd_syntax::{
+    selector::{FieldSelector, is_built_in},
+    version::ResourceVersion,
+};
 use kube::client::Body;
 use tokio::{sync::Notify, time::sleep};
 
@@ -165,6 +168,14 @@ impl Reflector {
 }
 
 impl Target {
+    /// Whether the objects may embed JSON that the server stores as a client wrote it.
+    pub(super) fn embeds_raw_json(&self) -> bool {
+        let Resource { group, plural, .. } = &self.resource;
+        !is_built_in(group)
+            || group == "resource.k8s.io"
+            || matches!(plural.as_str(), "controllerrevisions" | "customresourcedefinitions")
+    }
+
     fn selects_one_name(&self) -> bool {
         let Resource { group, plural, namespaced, .. } = &self.resource;
         FieldSelector::parse(&self.field_selector)

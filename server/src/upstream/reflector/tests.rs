@@ -11,11 +11,15 @@ use serde_json::json;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
+    time::timeout,
 };
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::*;
-use crate::store::{Store, Transform};
+use crate::{
+    model::Resource,
+    store::{Store, Transform},
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -37,6 +41,10 @@ struct Stream(mpsc::UnboundedSender<String>);
 
 impl Apiserver {
     fn start() -> Self {
+        Self::serving(Arc::default())
+    }
+
+    fn serving(target: Arc<Target>) -> Self {
         let (sender, calls) = mpsc::unbounded_channel();
         let service = tower::service_fn(move |request: Request<kube::client::Body>| {
             let (reply, replied) = oneshot::channel();
@@ -45,7 +53,7 @@ impl Apiserver {
         });
         let upstream = Arc::new(Upstream::new(kube::Client::new(service, ""), "test".into()));
         let (store, stop) = (Store::new(Transform::default(), 1 << 20), CancellationToken::new());
-        let reflector = Reflector::new(upstream, Arc::default(), store.writer(""));
+        let reflector = Reflector::new(upstream, target, store.writer(""));
         Self { calls, store, reflector: tokio::spawn(reflector.run(stop.clone())), stop }
     }
 
@@ -301,6 +309,24 @@ async fn a_refusal_from_an_apiserver_that_is_starting_is_an_outage() {
         api.expect("/readyz").await.0.answer(500);
         api.expect("limit=1").await;
         assert_eq!((api.cause(), api.store.read().count()), (Some(FaultReason::Unreachable), 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_404_asks_for_rediscovery_and_so_does_each_list_outside_the_core_group() {
+    for group in ["", "apps"] {
+        let resource = Resource { group: group.into(), ..Resource::default() };
+        let target = Arc::new(Target { resource, ..Target::default() });
+        let asked = async || timeout(SECOND / 10, target.rediscover.notified()).await.is_ok();
+        let mut api = Apiserver::serving(target.clone());
+        let stream = api.list_ends_at("10").await;
+        assert_eq!(asked().await, !group.is_empty());
+        stream.fail(410);
+        let stream = api.list_ends_at("20").await;
+        assert_eq!(asked().await, !group.is_empty());
+        stream.fail(404);
+        assert!(asked().await);
+        assert_eq!((api.cause(), api.store.read().count()), (Some(FaultReason::NotServed), 1));
     }
 }
 

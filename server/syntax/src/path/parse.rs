@@ -31,6 +31,20 @@ pub(super) fn steps(text: &str) -> Result<Vec<Step>, Error> {
     }
 }
 
+/// What `letter` stands for after a backslash in a Go string, or else `letter` itself.
+fn control_character(letter: char) -> char {
+    match letter {
+        'a' => '\x07',
+        'b' => '\x08',
+        'f' => '\x0c',
+        'n' => '\n',
+        'r' => '\r',
+        't' => '\t',
+        'v' => '\x0b',
+        other => other,
+    }
+}
+
 /// The text not yet read.
 struct Input<'a>(&'a str);
 
@@ -103,8 +117,8 @@ impl Input<'_> {
 
     fn literal(&mut self) -> Parsed<String> {
         self.spaces();
-        if let Some(text) = self.quoted()? {
-            return Ok(text);
+        if let Some(quote) = self.opening_quote() {
+            return self.go_string(quote);
         }
         let word = self.take(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '+' | '.'));
         let plain = matches!(word.as_str(), "true" | "false") || word.parse::<f64>().is_ok();
@@ -116,10 +130,44 @@ impl Input<'_> {
         if name.is_empty() { Err("a field name") } else { Ok(name) }
     }
 
+    fn opening_quote(&mut self) -> Option<&'static str> {
+        ["'", "\""].into_iter().find(|quote| self.eat(quote))
+    }
+
+    /// The rest of a quoted value, with Go's escapes, as kubectl reads it. Before anything that is
+    /// not one of those, a backslash takes the next character as it is.
+    fn go_string(&mut self, quote: &str) -> Parsed<String> {
+        let mut bytes = Vec::new();
+        loop {
+            bytes.extend(self.take(|c| c != '\\' && !quote.contains(c)).bytes());
+            if !self.eat("\\") {
+                self.expect(quote, "a closing quote")?;
+                return String::from_utf8(bytes).map_err(|_| "escapes that spell valid UTF-8");
+            }
+            if let Some(byte) = self.number("x", 2, 16).or_else(|| self.number("", 3, 8)) {
+                bytes.push(byte);
+                continue;
+            }
+            let character = match self.number("u", 4, 16).or_else(|| self.number("U", 8, 16)) {
+                Some(character) => character,
+                None => control_character(self.character()?),
+            };
+            bytes.extend(character.encode_utf8(&mut [0; 4]).bytes());
+        }
+    }
+
+    /// Reads `prefix` and then exactly so many `digits`, if they are next and spell a valid `T`.
+    fn number<T: TryFrom<u32>>(&mut self, prefix: &str, digits: usize, radix: u32) -> Option<T> {
+        let (number, rest) = self.0.strip_prefix(prefix)?.split_at_checked(digits)?;
+        let number = number.chars().try_fold(0, |sum, c| Some(sum * radix + c.to_digit(radix)?))?;
+        let value = T::try_from(number).ok()?;
+        self.0 = rest;
+        Some(value)
+    }
+
+    /// A quoted key. kubectl reads no escapes in one: it only drops the backslashes.
     fn quoted(&mut self) -> Parsed<Option<String>> {
-        let Some(quote) = ["'", "\""].into_iter().find(|quote| self.eat(quote)) else {
-            return Ok(None);
-        };
+        let Some(quote) = self.opening_quote() else { return Ok(None) };
         let text = self.escaped(|c| quote.contains(c))?;
         self.expect(quote, "a closing quote")?;
         Ok(Some(text))
@@ -133,10 +181,16 @@ impl Input<'_> {
             if !self.eat("\\") {
                 return Ok(text);
             }
-            let mut chars = self.0.chars();
-            text.push(chars.next().ok_or("a character after `\\`")?);
-            self.0 = chars.as_str();
+            text.push(self.character()?);
         }
+    }
+
+    /// The character after a backslash.
+    fn character(&mut self) -> Parsed<char> {
+        let mut chars = self.0.chars();
+        let character = chars.next().ok_or("a character after `\\`")?;
+        self.0 = chars.as_str();
+        Ok(character)
     }
 
     fn take(&mut self, wanted: impl Fn(char) -> bool) -> String {

@@ -8,6 +8,7 @@ use super::{
     paths::{document, write},
     seeded, soup,
 };
+use crate::frames::{Error, Events, MAX_FRAME_BYTES};
 
 proptest! {
     #![proptest_config(seeded())]
@@ -21,7 +22,7 @@ proptest! {
     ) {
         let items: Vec<_> = items.iter().map(|item| write(item, pretty)).collect();
         let array = format!(r#""items":[{}]"#, items.join(if pretty { ",\n " } else { "," }));
-        let rest = r#""kind":"List","metadata":{"resourceVersion":"7","a":[{"]":"\""}]}"#;
+        let rest = r#""kind":"List","metadata":{"resourceVersion":"7","a":[{"]":"\""}]},"notes":[{},1]"#;
         for reply in [format!("{{{rest},{array}}}"), format!("{{{array},{rest}}}")] {
             let reply = reply.as_bytes();
             prop_assert_eq!(laws::list(reply, chunk_len), Some((items.clone(), "7".into())));
@@ -48,6 +49,38 @@ proptest! {
         laws::watch(&reply, chunk_len);
         laws::list(&reply, chunk_len);
     }
+}
+
+#[test]
+fn only_a_list_is_taken_for_one() {
+    for (reply, version) in [
+        (r#"{"kind":"Status","metadata":{"resourceVersion":"7"},"items":[]}"#, Some("7")),
+        (r#"{"kind":"PodMetricsList","metadata":{"continue":null},"items":null}"#, Some("")),
+        (r#"{"kind":"WidgetList"}"#, Some("")),
+        (r#"{"kind":"Status","metadata":{"resourceVersion":"7"}}"#, None),
+        (r#"{"kind":"List","items":[1]}"#, None),
+        (r#"{"items":[]}"#, None),
+        ("{}", None),
+    ] {
+        assert_eq!(
+            laws::list(reply.as_bytes(), 3).map(|list| list.1).as_deref(),
+            version,
+            "{reply}"
+        );
+    }
+}
+
+#[test]
+fn an_object_that_is_too_long_is_named() {
+    let object = r#"{"metadata":{"namespace":"ns","name":"big"},"data":""#;
+    let filler = vec![b'x'; MAX_FRAME_BYTES];
+    let mut events = Events::default();
+    for chunk in [br#"{"type":"ADDED","object":"#, object.as_bytes(), &filler] {
+        events.push(chunk).unwrap();
+        assert!(events.pop().is_none());
+    }
+    let Err(Error::Unreadable(why)) = events.push(b"x") else { panic!("it was accepted") };
+    assert_eq!(why, r#"the object "ns/big" is longer than 64 MiB"#);
 }
 
 /// Scanning or moving the unfinished frame again for each chunk would not end.
