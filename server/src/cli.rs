@@ -29,7 +29,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Store a cluster's resources and serve them
+    /// Cache a cluster's resources and serve them
     Serve(serve::Args),
     /// Check a config file without a cluster, and print what it means
     CheckConfig(check_config::Args),

@@ -11,7 +11,9 @@ mod filter;
 mod fresh;
 mod reader;
 mod scan;
+mod subscription;
 mod view;
+mod wait;
 mod watch;
 
 pub use access::require_read;
@@ -21,5 +23,6 @@ pub use filter::{Filter, differs};
 pub use fresh::Barrier;
 pub use reader::{Query, Reader};
 pub use scan::Listing;
+pub use subscription::Subscription;
 pub use view::{View, index_by, indexed};
 pub use watch::{Batch, Options, Watch};

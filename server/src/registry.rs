@@ -1,57 +1,82 @@
-//! Which caches run: it starts the configured ones as discovery finds their resources,
-//! starts others on demand, and retires what is idle.
+//! Which caches run, and which of them serves a request.
 //!
-//! There is one cache for each resource, version and scope, however it was spelled.
+//! A *cache* is one resource at one version in one scope, with its store and its reflectors. It is
+//! *configured* if the config file or `--cache` asks for it, and *on demand* if a request started
+//! it. A cache is *held* while a call, a watch or a queue has a [`Handle`] on it. It is *retired*
+//! when it leaves the registry: no new request finds it, its holders are told to move, and its
+//! reflectors stop when the last of them has.
+//!
+//! - There is one cache for each resource, version and scope, however they were spelled.
+//! - A name keeps its meaning for as long as a cache of that resource is in use.
+//! - A held cache is retired only if its resource has changed, or the config no longer has it.
+//! - Caches start and retire under the `lifecycle` lock alone. Finding one does not take it.
+//!
+//! `mapper` turns names into resources, and `discovery` keeps it current. `route` picks among the
+//! caches in `table`. `configured` and `demand` start and retire the two kinds of cache.
 
 mod cache;
+mod configured;
 mod demand;
+mod discovery;
 mod fields;
 mod mapper;
-mod resolve;
+mod reflector_set;
+mod request;
 mod route;
+mod table;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub use cache::Cache;
-use dashmap::DashMap;
+use configured::Configured;
+pub use configured::Pending;
+use demand::OnDemand;
+pub use discovery::Discovery;
+pub use fields::SelectableFields;
 pub use mapper::ResolvedName;
 use parking_lot::Mutex;
-pub use route::CacheRequest;
-use route::Route;
-use tokio::sync::{Notify, watch};
+pub use request::CacheRequest;
+use table::{Routed, Table};
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    config::{CacheConfig, Config, Limits},
-    model::{Error, Fault, FaultReason, Handle, Namespaces, Reason, Resource, Scope, Tracked},
-    store::IndexBy,
+    config::{Config, Limits},
+    model::{Deadline, Error, Handle, IndexBy, Reason, Resource, Tracked},
     upstream::Upstream,
 };
 
+/// How often a cache that a reload has replaced looks whether its successor is ready.
+const HANDOVER_PERIOD: Duration = Duration::from_millis(200);
+
 pub struct Registry {
     pub upstream: Arc<Upstream>,
-    limits: watch::Sender<Limits>,
+    pub discovery: Discovery,
+    pub selectable_fields: SelectableFields,
     on_demand: bool,
-    stop: CancellationToken,
-    /// By group and plural, in the order in which they started.
-    caches: DashMap<(String, String), Vec<Arc<Tracked<Cache>>>>,
-    /// Held to start a cache on demand, so that the cap is exact.
-    starting: Mutex<()>,
-    pending: Mutex<Vec<Pending>>,
-    discovery: watch::Sender<resolve::Round>,
-    discovery_wanted: Arc<Notify>,
-    fields: fields::SelectableFields,
+    table: Table,
+    lifecycle: Mutex<Lifecycle>,
+    limits: watch::Sender<Limits>,
+    reloads: Mutex<Reloads>,
+    handover_wanted: Notify,
 }
 
-/// A configured cache that could not start yet.
-#[derive(Clone)]
-pub struct Pending {
-    pub config: CacheConfig,
-    pub fault: Fault,
+#[derive(Default)]
+struct Lifecycle {
+    configured: Configured,
+    on_demand: OnDemand,
 }
 
-fn slot(resource: &Resource) -> (String, String) {
-    (resource.group.clone(), resource.plural.clone())
+/// How reading the config file again has gone.
+#[derive(Clone, Default)]
+pub struct Reloads {
+    /// How many changed files have been applied.
+    pub applied: u64,
+    /// Why the file is refused as it stands.
+    pub error: Option<String>,
 }
 
 impl Registry {
@@ -62,41 +87,51 @@ impl Registry {
         on_demand: bool,
         stop: CancellationToken,
     ) -> Arc<Self> {
-        let fault = Fault::new(FaultReason::Syncing, "discovery is under way");
-        let pending = |config| Pending { config, fault: fault.clone() };
+        let limits = watch::Sender::new(config.limits);
+        let discovery = Discovery::new(upstream.clone());
+        let mut lifecycle = Lifecycle::default();
+        lifecycle.configured.set(config.caches);
         let registry = Arc::new(Self {
+            table: Table::new(cache::Context {
+                upstream: upstream.clone(),
+                limits: limits.subscribe(),
+                rediscover: discovery.wanted.clone(),
+                stop: stop.clone(),
+            }),
+            selectable_fields: SelectableFields::new(upstream.clone()),
             upstream,
-            limits: watch::Sender::new(config.limits),
+            discovery,
             on_demand,
-            stop: stop.clone(),
-            caches: DashMap::new(),
-            starting: Mutex::default(),
-            pending: Mutex::new(config.caches.into_iter().map(pending).collect()),
-            discovery: watch::Sender::new(resolve::Round::first(fault)),
-            discovery_wanted: Arc::default(),
-            fields: fields::SelectableFields::default(),
+            lifecycle: lifecycle.into(),
+            limits,
+            reloads: Mutex::default(),
+            handover_wanted: Notify::new(),
         });
         let own = registry.clone();
         tokio::spawn(stop.run_until_cancelled_owned(async move {
-            tokio::join!(own.keep_discovering(), own.evict_idle());
+            tokio::join!(own.follow_discovery(), own.hand_over(), own.evict_idle());
         }));
         registry
     }
 
-    pub fn caches(&self) -> Vec<Arc<Tracked<Cache>>> {
-        let mut all: Vec<_> = self.caches.iter().flat_map(|slot| slot.value().clone()).collect();
-        all.sort_by_cached_key(|cache| cache.resource.to_string());
-        all
+    /// Makes the caches, their indexes and the limits follow a changed config.
+    pub fn reload(&self, config: Config) {
+        self.limits.send_replace(config.limits);
+        self.caches().iter().for_each(|cache| cache.store.set_log_budget(config.limits.log_bytes));
+        let configured = &mut self.lifecycle.lock().configured;
+        configured.set(config.caches);
+        configured.start(&self.table, &self.discovery.mapper(), Some(&discovery::under_way()));
+        self.discovery.wanted.notify_one();
+        self.handover_wanted.notify_one();
+        self.reloads.lock().applied += 1;
     }
 
-    /// The running caches of any version of a resource.
-    pub fn caches_of(&self, resource: &Resource) -> Vec<Arc<Tracked<Cache>>> {
-        self.caches.get(&slot(resource)).map(|slot| slot.clone()).unwrap_or_default()
+    pub fn set_config_error(&self, error: Option<String>) {
+        self.reloads.lock().error = error;
     }
 
-    /// False once its resource has moved to another version.
-    pub fn runs(&self, cache: &Cache) -> bool {
-        self.caches_of(&cache.resource).iter().any(|running| running.id() == cache.id())
+    pub fn reloads(&self) -> Reloads {
+        self.reloads.lock().clone()
     }
 
     pub fn limits(&self) -> Limits {
@@ -107,139 +142,129 @@ impl Registry {
         self.limits.subscribe()
     }
 
+    /// Every running cache, by resource.
+    pub fn caches(&self) -> Vec<Arc<Tracked<Cache>>> {
+        let mut all = self.table.all();
+        all.sort_by_cached_key(|cache| cache.resource.to_string());
+        all
+    }
+
+    /// The running caches of any version of a resource.
+    pub fn caches_of(&self, resource: &Resource) -> Vec<Arc<Tracked<Cache>>> {
+        self.table.of(resource)
+    }
+
+    /// The configured caches that could not start yet.
+    pub fn pending(&self) -> Vec<Pending> {
+        self.lifecycle.lock().configured.pending()
+    }
+
+    /// The indexes that the config file names, in any cache of the resource.
+    pub fn named_indexes(&self, resource: &Resource) -> BTreeMap<String, IndexBy> {
+        self.caches_of(resource).iter().rev().flat_map(|cache| cache.named_indexes()).collect()
+    }
+
+    /// The resource that `spelling` names. It starts no cache.
+    pub async fn resolve(&self, spelling: &str, deadline: Deadline) -> Result<ResolvedName, Error> {
+        self.discovery.resolve(spelling, deadline).await
+    }
+
+    /// Likewise, from the latest discovery and without waiting for another.
+    pub fn known(&self, spelling: &str) -> Option<ResolvedName> {
+        self.discovery.mapper().find(spelling)
+    }
+
     /// The running cache that would serve a request, or `None` if one would be started.
     pub fn find(&self, request: &CacheRequest) -> Result<Option<Handle<Cache>>, Error> {
-        Ok(match self.route(request)? {
-            Route::Running(cache) => Some(cache.hold()),
-            Route::Start(_) => None,
-        })
-    }
-
-    pub fn pending(&self) -> Vec<Pending> {
-        self.pending.lock().clone()
-    }
-
-    /// What a name from the config file indexes, in any cache of the resource.
-    pub fn named_indexes(&self, resource: &Resource) -> BTreeMap<String, IndexBy> {
-        let caches = self.caches_of(resource);
-        caches.iter().rev().flat_map(|cache| cache.named_indexes()).collect()
+        match self.table.route(request, self.on_demand)? {
+            Routed::To(cache) => Ok(Some(cache)),
+            Routed::Start(_) => Ok(None),
+            Routed::Nowhere => Err(self.not_cached(&request.resource)),
+        }
     }
 
     /// The cache for a request, started now if need be. It may not have synced.
     pub fn open(&self, request: &CacheRequest) -> Result<Handle<Cache>, Error> {
-        let scope = match self.route(request)? {
-            Route::Running(cache) => return Ok(cache.hold()),
-            Route::Start(scope) => scope,
-        };
-        let _starting = self.starting.lock();
-        if let Route::Running(cache) = self.route(request)? {
-            return Ok(cache.hold());
-        }
-        let running = self.caches().iter().filter(|cache| cache.on_demand).count();
-        if running >= self.limits().max_caches {
-            return Err(Reason::TooManyCaches.because(format!(
-                "{running} caches are running on demand, which is the limit: wait for one to go \
-                 idle, read cluster-wide, or raise limits.maxCaches"
-            )));
-        }
-        Ok(self.entry(&request.resource, &scope, true).hold())
-    }
-
-    fn entry(
-        &self,
-        resource: &Arc<Resource>,
-        scope: &Scope,
-        on_demand: bool,
-    ) -> Arc<Tracked<Cache>> {
-        let directory = match &scope.namespaces {
-            Namespaces::Selected(labels) => {
-                let scope =
-                    Scope { labels: labels.clone(), metadata_only: true, ..Scope::default() };
-                Some(self.entry(&Arc::new(cache::namespaces()), &scope, false).hold())
-            }
-            _ => None,
-        };
-        let mut slot = self.caches.entry(slot(resource)).or_default();
-        let same = |cache: &&Arc<Tracked<Cache>>| {
-            cache.resource.version == resource.version
-                && cache.scope == *scope
-                && cache.on_demand == on_demand
-        };
-        slot.iter().find(same).cloned().unwrap_or_else(|| {
-            let cache = Cache::start(self, resource.clone(), scope.clone(), on_demand, directory);
-            slot.push(cache.clone());
-            cache
-        })
-    }
-
-    /// Starts a configured cache, unless the cluster's resource rules it out.
-    fn start_configured(
-        &self,
-        config: &CacheConfig,
-        resource: &Arc<Resource>,
-    ) -> Result<(), String> {
-        let CacheConfig { scope, indexes, .. } = config;
-        if !resource.watchable {
-            return Err(format!("{resource} cannot be listed and watched"));
-        }
-        if !resource.namespaced && scope.namespaces != Namespaces::All {
-            return Err(format!("{resource} is cluster-scoped: give its cache no namespaces"));
-        }
-        (scope.fields.bind(&resource.group, &resource.plural, resource.namespaced))
-            .map_err(|error| error.to_string())?;
-        let cache = self.entry(resource, scope, false);
-        indexes
-            .iter()
-            .for_each(|(name, path)| cache.name_index(name, &IndexBy::Path(path.clone())));
-        Ok(())
-    }
-
-    /// Replaces each cache whose version is no longer served, where another version is.
-    /// Its open watches stay on it, and their state says that it is not served.
-    fn follow_versions(&self, mapper: &mapper::RestMapper) {
-        for old in self.caches().into_iter().filter(|cache| cache.is_unserved()) {
-            let Some(resource) = mapper.successor(&old.resource) else { continue };
-            tracing::warn!("{} is no longer served: reads go to {resource}", old.resource);
-            if !old.on_demand {
-                let new = self.entry(resource, &old.scope, false);
-                old.named_indexes().iter().for_each(|(name, by)| new.name_index(name, by));
-            }
-            if let Some(mut slot) = self.caches.get_mut(&slot(resource)) {
-                slot.retain(|cache| !Arc::ptr_eq(cache, &old));
-            }
-        }
-    }
-
-    async fn evict_idle(&self) {
-        let idle = self.limits().idle_timeout;
         loop {
-            tokio::time::sleep(
-                (idle / 4).clamp(Duration::from_millis(100), Duration::from_secs(10)),
-            )
-            .await;
-            let mut retired = Vec::new();
-            self.caches.retain(|_, slot| {
-                let all = slot.clone();
-                let idle = |cache: &mut Arc<Tracked<Cache>>| {
-                    cache.on_demand
-                        && cache.idle_for().is_some_and(|time| time >= idle)
-                        && !demand::leads(cache, &all)
-                };
-                retired.extend(slot.extract_if(.., idle));
-                !slot.is_empty()
-            });
-            for cache in &retired {
-                tracing::info!("retired the idle cache of {}", ***cache);
+            if let Some(cache) = self.find(request)? {
+                return Ok(cache);
             }
-            let running = self.caches();
-            if running.iter().any(|cache| cache.is_unserved()) {
-                self.discovery_wanted.notify_one();
+            let mut lifecycle = self.lifecycle.lock();
+            // Another request may have started the cache while this one waited for the lock.
+            if let Routed::Start(start) = self.table.route(request, self.on_demand)? {
+                return lifecycle.on_demand.start(&self.table, request, start, self.limits());
             }
-            // Freeing a large cache or index takes a while.
+        }
+    }
+
+    /// Whether a cache on demand is held by calls alone, and so can soon make room for another.
+    pub fn will_have_room(&self) -> bool {
+        let is_brief =
+            |cache: &Arc<Tracked<Cache>>| cache.is_held() && cache.store.read().log.watchers() == 0;
+        self.table.all().iter().any(|cache| cache.on_demand && is_brief(cache))
+    }
+
+    fn not_cached(&self, resource: &Resource) -> Error {
+        match self.lifecycle.lock().configured.excuse(resource) {
+            Some(error) => error,
+            None if resource.is_secrets() => Reason::SecretNotNamed.because(
+                "Secrets are cached only when the operator names them: start informerd with \
+                 `--cache secrets`, or list them in its config file",
+            ),
+            None => Reason::NotCached.because(format!(
+                "{resource} is not cached here: start informerd with `--cache {resource}`, or \
+                 with --on-demand"
+            )),
+        }
+    }
+
+    /// Runs discovery whenever it is wanted, and makes the caches follow what it finds.
+    async fn follow_discovery(&self) {
+        let mut pace = discovery::Pace::default();
+        loop {
+            let reply = self.discovery.ask().await;
+            let retry_after = reply.retry_after();
+            let is_unsettled = {
+                let configured = &mut self.lifecycle.lock().configured;
+                let round = self.discovery.next_round(reply, &self.table.in_use());
+                let mapper = round.mapper.clone();
+                let has_failed = round.fault.is_some();
+                // In this order no request finds a resource without its configured cache, and no
+                // holder of a retired cache finds the old resource again.
+                configured.start(&self.table, &mapper, round.fault.as_ref());
+                self.discovery.publish(round);
+                self.table.retire_outdated(&mapper);
+                has_failed || !configured.pending().is_empty()
+            };
+            self.handover_wanted.notify_one();
+            pace.wait(&self.discovery, retry_after, is_unsettled).await;
+        }
+    }
+
+    /// Retires the configured caches that are no longer wanted, as their successors get ready.
+    async fn hand_over(&self) {
+        loop {
+            self.handover_wanted.notified().await;
+            while !self.lifecycle.lock().configured.retire_unwanted(&self.table) {
+                sleep(HANDOVER_PERIOD).await;
+            }
+        }
+    }
+
+    /// Retires idle caches and indexes, and frees what the logs no longer need.
+    async fn evict_idle(&self) {
+        let mut limits = self.follow_limits();
+        loop {
+            let period = self.limits().idle_timeout / 4;
+            let period = period.clamp(Duration::from_millis(100), Duration::from_secs(10));
+            timeout(period, limits.changed()).await.ok();
+            let idle_timeout = self.limits().idle_timeout;
+            self.lifecycle.lock().on_demand.retire_idle(&self.table, idle_timeout);
+            let running = self.table.all();
+            // Freeing a large index takes a while.
             let tidy = tokio::task::spawn_blocking(move || {
-                drop(retired);
                 for cache in running {
-                    cache.store.retire_indexes(idle);
+                    cache.store.retire_indexes(idle_timeout);
                     cache.store.compress_recent();
                     cache.store.trim_log();
                 }

@@ -19,7 +19,7 @@ mod writer;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub use index::{Index, IndexBy, IndexStats, MAX_VALUE_BYTES};
+pub use index::{Index, IndexStats, MAX_VALUE_BYTES};
 pub use log::{Change, Cursor, DeleteReason, Log, LogEntry};
 use object::Compressor;
 pub use object::Object;
@@ -105,6 +105,10 @@ impl Store {
     /// Records the status of the watch that decides which namespaces are cached.
     pub fn set_membership(&self, status: ReflectorStatus) {
         self.write(|contents| contents.membership = Some(status));
+    }
+
+    pub fn set_log_budget(&self, bytes: usize) {
+        self.contents.write().log.budget = bytes;
     }
 
     /// Trims the log without a write. That frees the entries which a cursor has stopped holding.

@@ -148,6 +148,25 @@ pub fn narrow_channel(sidecar: &Sidecar) -> Channel {
     endpoint.initial_stream_window_size(64 << 10).connect_lazy()
 }
 
+/// An object of a CRD's first version. A cluster-scoped one has "" as its namespace.
+pub fn custom(crd: &Value, namespace: &str, name: &str) -> Value {
+    let spec = &crd["spec"];
+    let [group, version] =
+        [&spec["group"], &spec["versions"][0]["name"]].map(|text| text.as_str().unwrap());
+    let metadata = json!({"namespace": namespace, "name": name});
+    json!({"apiVersion": format!("{group}/{version}"), "kind": spec["names"]["kind"], "metadata": metadata})
+}
+
+/// Deletes a CRD, and waits until it is gone.
+pub async fn remove_crd(api: &Api, crd: &Value) {
+    api.delete(crd).await;
+    eventually("the CRD to go", async || {
+        let reply = api.try_request("GET", &Api::object_path(crd), &Value::Null).await;
+        matches!(reply, Ok((404, _))).then_some(())
+    })
+    .await;
+}
+
 /// Text that hardly compresses.
 pub fn noise(length: usize) -> String {
     rand::distr::SampleString::sample_string(&rand::distr::Alphanumeric, &mut rand::rng(), length)

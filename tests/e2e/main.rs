@@ -5,6 +5,7 @@
 mod absence;
 mod access;
 mod crds;
+mod demand;
 mod demo;
 mod fidelity;
 mod fixture;
@@ -20,6 +21,7 @@ mod queue;
 mod readers;
 mod reads;
 mod refusals;
+mod reload;
 mod rust_client;
 mod shared;
 mod soak;

@@ -18,7 +18,7 @@ use tonic::Code;
 use crate::fixture::{Space, assert_mentions, assert_refused};
 
 /// The status and the body.
-async fn fetch(admin: SocketAddr, path: &str) -> (u16, String) {
+pub async fn fetch(admin: SocketAddr, path: &str) -> (u16, String) {
     let exchange = async {
         let mut stream = TcpStream::connect(admin).await?;
         stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
@@ -31,7 +31,7 @@ async fn fetch(admin: SocketAddr, path: &str) -> (u16, String) {
 }
 
 /// The value of the first series that starts so.
-fn sample(page: &str, series: &str) -> Option<f64> {
+pub fn sample(page: &str, series: &str) -> Option<f64> {
     page.lines().find(|line| line.starts_with(series))?.rsplit_once(' ')?.1.parse().ok()
 }
 

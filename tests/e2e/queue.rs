@@ -3,6 +3,7 @@
 //! To show that an item does *not* come, a test makes a later change and sees that one come first.
 
 mod absence;
+mod changes;
 mod lease;
 mod outcomes;
 mod refusals;

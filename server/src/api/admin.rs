@@ -76,9 +76,13 @@ impl Admin {
             return String::new();
         }
         // In this order, a cache that starts meanwhile is seen twice rather than never.
-        let (pending, caches) = (self.registry.pending(), self.registry.caches());
+        let mut pending = self.registry.pending();
+        let mut caches = self.registry.caches();
+        pending.retain(|cache| !cache.is_excused);
+        caches.retain(|cache| !cache.on_demand);
+        caches.retain(|cache| !(cache.is_optional() && cache.is_unserved()));
         let pending = pending.into_iter().map(|cache| (cache.config.resource, Some(cache.fault)));
-        let running = caches.iter().filter(|cache| !cache.on_demand).filter_map(|cache| {
+        let running = caches.iter().filter_map(|cache| {
             let contents = cache.store.read();
             (!contents.is_synced()).then(|| (cache.to_string(), contents.freshness("").fault))
         });

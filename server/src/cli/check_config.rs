@@ -12,14 +12,17 @@ pub struct Args {
 
 /// A line for each cache, and one for the limits.
 pub fn run(args: &Args) -> anyhow::Result<String> {
-    let Config { caches, limits } = Config::load(&args.file)?;
+    let Config { caches, limits, warnings } = Config::load(&args.file)?;
+    for warning in warnings {
+        eprintln!("informerd: warning: {warning}");
+    }
     let mut report = String::new();
     for cache in &caches {
         write!(report, "{}: {}", cache.resource, cache.scope)?;
-        for (name, path) in &cache.indexes {
-            write!(report, "; index {name} on {path}")?;
+        for (name, by) in &cache.indexes {
+            write!(report, "; index {name} on {by}")?;
         }
-        writeln!(report)?;
+        writeln!(report, "{}", if cache.optional { "; optional" } else { "" })?;
     }
     if caches.is_empty() {
         writeln!(report, "no caches: serve it with --cache or --on-demand")?;

@@ -23,15 +23,15 @@ impl Cluster {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Caches {
-    /// Store a resource in all namespaces, named as for kubectl [repeatable]
+    /// Cache a resource in all namespaces, named as for kubectl [repeatable]
     #[arg(long, value_name = "RESOURCE", env = "INFORMERD_CACHE", value_delimiter = ',')]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     cache: Vec<String>,
-    /// A YAML or JSON file of caches and limits
+    /// A YAML or JSON file of caches and limits. `serve` reads it again when it changes, and on SIGHUP
     #[arg(long, value_name = "FILE", env = "INFORMERD_CONFIG")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 impl Caches {
@@ -41,13 +41,11 @@ impl Caches {
     }
 
     /// The caches of the config file, and then those of `--cache`.
-    pub fn load(self) -> anyhow::Result<Config> {
+    pub fn load(&self) -> anyhow::Result<Config> {
         let mut config = self.config.as_deref().map(Config::load).transpose()?.unwrap_or_default();
-        config.caches.extend(self.cache.into_iter().map(|resource| CacheConfig {
-            resource,
-            scope: Default::default(),
-            indexes: Default::default(),
-        }));
+        let whole =
+            |resource: &String| CacheConfig { resource: resource.clone(), ..Default::default() };
+        config.caches.extend(self.cache.iter().map(whole));
         Ok(config)
     }
 }

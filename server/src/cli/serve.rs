@@ -1,9 +1,11 @@
 //! `informerd serve`: puts the parts together, and runs them until a signal.
 
+mod reload;
 mod security;
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
+use reload::ConfigSource;
 use security::Security;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -11,8 +13,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::flags::{Caches, Cluster};
 use crate::{
     api::{admin::Admin, grpc},
-    net,
-    net::{Address, CallMetrics, Listener},
+    net::{self, Address, CallMetrics, Listener},
     queue::Queues,
     registry::Registry,
 };
@@ -44,19 +45,30 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // The handlers are installed first, so that no signal during the start-up kills the process.
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let hangup = signal(SignalKind::hangup())?;
+    let mut shutdown = pin!(async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("shutting down");
+    });
     let on_demand = args.on_demand || !args.caches.is_given();
-    let config = args.caches.load()?;
-    anyhow::ensure!(
-        on_demand || !config.caches.is_empty(),
-        "the config file names no cache: add some under `caches`, or pass --on-demand"
-    );
+    let source = ConfigSource { flags: args.caches, on_demand };
+    let config = source.load()?;
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     for address in &args.listen {
         args.security.check(address).await?;
     }
     let tls = args.security.tls().await?;
-    let upstream = args.cluster.connect().await?;
+    // An exec plugin may take long, or wait for a person.
+    let upstream = tokio::select! {
+        upstream = args.cluster.connect() => upstream?,
+        () = &mut shutdown => return Ok(()),
+    };
     let admin_listener = match &args.admin_listen {
         Some(address) => Some(Listener::bind("--admin-listen", address).await?),
         None => None,
@@ -67,7 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
-    let registry = Registry::start(upstream, config, on_demand, stop.clone());
+    let registry = Registry::start(upstream, config.clone(), on_demand, stop.clone());
     let queues = Queues::new(registry.clone(), args.replicated);
     let reviewer = args.security.reviewer(&registry.upstream);
     let metrics = admin_listener.is_some().then(CallMetrics::default);
@@ -82,16 +94,15 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     if let Some((listener, metrics)) = admin_listener.zip(metrics) {
         tracing::info!("probes and metrics: listening on {}", listener.address);
-        let (admin, end) = (Admin::new(registry, queues.clone(), metrics), stop.clone());
+        let (admin, end) = (Admin::new(registry.clone(), queues.clone(), metrics), stop.clone());
         let connection = move |io| admin.clone().serve(io, end.clone());
         tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
     }
 
     tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = source.follow(&registry, config, hangup) => {}
+        () = shutdown => {}
     }
-    tracing::info!("shutting down");
     queues.drain().await;
     stop.cancel();
     tasks.close();

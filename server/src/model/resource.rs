@@ -18,6 +18,39 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// The resource that a `namespaceSelector` watches.
+    pub fn namespaces() -> Self {
+        Self {
+            version: "v1".into(),
+            plural: "namespaces".into(),
+            kind: "Namespace".into(),
+            watchable: true,
+            ..Self::default()
+        }
+    }
+
+    /// What all versions of a resource have in common.
+    pub fn group_and_plural(&self) -> (String, String) {
+        (self.group.clone(), self.plural.clone())
+    }
+
+    /// Whether the two are the same resource, at any versions.
+    pub fn is_version_of(&self, other: &Self) -> bool {
+        self.group == other.group && self.plural == other.plural
+    }
+
+    /// Whether a cache of one is a cache of the other. Their other names may differ.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.is_version_of(other)
+            && self.version == other.version
+            && self.kind == other.kind
+            && self.namespaced == other.namespaced
+    }
+
+    pub fn is_secrets(&self) -> bool {
+        self.group.is_empty() && self.plural == "secrets"
+    }
+
     pub fn api_version(&self) -> String {
         api_version(&self.group, &self.version)
     }

@@ -20,6 +20,15 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Every object of one namespace, or with "" of all.
+    pub fn of_namespace(namespace: &str) -> Self {
+        let namespaces = match namespace {
+            "" => Namespaces::All,
+            name => Namespaces::Listed([name.to_owned()].into()),
+        };
+        Self { namespaces, ..Self::default() }
+    }
+
     /// Whether the objects may lack fields.
     pub fn is_partial(&self) -> bool {
         self.metadata_only || !self.drop.is_empty()

@@ -9,9 +9,8 @@ use informerd_syntax::path::Path;
 
 use crate::{
     auth::ResourceAttributes,
-    model::{Error, Key, Reason, Resource},
+    model::{Error, IndexBy, Key, Reason, Resource},
     registry::CacheRequest,
-    store::IndexBy,
 };
 
 const MAX_KEY_BYTES: usize = 1024;

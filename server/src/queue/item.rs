@@ -27,7 +27,8 @@ pub(super) fn read_primary(
     was_present: bool,
 ) -> Option<Result<DecodedObject, Absence>> {
     let (cache, namespace) = (&primary.cache, key.namespace());
-    if cache.resource.namespaced && namespace.is_empty() {
+    // The store is asked too, since a CRD may have returned cluster-scoped before discovery says so.
+    if cache.resource.namespaced && namespace.is_empty() && cache.store.read().get(key).is_none() {
         return Some(Err(Absence::NotFound));
     }
     if !key.is_in(&primary.filter.namespace) {

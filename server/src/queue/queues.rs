@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     definition::{Definition, QueueId, key},
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     auth::ResourceAttributes,
-    model::{Deadline, Error, Reason},
+    model::{Deadline, Error, Key, Reason, Resource},
     registry::Registry,
     upstream::Leases,
 };
@@ -30,6 +30,16 @@ pub struct Queues {
     replicated: bool,
     /// Held to add a worker and to retire a queue, so that no worker joins a retired one.
     running: Mutex<Running>,
+    /// Locked after `running`.
+    legacies: Mutex<BTreeMap<QueueId, Legacy>>,
+}
+
+/// What a queue that stopped with its cache leaves to the next one of its name. Without it, a
+/// worker would never hear of an object that went between the two caches.
+struct Legacy {
+    primary: Resource,
+    keys: Vec<Key>,
+    left_at: Instant,
 }
 
 impl Queues {
@@ -40,7 +50,12 @@ impl Queues {
             draining: Default::default(),
             workers: Default::default(),
         };
-        Arc::new(Self { host: Arc::new(host), replicated, running: Mutex::default() })
+        Arc::new(Self {
+            host: Arc::new(host),
+            replicated,
+            running: Mutex::default(),
+            legacies: Mutex::default(),
+        })
     }
 
     /// Adds a worker to a queue, which starts now if need be, once its sources have synced.
@@ -163,16 +178,42 @@ impl Queues {
         if let Some(replaced) = running.insert(queue.id.clone(), queue.clone()) {
             replaced.stop.cancel();
         }
-        let (queues, own) = (self.clone(), queue.clone());
+        let legacy = self.legacies.lock().remove(&queue.id);
+        let legacy = legacy
+            .filter(|legacy| legacy.primary.is_version_of(queue.definition.primary.resource()));
+        let inherited = legacy.map(|legacy| legacy.keys).unwrap_or_default();
+        let queues = self.clone();
+        let own = queue.clone();
         tokio::spawn(queue.stop.clone().run_until_cancelled_owned(async move {
             // After a panic the workers must hear of it, not wait on a queue that nothing feeds.
             let _stop = own.stop.clone().drop_guard();
             tokio::select! {
-                () = own.run(&queues.host.registry) => {}
+                () = own.run(&queues.host.registry, inherited) => {}
+                why = own.cache_retired() => queues.stop(&own, why),
                 () = queues.keep_until_idle(&own) => {}
             }
         }));
         queue
+    }
+
+    /// Stops a queue because one of its caches is retired. Its workers join again.
+    fn stop(&self, queue: &Queue, why: &str) {
+        let mut running = self.running.lock();
+        if queue.stop.is_cancelled() {
+            return;
+        }
+        running.remove(&queue.id);
+        let idle_timeout = self.host.registry.limits().idle_timeout;
+        let mut legacies = self.legacies.lock();
+        legacies.retain(|_, legacy| legacy.left_at.elapsed() < idle_timeout);
+        let primary = queue.definition.primary.resource().clone();
+        legacies.insert(
+            queue.id.clone(),
+            Legacy { primary, keys: queue.known_keys(), left_at: Instant::now() },
+        );
+        tracing::info!(queue = queue.id.name, "stopped a queue, since {why}");
+        queue.why_stopped.get_or_init(|| why.to_owned());
+        queue.stop.cancel();
     }
 
     async fn keep_until_idle(&self, queue: &Queue) {

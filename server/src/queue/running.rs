@@ -3,11 +3,17 @@
 //! A sweep enqueues every key that is known. It is the start, the resync, the takeover from
 //! another leader, and the recovery from changes that were missed.
 
-use std::{collections::HashSet, future::pending, mem::take, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    future::pending,
+    mem::take,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures::{
     TryFutureExt,
-    future::{join_all, try_join_all},
+    future::{join_all, select_all, try_join_all},
 };
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -51,6 +57,8 @@ pub struct Queue {
     /// Has a permit while there may be keys parked.
     pub parked_keys: Notify,
     pub stop: CancellationToken,
+    /// What its workers are told when it has stopped.
+    pub why_stopped: OnceLock<String>,
     pub queue_duration: Histogram,
     pub work_duration: Histogram,
     sources: Vec<SourceMapper>,
@@ -129,6 +137,7 @@ impl Queue {
             changed: Notify::new(),
             parked_keys: Notify::new(),
             stop: CancellationToken::new(),
+            why_stopped: OnceLock::new(),
             queue_duration: histogram(),
             work_duration: histogram(),
             sources,
@@ -136,13 +145,30 @@ impl Queue {
         }))
     }
 
-    /// Never returns.
-    pub async fn run(&self, registry: &Registry) {
+    /// Waits until the cache of some source is retired, and says why it was.
+    pub async fn cache_retired(&self) -> &str {
+        let caches = self.sources.iter().map(|source| &source.view.cache);
+        let (_, index, _) =
+            select_all(caches.map(|cache| Box::pin(cache.retired().cancelled()))).await;
+        self.sources[index].view.cache.why_retired()
+    }
+
+    /// The keys that a queue in this one's place must hand out, in case their objects have gone.
+    pub fn known_keys(&self) -> Vec<Key> {
+        let mut keys: Vec<_> = self.sources.iter().flat_map(SourceMapper::named_keys).collect();
+        let shared = self.shared.lock();
+        keys.extend(shared.present.iter().chain(shared.state.keys()).cloned());
+        keys
+    }
+
+    /// Fills the queue, starting with the keys that it has `inherited`. It never returns.
+    pub async fn run(&self, registry: &Registry, inherited: Vec<Key>) {
+        self.add(inherited, Priority::Background).await;
         let sources = join_all(self.sources.iter().map(|source| self.follow(source, registry)));
         tokio::join!(sources, self.keep_resyncing(), self.keep_unparking());
     }
 
-    /// Adds the keys of one source's changes. It returns only when it has stopped the queue.
+    /// Adds the keys of one source's changes. It never returns.
     async fn follow(&self, source: &SourceMapper, registry: &Registry) {
         let mut watch = source.watch();
         let mut has_synced = false;
@@ -150,10 +176,7 @@ impl Queue {
         // The keys that the source named before a RESET, whose objects may have gone since.
         let mut named_before = Vec::new();
         loop {
-            let Batch { events, state, .. } = watch.next().await;
-            if state.fault.is_some() && !registry.runs(&source.view.cache) {
-                return self.stop.cancel();
-            }
+            let Batch { events, .. } = watch.next().await;
             writes::let_other_caches_catch_up(registry, &source.view.cache, &events).await;
             let mut keys = Vec::new();
             for event in &events {

@@ -288,6 +288,11 @@ impl QueueState {
         self.workers.get(&worker).map_or(0, |worker| worker.items.len())
     }
 
+    /// Every key that is dirty, processing or parked.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.keys.keys()
+    }
+
     pub fn workers(&self) -> usize {
         self.workers.len()
     }

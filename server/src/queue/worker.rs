@@ -154,7 +154,8 @@ impl Worker {
             error = deposed => error,
             () = drained => Error::shutting_down(),
             () = self.queue.stop.cancelled() => {
-                Reason::QueueStopped.because("the queue has stopped; the log says why: join again")
+                let why = self.queue.why_stopped.get().map_or("the log says why", String::as_str);
+                Reason::QueueStopped.because(format!("the queue has stopped ({why}): join again"))
             }
         }
     }

@@ -9,8 +9,8 @@ use informerd_syntax::{
 
 use super::DecodedObject;
 use crate::{
-    model::{Key, block_in_place_if_large},
-    store::{Contents, IndexBy, Object},
+    model::{IndexBy, Key, block_in_place_if_large},
+    store::{Contents, Object},
 };
 
 #[derive(Debug, Default)]

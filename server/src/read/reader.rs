@@ -17,9 +17,8 @@ use super::{
 };
 use crate::{
     auth::Caller,
-    model::{Deadline, Error, Freshness, Key, Reason, Scope},
+    model::{Deadline, Error, Freshness, IndexBy, Key, Reason, Scope},
     registry::{CacheRequest, Registry, ResolvedName},
-    store::IndexBy,
 };
 
 const MAX_VALUES: usize = 10_000;
@@ -110,7 +109,7 @@ impl Reader {
         view.lookup(index.as_deref(), values, limit)
     }
 
-    pub async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {
+    pub(super) async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {
         let view = self.open(query, Verb::Watch, &options.changed).await?;
         Ok(Watch::new(view, options))
     }
@@ -118,6 +117,11 @@ impl Reader {
     /// A view that is as fresh as was asked, of a cache that keeps `paths`. The caller is
     /// authorized before any cache starts.
     async fn open(&self, query: &Query, verb: Verb<'_>, paths: &[Path]) -> Result<View, Error> {
+        let attempt = || self.try_open(query, verb, paths);
+        self.registry.discovery.retry_if_outdated(&[&query.resource], self.deadline, attempt).await
+    }
+
+    async fn try_open(&self, query: &Query, verb: Verb<'_>, paths: &[Path]) -> Result<View, Error> {
         let ResolvedName { resource, versioned } =
             self.registry.resolve(&query.resource, self.deadline).await?;
         if matches!(verb, Verb::Get(_)) && resource.namespaced && query.namespace.is_empty() {
@@ -132,6 +136,10 @@ impl Reader {
             fields: query.fields.clone(),
             bodies: query.projection.needs_bodies(),
             paths: paths.to_vec(),
+            shown: match &query.projection {
+                Projection::Fields(paths) => paths.clone(),
+                Projection::Whole | Projection::Keys => Vec::new(),
+            },
             cached_scope: query.cached_scope,
             namespaces: None,
         };

@@ -5,14 +5,13 @@
 
 use std::sync::Arc;
 
-use informerd_syntax::{path::Path, selector::LabelSelector};
 use tokio::time::timeout_at;
 
-use super::{decoded::DecodedObject, filter::Filter, scan::Listing};
+use super::{decoded::DecodedObject, filter::Filter, scan::Listing, wait::wait_for_cache};
 use crate::{
-    model::{Deadline, Error, Fault, FaultReason, Freshness, Handle, Key, Reason, Resource},
+    model::{Deadline, Error, FaultReason, Freshness, Handle, IndexBy, Key, Reason, Resource},
     registry::{Cache, CacheRequest, Registry},
-    store::{Contents, Index, IndexBy, MAX_VALUE_BYTES, Object},
+    store::{Contents, Index, MAX_VALUE_BYTES, Object},
 };
 
 /// A synced cache as one request sees it. It keeps the cache running.
@@ -21,7 +20,7 @@ pub struct View {
     pub cache: Handle<Cache>,
     pub filter: Arc<Filter>,
     cached_scope: bool,
-    /// The cache's selectors leave out nothing that the request's match.
+    /// The cache's selectors leave out nothing that the request's selectors match.
     within_selectors: bool,
 }
 
@@ -31,22 +30,11 @@ pub fn index_by(
     resource: &Resource,
     name: &str,
 ) -> Result<Option<IndexBy>, Error> {
-    if let Some(key) = name.strip_prefix("label:") {
-        // As a selector, a key asks whether the label exists.
-        if LabelSelector::parse(key)?.to_string() != key
-            || key.is_empty()
-            || key.contains(['=', '!', ',', ' ', '<', '>'])
-        {
-            return Err(
-                Reason::UnknownIndex.because("`label:` must be followed by one label's key")
-            );
-        }
-        return Ok(Some(IndexBy::Label(key.to_owned())));
-    }
     match name {
         "namespace" => Ok(None),
-        "owner" => Ok(Some(IndexBy::owner())),
-        path if path.contains(['.', '[', '{']) => Ok(Some(IndexBy::Path(Path::parse(path)?))),
+        _ if name == "owner" || name.starts_with("label:") || name.contains(['.', '[', '{']) => {
+            IndexBy::parse(name).map(Some)
+        }
         name => {
             let mut named = registry.named_indexes(resource);
             named.remove(name).map(Some).ok_or_else(|| {
@@ -73,7 +61,7 @@ impl View {
             let namespace = (cache.store.read().reflectors(&request.namespace))
                 .find(|(_, status)| status.is_synced())
                 .map_or_else(|| request.namespace.clone(), |(name, _)| name.to_owned());
-            registry.check_field(&cache, &namespace, field, deadline).await?;
+            registry.selectable_fields.check(&cache, &namespace, field, deadline).await?;
         }
         let filter =
             Filter { namespace: request.namespace.clone(), labels: request.labels.clone(), fields };
@@ -176,32 +164,6 @@ impl View {
     }
 }
 
-/// Finds or starts the cache for `request`, and waits until it has synced.
-async fn wait_for_cache(
-    registry: &Registry,
-    request: &CacheRequest,
-    deadline: Deadline,
-) -> Result<Handle<Cache>, Error> {
-    // The route is found anew each time, since it depends on how the caches are doing.
-    loop {
-        let cache = registry.open(request)?;
-        let mut changed = cache.store.subscribe();
-        let Some(fault) = blocking_fault(&cache.store.read(), &request.namespace) else {
-            return Ok(cache);
-        };
-        let give_up = if fault.is_refusal() {
-            // The refusal may have sent the request to another cache.
-            registry.open(request)?.id() == cache.id()
-        } else {
-            timeout_at(deadline.for_sync(fault.reason), changed.changed()).await.is_err()
-        };
-        if give_up {
-            let freshness = cache.store.read().freshness(&request.namespace);
-            return Err(Error::from(&fault).with_freshness(freshness));
-        }
-    }
-}
-
 /// The objects of `namespace` with any of `values`, unfiltered. No index means `namespace`.
 pub fn indexed(
     contents: &Contents,
@@ -220,29 +182,4 @@ fn in_namespaces(contents: &Contents, names: &[&str], only: &str) -> Vec<Arc<Obj
         .flat_map(|name| contents.objects(name).take_while(|o| o.key().namespace() == *name))
         .cloned()
         .collect()
-}
-
-/// What keeps the cache from answering for `namespace`, if anything does.
-///
-/// Of several namespaces, one that fails is left out and named in the state; one that is
-/// listing is waited for.
-fn blocking_fault(contents: &Contents, namespace: &str) -> Option<Fault> {
-    let reflectors = || contents.reflectors(namespace).map(|(_, status)| status);
-    let membership = contents.membership().filter(|status| !status.is_synced());
-    let mut unusable = (reflectors().chain(membership)).filter_map(|status| {
-        status.fault.as_ref().filter(|t| t.is_refusal() || !status.is_synced())
-    });
-    let any_usable = || {
-        reflectors().any(|status| {
-            status.is_synced() && !status.fault.as_ref().is_some_and(Fault::is_refusal)
-        })
-    };
-    let listing =
-        |fault: &&Fault| matches!(fault.reason, FaultReason::Syncing | FaultReason::Throttled);
-    let fault = if membership.is_none() && any_usable() {
-        unusable.find(listing)
-    } else {
-        unusable.min_by_key(|fault| fault.reason)
-    };
-    fault.cloned()
 }

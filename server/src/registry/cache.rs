@@ -1,48 +1,62 @@
-//! A running cache with its reflectors, which stop when it is dropped.
+//! One running cache. Its reflectors stop when it is dropped.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
-
-use parking_lot::Mutex;
-use tokio::task::JoinHandle;
-use tokio_util::sync::{CancellationToken, DropGuard};
-
-use super::Registry;
-use crate::{
-    model::{FaultReason, Handle, Namespaces, Resource, Scope, Tracked},
-    store::{Index, IndexBy, ReflectorStatus, Store, Transform, Writer},
-    upstream::{Reflector, Target, Upstream},
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, OnceLock},
 };
 
-/// It is not retired while anyone but the registry holds it.
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::reflector_set::ReflectorSet;
+use crate::{
+    config::Limits,
+    model::{FaultReason, Handle, IndexBy, Namespaces, Resource, Scope},
+    store::{Contents, Index, Store, Transform},
+    upstream::{Target, Upstream},
+};
+
+/// What all caches of the process share.
+pub struct Context {
+    pub upstream: Arc<Upstream>,
+    pub limits: watch::Receiver<Limits>,
+    pub rediscover: Arc<Notify>,
+    pub stop: CancellationToken,
+}
+
 pub struct Cache {
     pub resource: Arc<Resource>,
     pub scope: Scope,
     pub on_demand: bool,
     pub store: Arc<Store>,
-    named: Mutex<BTreeMap<String, Handle<Index>>>,
+    pub(super) started: Instant,
+    settings: Mutex<Settings>,
+    retired: CancellationToken,
+    why_retired: OnceLock<String>,
     _stop: DropGuard,
 }
 
-/// The resource that a `namespaceSelector` watches.
-pub(super) fn namespaces() -> Resource {
-    Resource {
-        version: "v1".into(),
-        plural: "namespaces".into(),
-        kind: "Namespace".into(),
-        watchable: true,
-        ..Resource::default()
-    }
+/// The parts of a cache's config that can change while it runs.
+#[derive(Default)]
+struct Settings {
+    indexes: BTreeMap<String, Handle<Index>>,
+    optional: bool,
 }
 
 impl Cache {
-    /// `directory` holds the namespaces that the scope selects, if it selects them.
+    /// `directory` is the cache of the namespaces that the scope selects, if it selects them.
     pub(super) fn start(
-        registry: &Registry,
+        context: &Context,
         resource: Arc<Resource>,
         scope: Scope,
         on_demand: bool,
         directory: Option<Handle<Self>>,
-    ) -> Arc<Tracked<Self>> {
+    ) -> Self {
         let transform = Transform {
             api_version: resource.api_version(),
             kind: resource.kind.clone(),
@@ -50,42 +64,39 @@ impl Cache {
             drop: scope.drop.clone(),
             selected: scope.has_selectors(),
         };
-        let store = Store::new(transform, registry.limits().log_bytes);
-        let stop = registry.stop.child_token();
+        let store = Store::new(transform, context.limits.borrow().log_bytes);
+        let stop = context.stop.child_token();
         let reflectors = ReflectorSet {
-            upstream: registry.upstream.clone(),
+            upstream: context.upstream.clone(),
             target: Arc::new(Target {
                 resource: Resource::clone(&resource),
                 label_selector: scope.labels.to_string(),
                 field_selector: scope.fields.to_string(),
                 metadata_only: scope.metadata_only,
-                rediscover: registry.discovery_wanted.clone(),
                 crd: Default::default(),
+                rediscover: context.rediscover.clone(),
             }),
             store: store.clone(),
             stop: stop.clone(),
         };
         match (directory, &scope.namespaces) {
-            (Some(directory), _) => {
-                store.set_membership(ReflectorStatus::starting());
-                tokio::spawn(stop.clone().run_until_cancelled_owned(reflectors.follow(directory)));
-            }
+            (Some(directory), _) => reflectors.follow(directory.store.clone(), directory),
             (None, Namespaces::Listed(names)) => {
                 names.iter().for_each(|name| drop(reflectors.add(name)))
             }
             (None, _) => drop(reflectors.add("")),
         }
-        let named = Mutex::default();
-        Tracked::new(Self { resource, scope, on_demand, store, named, _stop: stop.drop_guard() })
-    }
-
-    pub fn named_indexes(&self) -> Vec<(String, IndexBy)> {
-        self.named.lock().iter().map(|(name, index)| (name.clone(), index.by.clone())).collect()
-    }
-
-    pub(super) fn name_index(&self, name: &str, by: &IndexBy) {
-        let index = self.store.index(by, usize::MAX);
-        self.named.lock().extend(index.map(|index| (name.to_owned(), index)));
+        Self {
+            resource,
+            scope,
+            on_demand,
+            store,
+            started: Instant::now(),
+            settings: Mutex::default(),
+            retired: CancellationToken::new(),
+            why_retired: OnceLock::new(),
+            _stop: stop.drop_guard(),
+        }
     }
 
     /// Tells this cache from any other, even one of the same resource and scope.
@@ -93,9 +104,72 @@ impl Cache {
         self.store.epoch
     }
 
-    pub(super) fn is_unserved(&self) -> bool {
-        self.store.read().freshness("").fault.is_some_and(|t| t.reason == FaultReason::NotServed)
+    pub fn named_indexes(&self) -> Vec<(String, IndexBy)> {
+        let settings = self.settings.lock();
+        settings.indexes.iter().map(|(name, index)| (name.clone(), index.by.clone())).collect()
     }
+
+    pub fn is_optional(&self) -> bool {
+        self.settings.lock().optional
+    }
+
+    /// An index that loses its name stays until it is idle, as any other does.
+    pub(super) fn configure(&self, indexes: &BTreeMap<String, IndexBy>, optional: bool) {
+        let build =
+            |(name, by): (&String, _)| Some((name.clone(), self.store.index(by, usize::MAX)?));
+        let indexes = indexes.iter().filter_map(build).collect();
+        *self.settings.lock() = Settings { indexes, optional };
+    }
+
+    /// Cancelled when the cache leaves the registry. Its holders should then open another.
+    pub fn retired(&self) -> &CancellationToken {
+        &self.retired
+    }
+
+    /// A sentence for the holders of a retired cache.
+    pub fn why_retired(&self) -> &str {
+        self.why_retired.get().map_or("", String::as_str)
+    }
+
+    pub(super) fn mark_retired(&self, why: &str) {
+        self.why_retired.get_or_init(|| format!("the cache of {self} {why}"));
+        self.retired.cancel();
+    }
+
+    /// Whether any of its reflectors has completed a list, even if the CRD has gone since.
+    pub(super) fn has_ever_synced(&self) -> bool {
+        self.store.read().reflectors("").any(|(_, status)| status.version.is_some())
+    }
+
+    /// Whether the apiserver answers 404 to any of its reflectors.
+    pub fn is_unserved(&self) -> bool {
+        let contents = self.store.read();
+        let mut faults = contents.reflectors("").filter_map(|(_, status)| status.fault.as_ref());
+        faults.any(|fault| matches!(fault.reason, FaultReason::NotServed | FaultReason::Gone))
+    }
+
+    /// Whether a read that moved from this cache to `other` could go back in time: in some
+    /// namespace that both hold, this one has a change that `other` has yet to see.
+    pub(super) fn is_ahead_of(&self, other: &Self) -> bool {
+        let own = self.store.read();
+        let theirs = other.store.read();
+        theirs.reflectors("").any(|(their_namespace, their_status)| {
+            own.reflectors(their_namespace).any(|(own_namespace, own_status)| {
+                // The empty namespace means all, so the other one is what they have in common.
+                let namespace = own_namespace.max(their_namespace);
+                // Versions alone would count changes in namespaces that `other` does not hold.
+                their_status.version < own_status.content_version
+                    && !versions(&own, namespace).eq(versions(&theirs, namespace))
+            })
+        })
+    }
+}
+
+fn versions<'a>(
+    contents: &'a Contents,
+    namespace: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    contents.objects(namespace).map(|object| (object.key().as_str(), object.version()))
 }
 
 impl fmt::Display for Cache {
@@ -109,52 +183,6 @@ impl fmt::Display for Cache {
                 write!(f, "{} in namespaces with {labels}", self.resource)
             }
             Namespaces::All => self.resource.fmt(f),
-        }
-    }
-}
-
-/// Starts the reflectors of one cache.
-struct ReflectorSet {
-    upstream: Arc<Upstream>,
-    target: Arc<Target>,
-    store: Arc<Store>,
-    stop: CancellationToken,
-}
-
-impl ReflectorSet {
-    fn add(&self, namespace: &str) -> (CancellationToken, JoinHandle<Writer>) {
-        let writer = self.store.writer(namespace);
-        let reflector = Reflector::new(self.upstream.clone(), self.target.clone(), writer);
-        let stop = self.stop.child_token();
-        (stop.clone(), tokio::spawn(reflector.run(stop)))
-    }
-
-    /// Keeps one reflector for each namespace in `directory`.
-    async fn follow(self, directory: Handle<Cache>) {
-        let mut changed = directory.store.subscribe();
-        let mut running = BTreeMap::<String, _>::new();
-        loop {
-            let (wanted, status) = {
-                let contents = directory.store.read();
-                let names = contents.objects("").map(|object| object.key().name().to_owned());
-                (
-                    names.collect::<Vec<_>>(),
-                    contents.reflectors("").next().map(|(_, status)| status.clone()),
-                )
-            };
-            for name in &wanted {
-                running.entry(name.clone()).or_insert_with(|| self.add(name));
-            }
-            let left: Vec<_> =
-                running.extract_if(.., |name, _| wanted.binary_search(name).is_err()).collect();
-            for (_, (stop, reflector)) in left {
-                stop.cancel();
-                reflector.await.map(Writer::leave).ok();
-            }
-            self.store.set_membership(status.unwrap_or_else(ReflectorStatus::starting));
-            if changed.changed().await.is_err() {
-                return;
-            }
         }
     }
 }

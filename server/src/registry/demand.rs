@@ -1,75 +1,97 @@
-//! Chooses between a namespace's cache on demand and the cluster-wide one.
-//!
-//! The wide one serves, and the narrow one goes idle, unless the narrow one has seen a change
-//! that the wide one has not. So reads never go back in time.
+//! Starts caches on demand, and retires them when they are idle or in the way.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, collections::HashMap, time::Duration};
 
-use super::{Cache, Route};
+use tokio::time::Instant;
+
+use super::{
+    cache::Cache,
+    request::CacheRequest,
+    route::{Start, is_failing},
+    table::{Running, Table},
+};
 use crate::{
-    model::{FaultReason, Namespaces, Scope, Tracked},
-    store::ReflectorStatus,
+    config::Limits,
+    model::{Error, Handle, Reason, Scope},
 };
 
-/// `caches` are of one resource, and those on demand of one version.
-pub(super) fn route(caches: &[Arc<Tracked<Cache>>], namespace: &str) -> Route {
-    let namespaces = match namespace {
-        "" => Namespaces::All,
-        namespace => Namespaces::Listed([namespace.to_owned()].into()),
+#[derive(Default)]
+pub struct OnDemand {
+    /// When the wide cache of each resource was last seen to fail. It is not tried again unasked
+    /// until `idleTimeout` has passed.
+    wide_failed: HashMap<(String, String), Instant>,
+}
+
+impl OnDemand {
+    pub fn start(
+        &mut self,
+        table: &Table,
+        request: &CacheRequest,
+        start: Start,
+        limits: Limits,
+    ) -> Result<Handle<Cache>, Error> {
+        let name = request.resource.group_and_plural();
+        let namespace = match start {
+            Start::Wider if !self.wide_failed.contains_key(&name) => "",
+            Start::Narrower => {
+                self.wide_failed.insert(name, Instant::now());
+                &request.namespace
+            }
+            _ => &request.namespace,
+        };
+        make_room(table, limits.max_caches)?;
+        Ok(table
+            .get_or_start(&request.resource, &Scope::of_namespace(namespace), true, None)
+            .hold())
+    }
+
+    pub fn retire_idle(&mut self, table: &Table, idle_timeout: Duration) {
+        self.wide_failed.retain(|_, at| at.elapsed() < idle_timeout);
+        for cache in table.all().into_iter().filter(|cache| cache.on_demand) {
+            if cache.idle_for().is_some_and(|time| time >= idle_timeout)
+                && retire_unused(table, &cache)
+            {
+                tracing::info!("retired the idle cache of {}", **cache);
+            }
+        }
+    }
+}
+
+/// Evicts the least recently used caches that no one holds, until one more can start.
+fn make_room(table: &Table, most: usize) -> Result<(), Error> {
+    let mut caches = table.all();
+    caches.retain(|cache| cache.on_demand);
+    let mut running = caches.len();
+    caches.sort_by_cached_key(|cache| Reverse(cache.idle_for()));
+    for cache in &caches {
+        if running >= most && retire_unused(table, cache) {
+            tracing::debug!("evicted the cache of {}", ***cache);
+            running -= 1;
+        }
+    }
+    if running >= most {
+        return Err(Reason::TooManyCaches.because(format!(
+            "{running} caches on demand are in use, which is the limit: close some watches, let \
+             informerd list and watch cluster-wide, or raise limits.maxCaches"
+        )));
+    }
+    Ok(())
+}
+
+/// Retires a cache unless it is held, or a cache that would serve in its place is behind it.
+fn retire_unused(table: &Table, cache: &Running) -> bool {
+    let would_serve = |other: &&Running| {
+        let works = other
+            .store
+            .read()
+            .reflectors("")
+            .all(|(_, status)| status.is_synced() && !is_failing(status));
+        other.on_demand
+            && other.id() != cache.id()
+            && other.resource.version == cache.resource.version
+            && works
     };
-    let (wide, own) = (find(caches, &Namespaces::All), find(caches, &namespaces));
-    let chosen = match (wide, own) {
-        (Some(wide), Some(own)) if takes_over(&status(wide), &status(own)) => wide,
-        (_, Some(own)) => own,
-        // The cluster may forbid, or fail on, what it would serve for one namespace.
-        (Some(wide), None) if !is_failing(&status(wide)) => wide,
-        _ => return Route::Start(Scope { namespaces, ..Scope::default() }),
-    };
-    chosen.touch();
-    Route::Running(chosen.clone())
-}
-
-/// Whether `cache` must stay, because the cache that would serve in its place is behind it.
-pub(super) fn leads(cache: &Cache, caches: &[Arc<Tracked<Cache>>]) -> bool {
-    let is_wide = |cache: &Cache| cache.scope.namespaces == Namespaces::All;
-    let own = status(cache);
-    (caches.iter())
-        .filter(|other| other.on_demand && is_wide(other) != is_wide(cache))
-        .map(|other| status(other))
-        .any(|other| {
-            other.is_synced() && !is_failing(&other) && other.version < own.content_version
-        })
-}
-
-fn find<'a>(
-    caches: &'a [Arc<Tracked<Cache>>],
-    namespaces: &Namespaces,
-) -> Option<&'a Arc<Tracked<Cache>>> {
-    caches.iter().find(|cache| cache.on_demand && cache.scope.namespaces == *namespaces)
-}
-
-/// A cache on demand has one.
-fn status(cache: &Cache) -> ReflectorStatus {
-    cache
-        .store
-        .read()
-        .reflectors("")
-        .next()
-        .map_or_else(ReflectorStatus::starting, |(_, status)| status.clone())
-}
-
-fn is_failing(status: &ReflectorStatus) -> bool {
-    status.fault.as_ref().is_some_and(|fault| {
-        fault.reason == FaultReason::Forbidden
-            || fault.reason == FaultReason::Upstream && !status.is_synced()
+    table.retire_if(cache.clone(), "was not in use", |all| {
+        !cache.is_held() && !all.iter().filter(would_serve).any(|other| cache.is_ahead_of(other))
     })
-}
-
-fn takes_over(wide: &ReflectorStatus, narrow: &ReflectorStatus) -> bool {
-    // One that has yet to sync will list afresh.
-    let narrow_has_all = !narrow.is_synced() || narrow.version >= wide.content_version;
-    let narrow_is_healthier = is_failing(wide) || wide.fault.is_some() && narrow.fault.is_none();
-    wide.is_synced()
-        && wide.version >= narrow.content_version
-        && !(narrow_has_all && narrow_is_healthier)
 }

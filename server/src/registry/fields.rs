@@ -1,17 +1,16 @@
 //! Asks the apiserver whether a custom resource can be selected by a field. Unlike reading
 //! its CRD, that takes no right beyond those that the cache has.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Cache, Registry};
+use super::cache::Cache;
 use crate::{
     model::{Deadline, Error, FaultReason, Reason, Resource},
-    upstream,
-    upstream::JSON,
+    upstream::{self, JSON, Upstream},
 };
 
 /// A refusal is asked about again after this, in case the CRD has changed. An acceptance
@@ -19,13 +18,22 @@ use crate::{
 const REFUSAL_LASTS: Duration = Duration::from_secs(2);
 const MAX_VERDICTS: usize = 1024;
 
-/// By resource and field: `None` if it was accepted.
-#[derive(Default)]
-pub(super) struct SelectableFields(Mutex<HashMap<String, Option<(Instant, Error)>>>);
+/// When a field was refused, and how.
+type Refusal = (Instant, Error);
 
-impl Registry {
+pub struct SelectableFields {
+    upstream: Arc<Upstream>,
+    /// By resource and field. An accepted field has no refusal.
+    verdicts: Mutex<HashMap<String, Option<Refusal>>>,
+}
+
+impl SelectableFields {
+    pub(super) fn new(upstream: Arc<Upstream>) -> Self {
+        Self { upstream, verdicts: Mutex::default() }
+    }
+
     /// `namespace` is one that the cache may list.
-    pub async fn check_field(
+    pub async fn check(
         &self,
         cache: &Cache,
         namespace: &str,
@@ -33,7 +41,7 @@ impl Registry {
         deadline: Deadline,
     ) -> Result<(), Error> {
         let key = format!("the field {field} of {}", cache.resource);
-        match self.fields.0.lock().get(&key) {
+        match self.verdicts.lock().get(&key) {
             Some(None) => return Ok(()),
             Some(Some((at, refusal))) if at.elapsed() < REFUSAL_LASTS => {
                 return Err(refusal.clone());
@@ -64,7 +72,7 @@ impl Registry {
             }
             Err(error) => return Err((&error.fault(&key, &self.upstream.address)).into()),
         };
-        let mut verdicts = self.fields.0.lock();
+        let mut verdicts = self.verdicts.lock();
         if verdicts.len() >= MAX_VERDICTS {
             verdicts.retain(|_, refusal| refusal.is_none());
         }

@@ -1,8 +1,27 @@
 //! Every spelling of every resource that the cluster serves.
+//!
+//! Ties are settled as in kubectl, with one exception: a name in use keeps its meaning. A newcomer
+//! does not take it over, and one apiserver's discovery does not make it unknown.
 
-use std::{collections::HashMap, sync::Arc};
+#[cfg(test)]
+mod tests;
 
-use crate::{model::Resource, upstream::Found};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use crate::{
+    model::{Fault, FaultReason, Resource},
+    upstream::Found,
+};
+
+/// A resource that has a running cache.
+pub struct InUse {
+    pub resource: Arc<Resource>,
+    /// The apiserver answers 404 to the cache.
+    pub is_unserved: bool,
+}
 
 /// A resource as a request named it.
 #[derive(Clone, Debug)]
@@ -21,13 +40,20 @@ pub struct RestMapper {
 }
 
 impl RestMapper {
-    /// What was `found`, and what this one knows of the groups that failed. Unless the
-    /// answer is `complete`, nothing is forgotten.
-    pub fn updated(&self, found: Found, complete: bool) -> Self {
+    /// What was `found`, and what this mapper knows of the groups that failed and of the resources
+    /// `in_use`. Unless the answer is `complete`, nothing is forgotten.
+    pub fn updated(&self, found: Found, complete: bool, in_use: &[InUse]) -> Self {
         let Found { resources, failed_groups } = found;
+        let must_stay = |old: &Resource| {
+            let mut uses = in_use.iter().filter(|used| used.resource.is_like(old)).peekable();
+            let has_successor = || resources.iter().any(|new| new.is_version_of(old));
+            uses.peek().is_some() && !(uses.any(|used| used.is_unserved) && has_successor())
+        };
         let kept: Vec<_> = (self.resources.iter())
-            .filter(|old| !complete || failed_groups.contains(&old.group))
-            .filter(|old| !resources.contains(old))
+            .filter(|old| !complete || failed_groups.contains(&old.group) || must_stay(old))
+            .filter(|old| {
+                !resources.iter().any(|new| new.is_version_of(old) && new.version == old.version)
+            })
             .cloned()
             .collect();
         let resources: Vec<_> = resources.into_iter().map(Arc::new).chain(kept).collect();
@@ -38,7 +64,49 @@ impl RestMapper {
         for (name, resource) in full.chain(short).filter(|(name, _)| !name.is_empty()) {
             names.entry(name.to_lowercase()).or_default().push(resource.clone());
         }
+        for (name, before) in self.names_in_use(in_use) {
+            // Those that had the name keep their order, and newcomers follow.
+            names.entry(name.clone()).or_default().sort_by_cached_key(|new| {
+                let resource = before.iter().position(|old| old.is_version_of(new));
+                let version = before
+                    .iter()
+                    .position(|old| old.is_version_of(new) && old.version == new.version);
+                [resource, version].map(|place| place.unwrap_or(usize::MAX))
+            });
+        }
+        names.retain(|_, resources| !resources.is_empty());
         Self { resources, names, failed_groups }
+    }
+
+    /// A warning for each resource that has come to share a name with one that is in use.
+    pub fn ambiguities_since(&self, earlier: &Self, in_use: &[InUse]) -> BTreeSet<String> {
+        let mut warnings = BTreeSet::new();
+        for (name, before) in earlier.names_in_use(in_use) {
+            let Some((first, others)) = self.names.get(name).and_then(|now| now.split_first())
+            else {
+                continue;
+            };
+            for newcomer in
+                others.iter().filter(|new| !before.iter().any(|old| old.is_version_of(new)))
+            {
+                let shared = if first.plural == newcomer.plural { &first.plural } else { name };
+                warnings.insert(format!(
+                    "the name {shared} is now ambiguous: while it is in use it keeps meaning {first}, \
+                     but after a restart it may mean {newcomer}; write it with its group"
+                ));
+            }
+        }
+        warnings
+    }
+
+    fn names_in_use<'a>(
+        &'a self,
+        in_use: &'a [InUse],
+    ) -> impl Iterator<Item = (&'a String, &'a Vec<Arc<Resource>>)> {
+        let is_used = |resource: &Arc<Resource>| {
+            in_use.iter().any(|used| used.resource.is_version_of(resource))
+        };
+        self.names.iter().filter(move |(_, resources)| resources.iter().any(is_used))
     }
 
     pub fn find(&self, spelling: &str) -> Option<ResolvedName> {
@@ -62,15 +130,19 @@ impl RestMapper {
             .or_else(|| find(name, &|own| own.starts_with(rest), None))
     }
 
-    /// The preferred version of `old`, if its own is gone.
+    /// Whether it has this version of the resource, with the same kind and scope.
+    pub fn serves(&self, resource: &Resource) -> bool {
+        self.resources.iter().any(|known| known.is_like(resource))
+    }
+
+    /// What `old` is now: the same version if that is served, or else the preferred one.
     pub fn successor(&self, old: &Resource) -> Option<&Arc<Resource>> {
-        let versions =
-            || self.resources.iter().filter(|r| r.group == old.group && r.plural == old.plural);
-        versions().next().filter(|_| versions().all(|r| r.version != old.version))
+        let versions = self.resources.iter().filter(|known| known.is_version_of(old));
+        versions.min_by_key(|known| known.version != old.version)
     }
 
     /// Why `spelling` was not found, with the nearest names.
-    pub fn explain(&self, spelling: &str) -> String {
+    pub fn explain(&self, spelling: &str) -> Fault {
         let lower = spelling.to_lowercase();
         let name = lower.rsplit('/').next().and_then(|last| last.split('.').next()).unwrap_or("");
         let mut near: Vec<_> = (self.names.iter())
@@ -86,65 +158,35 @@ impl RestMapper {
                 names.push(resource);
             }
         }
-        let mend = match &names[..] {
-            [] => "see `kubectl api-resources`, or install its CRD".to_owned(),
-            names => format!("did you mean {}?", names.join(" or ")),
-        };
-        let failed = match &self.failed_groups[..] {
-            [] => String::new(),
-            groups => format!(" (discovery failed for {})", groups.join(", ")),
-        };
-        format!("the cluster does not serve {spelling:?}{failed}: {mend}")
+        let guess = (!names.is_empty()).then(|| format!("did you mean {}?", names.join(" or ")));
+        let failed: BTreeSet<_> = self
+            .failed_groups
+            .iter()
+            .filter(|group| may_be_in(&lower, group))
+            .map(String::as_str)
+            .collect();
+        if failed.is_empty() {
+            let mend =
+                guess.as_deref().unwrap_or("see `kubectl api-resources`, or install its CRD");
+            return Fault::new(
+                FaultReason::NotServed,
+                format!("the cluster does not serve {spelling:?}: {mend}"),
+            );
+        }
+        let mend = guess.as_deref().unwrap_or("see `kubectl get apiservices`");
+        let failed = Vec::from_iter(failed).join(", ");
+        let message = format!(
+            "cannot tell whether the cluster serves {spelling:?}, since discovery fails for {failed}: {mend}"
+        );
+        Fault::new(FaultReason::Upstream, message)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn found(resources: &[(&str, &str, &str, &str)]) -> Found {
-        let resource = |&(group, version, kind, short): &(&str, &str, &str, &str)| Resource {
-            group: group.into(),
-            version: version.into(),
-            plural: format!("{}s", kind.to_lowercase()),
-            kind: kind.into(),
-            short_names: vec![short.into()],
-            ..Resource::default()
-        };
-        Found { resources: resources.iter().map(resource).collect(), failed_groups: Vec::new() }
+/// Whether a lower-case spelling could name a resource of `group`, in any form that `find` reads.
+fn may_be_in(spelling: &str, group: &str) -> bool {
+    if let Some((api_version, _)) = spelling.rsplit_once('/') {
+        return api_version.split_once('/').map_or("", |(named, _)| named) == group;
     }
-
-    #[test]
-    fn ties_are_settled_as_in_kubectl() {
-        let served = found(&[
-            ("", "v1", "Event", "ev"),
-            ("events.k8s.io", "v1", "Event", "ev"),
-            ("a.io", "v2", "Widget", "gadgets"),
-            ("a.io", "v1", "Widget", "gadgets"),
-            ("b.io", "v1", "Gadget", "g"),
-        ]);
-        let mapper = RestMapper::default().updated(served, true);
-        for (spelling, expected) in [
-            ("EV", "v1/events"),
-            ("v1/Event", "v1/events"),
-            ("events.v1.", "v1/events"),
-            ("ev.events", "events.k8s.io/v1/events"),
-            ("widgets.a.io", "a.io/v2/widgets"),
-            ("Widget.v1.a.io", "a.io/v1/widgets"),
-            ("gadgets", "b.io/v1/gadgets"),
-        ] {
-            assert_eq!(mapper.find(spelling).unwrap().resource.to_string(), expected);
-        }
-        assert!(mapper.find("a.io/v3/widgets").is_none());
-        assert!(mapper.explain("wigdets").contains("did you mean a.io/v2/widgets"));
-    }
-
-    #[test]
-    fn only_a_complete_answer_removes_a_resource() {
-        let mapper = RestMapper::default().updated(found(&[("a.io", "v1", "Widget", "w")]), true);
-        let failed = Found { failed_groups: vec!["a.io".into()], ..found(&[]) };
-        assert!(mapper.updated(failed, true).find("w").is_some());
-        assert!(mapper.updated(found(&[]), false).find("w").is_some());
-        assert!(mapper.updated(found(&[]), true).find("w").is_none());
-    }
+    let Some((_, rest)) = spelling.split_once('.') else { return true };
+    group.starts_with(rest) || rest.split_once('.').is_some_and(|(_, named)| named == group)
 }

@@ -1,42 +1,57 @@
-//! Which cache serves a request: a configured one that covers it, else one on demand.
+//! Which cache serves a request, as a pure function: a configured one that covers the request, or
+//! else one on demand.
+//!
+//! On demand, a *narrow* cache holds one namespace and the *wide* one holds all. The wide one takes
+//! over from a narrow one only once it has every change that the narrow one has, so that reads
+//! never go back in time.
 
-use std::sync::Arc;
+#[cfg(test)]
+mod tests;
 
-use informerd_syntax::{
-    path::Path,
-    selector::{FieldFilter, FieldSelector, LabelSelector},
-};
+use informerd_syntax::path::Path;
 
-use super::{Cache, Registry, demand};
+use super::request::CacheRequest;
 use crate::{
-    model::{Error, Namespaces, Reason, Resource, Scope, Tracked},
+    model::{Error, FaultReason, Namespaces, Reason, Scope},
     store::ReflectorStatus,
 };
 
-/// What a request needs of a cache.
-#[derive(Clone, Debug)]
-pub struct CacheRequest {
-    pub resource: Arc<Resource>,
-    /// The version was spelled out, so no other will do.
-    pub versioned: bool,
-    /// Empty means all.
-    pub namespace: String,
-    pub labels: LabelSelector,
-    pub fields: FieldSelector,
-    /// The reply has more of the objects than their metadata.
-    pub bodies: bool,
-    /// Paths that the answer depends on, beside those of `fields`.
-    pub paths: Vec<Path>,
-    /// A cache that holds only a part will do.
-    pub cached_scope: bool,
-    /// Only a cache of exactly these namespaces will do, since the caller may read no others.
-    pub namespaces: Option<Namespaces>,
+/// With this many narrow caches of a resource, the next namespace starts the wide one.
+const MAX_NARROW: usize = 4;
+
+/// A running cache of the request's resource, at one moment.
+pub struct Candidate<'a> {
+    pub version: &'a str,
+    pub scope: &'a Scope,
+    pub on_demand: bool,
+    pub is_held: bool,
+    /// The request's namespace is known to be outside the cache.
+    pub lacks_namespace: bool,
+    /// The reflector that fills the request's namespace.
+    pub reflector: Option<ReflectorStatus>,
 }
 
+#[derive(Debug, PartialEq, Eq)]
 pub enum Route {
-    Running(Arc<Tracked<Cache>>),
-    /// A cache of this scope would be started on demand.
-    Start(Scope),
+    /// To the candidate at `index`. Unless the request `counts_as_use`, the cache may still go idle.
+    To {
+        index: usize,
+        counts_as_use: bool,
+    },
+    Start(Start),
+    /// No cache holds the resource, and none may be started.
+    Nowhere,
+}
+
+/// The cache to start on demand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// The request's own scope: its namespace, or all if it names none.
+    AsAsked,
+    /// The wide cache, because there are enough narrow ones.
+    Wider,
+    /// The request's namespace, because the wide cache is failing.
+    Narrower,
 }
 
 /// How a cache falls short of a request, the least bad first.
@@ -46,120 +61,125 @@ enum CoverageGap {
     Selectors,
     SomeNamespaces,
     Namespace,
-    /// No subset is safe to give: objects would be judged on what was dropped from them.
+    /// No subset is safe to give: the answer would rest on what was dropped from the objects.
     Path(Path),
 }
 
-impl CacheRequest {
-    /// The part of `fields` that the apiserver has not already applied for `scope`.
-    pub fn field_filter(&self, scope: &Scope) -> Result<FieldFilter, Error> {
-        let resource = &self.resource;
-        let fields = self.fields.without(&scope.fields);
-        Ok(fields.bind(&resource.group, &resource.plural, resource.namespaced)?)
-    }
+/// `candidates` are in the order in which they started.
+pub fn route(
+    request: &CacheRequest,
+    candidates: &[Candidate],
+    on_demand: bool,
+) -> Result<Route, Error> {
+    request.check()?;
+    let is_other_version = |candidate: &Candidate| candidate.version != request.resource.version;
+    let may_serve = |candidate: &Candidate| {
+        let allowed =
+            request.namespaces.as_ref().is_none_or(|only| *only == candidate.scope.namespaces);
+        !candidate.on_demand && allowed && !(request.versioned && is_other_version(candidate))
+    };
+    let mut configured: Vec<_> =
+        candidates.iter().enumerate().filter(|(_, c)| may_serve(c)).collect();
+    configured.sort_by_key(|(_, candidate)| is_other_version(candidate));
 
-    /// Whether every object that the selectors match is in `scope`, given its namespace.
-    pub fn is_within_selectors(&self, scope: &Scope) -> bool {
-        self.labels.implies(&scope.labels) && self.fields.implies(&scope.fields)
+    let mut nearest: Option<(CoverageGap, usize)> = None;
+    for (index, candidate) in configured {
+        match gap(request, candidate)? {
+            None => return Ok(Route::To { index, counts_as_use: true }),
+            Some(gap) if nearest.as_ref().is_none_or(|(least, _)| gap < *least) => {
+                nearest = Some((gap, index))
+            }
+            Some(_) => {}
+        }
     }
-
-    fn gap(&self, cache: &Cache) -> Result<Option<CoverageGap>, Error> {
-        let filter = self.field_filter(&cache.scope)?;
-        if let Some(path) =
-            self.paths.iter().chain(filter.paths()).find(|path| !cache.scope.keeps(path))
-        {
-            return Ok(Some(CoverageGap::Path(path.clone())));
+    // A cache on demand would hold namespaces that a caller tied to `namespaces` may not read.
+    let on_demand = on_demand && !request.resource.is_secrets() && request.namespaces.is_none();
+    match nearest {
+        Some((gap, index)) if request.cached_scope && !matches!(gap, CoverageGap::Path(_)) => {
+            Ok(Route::To { index, counts_as_use: true })
         }
-        let outside = || {
-            let contents = cache.store.read();
-            contents.reflectors(&self.namespace).next().is_none()
-                && contents.membership().is_none_or(ReflectorStatus::is_synced)
-        };
-        Ok(match &cache.scope.namespaces {
-            Namespaces::All => None,
-            _ if self.namespace.is_empty() => Some(CoverageGap::SomeNamespaces),
-            _ => outside().then_some(CoverageGap::Namespace),
-        }
-        .or((!self.is_within_selectors(&cache.scope)).then_some(CoverageGap::Selectors))
-        .or((self.bodies && cache.scope.metadata_only).then_some(CoverageGap::Bodies)))
-    }
-
-    /// Refuses what no cache could serve.
-    pub fn check(&self) -> Result<(), Error> {
-        let (resource, namespace) = (&self.resource, &self.namespace);
-        let legal = |b: u8| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-';
-        if namespace.len() > 63 || !namespace.bytes().all(legal) {
-            let message = "`namespace` may have at most 63 lower-case letters, digits and dashes";
-            return Err(Reason::InvalidRequest.because(message));
-        }
-        if !resource.namespaced && !namespace.is_empty() {
-            let message = format!("{resource} is cluster-scoped: leave `namespace` empty");
-            return Err(Reason::ClusterScoped.because(message));
-        }
-        if !resource.watchable {
-            let message = format!("{resource} cannot be watched, nor cached: ask the apiserver");
-            return Err(Reason::NotWatchable.because(message));
-        }
-        self.field_filter(&Scope::default()).map(drop)
+        _ if on_demand => Ok(route_on_demand(request, candidates)),
+        Some((gap, index)) => Err(too_wide(request, candidates[index].scope, &gap)),
+        None => Ok(Route::Nowhere),
     }
 }
 
-impl Registry {
-    /// Where a request would go. It starts nothing.
-    pub(super) fn route(&self, request: &CacheRequest) -> Result<Route, Error> {
-        request.check()?;
-        let CacheRequest { resource, versioned, .. } = request;
-        let mut caches = self.caches_of(resource);
-        let other_version =
-            |cache: &Arc<Tracked<Cache>>| cache.resource.version != resource.version;
-        caches.retain(|cache| !other_version(cache) || !(*versioned || cache.on_demand));
-        caches.retain(|cache| {
-            request.namespaces.as_ref().is_none_or(|n| *n == cache.scope.namespaces)
-        });
-        caches.sort_by_key(other_version);
+fn gap(request: &CacheRequest, candidate: &Candidate) -> Result<Option<CoverageGap>, Error> {
+    let scope = candidate.scope;
+    let filter = request.field_filter(scope)?;
+    let damaged = request.paths.iter().chain(filter.paths()).find(|path| !scope.keeps(path));
+    let dropped =
+        || request.shown.iter().find(|path| scope.drop.iter().any(|drop| drop.hides(path)));
+    Ok(if let Some(path) = damaged.or_else(dropped) {
+        Some(CoverageGap::Path(path.clone()))
+    } else if scope.namespaces != Namespaces::All && request.namespace.is_empty() {
+        Some(CoverageGap::SomeNamespaces)
+    } else if candidate.lacks_namespace {
+        Some(CoverageGap::Namespace)
+    } else if !request.is_within_selectors(scope) {
+        Some(CoverageGap::Selectors)
+    } else {
+        (request.bodies && scope.metadata_only).then_some(CoverageGap::Bodies)
+    })
+}
 
-        let mut nearest: Option<(CoverageGap, &Arc<Tracked<Cache>>)> = None;
-        for cache in caches.iter().filter(|cache| !cache.on_demand) {
-            match request.gap(cache)? {
-                None => return Ok(Route::Running(cache.clone())),
-                Some(gap) if nearest.as_ref().is_none_or(|(least, _)| gap < *least) => {
-                    nearest = Some((gap, cache));
-                }
-                Some(_) => {}
-            }
+fn route_on_demand(request: &CacheRequest, candidates: &[Candidate]) -> Route {
+    let mut wide = None;
+    let mut own = None;
+    let mut narrow_caches = 0;
+    for (index, candidate) in candidates.iter().enumerate() {
+        if !candidate.on_demand || candidate.version != request.resource.version {
+            continue;
         }
-        let secret = resource.group.is_empty() && resource.plural == "secrets";
-        // A cache on demand would hold namespaces that the caller may not read.
-        let on_demand = self.on_demand && !secret && request.namespaces.is_none();
-        match nearest {
-            Some((gap, cache)) if request.cached_scope && !matches!(gap, CoverageGap::Path(_)) => {
-                Ok(Route::Running(cache.clone()))
-            }
-            _ if on_demand => Ok(demand::route(&caches, &request.namespace)),
-            Some((gap, cache)) => Err(too_wide(request, cache, &gap)),
-            None => Err(match self.pending_fault(&request.resource) {
-                Some(fault) => Reason::NotCached.because(fault.message),
-                None if secret => Reason::SecretNotNamed.because(
-                    "Secrets are cached only when the operator names them: start informerd with \
-                     `--cache secrets`, or list them in its config file",
-                ),
-                None => Reason::NotCached.because(format!(
-                    "{resource} is not cached here: start informerd with `--cache {resource}`, or \
-                     with --on-demand"
-                )),
-            }),
+        let found = candidate.reflector.as_ref().map(|reflector| (index, reflector));
+        if candidate.scope.namespaces == Namespaces::All {
+            wide = found;
+        } else {
+            narrow_caches += 1;
+            own = own.or(found.filter(|_| !request.namespace.is_empty()));
         }
+    }
+    let to = |index| Route::To { index, counts_as_use: true };
+    match (wide, own) {
+        (Some((index, wide)), Some((narrow_index, narrow))) if takes_over(wide, narrow) => {
+            // A narrow cache that is held runs anyway, and can have the request back.
+            Route::To { index, counts_as_use: !candidates[narrow_index].is_held }
+        }
+        (_, Some((index, _))) => to(index),
+        // The cluster may forbid, or fail on, what it would serve for one namespace.
+        (Some((_, wide)), None) if is_failing(wide) && !request.namespace.is_empty() => {
+            Route::Start(Start::Narrower)
+        }
+        (Some((index, _)), None) => to(index),
+        (None, None) if narrow_caches >= MAX_NARROW => Route::Start(Start::Wider),
+        (None, None) => Route::Start(Start::AsAsked),
     }
 }
 
-fn too_wide(request: &CacheRequest, cache: &Cache, gap: &CoverageGap) -> Error {
-    let (labels, fields) = (cache.scope.labels.to_string(), cache.scope.fields.to_string());
+pub fn is_failing(reflector: &ReflectorStatus) -> bool {
+    match reflector.fault.as_ref().map(|fault| fault.reason) {
+        Some(FaultReason::Forbidden) => true,
+        Some(FaultReason::Upstream) => !reflector.is_synced(),
+        _ => false,
+    }
+}
+
+fn takes_over(wide: &ReflectorStatus, narrow: &ReflectorStatus) -> bool {
+    let wide_has_all = wide.is_synced() && wide.version >= narrow.content_version;
+    // A cache that has yet to sync will list afresh.
+    let narrow_has_all = !narrow.is_synced() || narrow.version >= wide.content_version;
+    let narrow_is_healthier = is_failing(wide) || wide.fault.is_some() && narrow.fault.is_none();
+    wide_has_all && !(narrow_has_all && narrow_is_healthier)
+}
+
+fn too_wide(request: &CacheRequest, scope: &Scope, gap: &CoverageGap) -> Error {
+    let (labels, fields) = (scope.labels.to_string(), scope.fields.to_string());
     let (lack, mend) = match gap {
         CoverageGap::Path(path) => {
             return Reason::OutOfScope.because(format!(
                 "the cache of {} does not keep {path}, which this request depends on: change its \
                  `drop` or `metadataOnly`",
-                cache.resource
+                request.resource
             ));
         }
         CoverageGap::Bodies => {
@@ -176,6 +196,6 @@ fn too_wide(request: &CacheRequest, cache: &Cache, gap: &CoverageGap) -> Error {
     };
     Reason::OutOfScope.because(format!(
         "the cache of {} {lack}: {mend}, or set `cached_scope` to read what it has",
-        cache.resource
+        request.resource
     ))
 }

@@ -3,52 +3,19 @@
 //! The writers maintain an index from the moment it is added. Meanwhile a builder adds the
 //! objects that were already there, skipping any that a writer has since replaced.
 
-use std::{
-    cell::OnceCell,
-    collections::BTreeSet,
-    fmt,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{cell::OnceCell, collections::BTreeSet, sync::Arc, time::Duration};
 
-use informerd_syntax::path::Path;
 use parking_lot::RwLockWriteGuard;
 use tokio::sync::SetOnce;
 
 use super::{Change, Contents, Counter, Store};
 use crate::{
-    model::{Handle, Key, Tracked},
+    model::{Handle, IndexBy, Key, Tracked},
     store::Object,
 };
 
 /// Longer values are not indexed, and may not be looked up.
 pub const MAX_VALUE_BYTES: usize = 4096;
-
-static OWNER: LazyLock<Path> =
-    LazyLock::new(|| Path::parse(".metadata.ownerReferences[*].uid").expect("a valid path"));
-
-/// Where an index finds an object's values.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum IndexBy {
-    Label(String),
-    Path(Path),
-}
-
-impl IndexBy {
-    pub fn owner() -> Self {
-        Self::Path(OWNER.clone())
-    }
-}
-
-impl fmt::Display for IndexBy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Label(key) => write!(f, "label:{key}"),
-            Self::Path(path) if *path == *OWNER => f.write_str("owner"),
-            Self::Path(path) => path.fmt(f),
-        }
-    }
-}
 
 /// An index is not retired while anyone has a [`Handle`] on it.
 pub struct Index {

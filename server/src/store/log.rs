@@ -111,7 +111,7 @@ pub struct Log {
     /// The position of the first entry.
     start: u64,
     bytes: usize,
-    budget: usize,
+    pub(super) budget: usize,
     /// No entry before this position is hot.
     hot_start: u64,
     hot_bytes: usize,

@@ -4,6 +4,7 @@ use informerd_syntax::{meta::ParsedMeta, path::Path, version::ResourceVersion};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;
+use crate::model::IndexBy;
 
 fn text(name: u32, uid: u32, version: u32, node: u32) -> String {
     let node = if node == 2 { "[1,2]".to_owned() } else { node.to_string() };

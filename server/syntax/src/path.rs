@@ -52,7 +52,21 @@ impl Path {
 
     /// Whether removing one of the two paths could change what the other selects.
     pub fn overlaps(&self, other: &Self) -> bool {
-        overlap(&self.0, &other.0)
+        overlap(&self.0, &other.0, true)
+    }
+
+    /// Whether removing this path could take away a whole value that `other` selects, and not
+    /// merely a part of one.
+    pub fn hides(&self, other: &Self) -> bool {
+        overlap(&self.0, &other.0, false)
+    }
+
+    /// The name of the field that the path starts with, if it starts with one.
+    pub fn first_key(&self) -> Option<&str> {
+        match self.0.first()? {
+            Step::Key(key) => Some(key),
+            _ => None,
+        }
     }
 
     /// Whether an object that is stored as metadata alone has all that this path selects.
@@ -92,14 +106,17 @@ impl Test {
     }
 }
 
-fn overlap(a: &[Step], b: &[Step]) -> bool {
-    let (Some((x, a)), Some((y, b))) = (a.split_first(), b.split_first()) else { return true };
-    let tests = |step: &Step, other| matches!(step, Step::Where(t) if overlap(&t.field, other));
+/// If `a` leads inside a value that `b` selects, that counts only with `parts`.
+fn overlap(a: &[Step], b: &[Step], parts: bool) -> bool {
+    let Some((x, a)) = a.split_first() else { return true };
+    let Some((y, b)) = b.split_first() else { return parts };
+    let tests =
+        |step: &Step, other| matches!(step, Step::Where(t) if overlap(&t.field, other, true));
     match (x, y) {
-        (Step::Key(x), Step::Key(y)) => x == y && overlap(a, b),
+        (Step::Key(x), Step::Key(y)) => x == y && overlap(a, b, parts),
         (Step::Key(_), Step::Index(_) | Step::Where(_))
         | (Step::Index(_) | Step::Where(_), Step::Key(_)) => false,
-        _ => overlap(a, b) || tests(x, b) || tests(y, a),
+        _ => overlap(a, b, parts) || parts && tests(x, b) || tests(y, a),
     }
 }
 
@@ -204,5 +221,7 @@ mod tests {
         assert!(ready.overlaps(&path(".cs[*].type")));
         assert!(ready.overlaps(&path(".cs")));
         assert!(!ready.overlaps(&path(".cs[*].message")));
+        assert!(path(".cs[*].type").hides(&path(".cs[?(@.type=='Ready')]")));
+        assert!(!path(".cs[*].message").hides(&path(".cs[?(@.type=='Ready')]")));
     }
 }

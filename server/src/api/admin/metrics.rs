@@ -25,7 +25,22 @@ pub fn page(
     meter: &CallMetrics,
 ) -> Result<String, fmt::Error> {
     let mut page = Page::default();
-    for pending in registry.pending() {
+    let reloads = registry.reloads();
+    let is_good = reloads.error.is_none();
+    page.gauge(
+        &Labels::new(),
+        "config_last_reload_successful",
+        "0 while the config file is refused",
+        is_good.into(),
+    );
+    page.counter(
+        &Labels::new(),
+        "config_reloads",
+        "Changes of the config file that were applied",
+        reloads.applied,
+    );
+    // An optional cache whose resource is absent has no series, and so raises no alert.
+    for pending in registry.pending().into_iter().filter(|pending| !pending.is_excused) {
         page.synced(&labels(pending.config.resource, &pending.config.scope, false), false);
     }
     registry.caches().iter().for_each(|cache| page.cache(cache));

@@ -16,7 +16,7 @@ use crate::{
     model::{Error, Reason},
     net::Source,
     queue::Queues,
-    read::{Listing, Options, Reader, Watch},
+    read::{Listing, Options, Reader, Subscription},
     registry::Registry,
 };
 
@@ -96,8 +96,8 @@ impl Cache for Service {
             projection: query.projection.clone(),
             with_old: request.with_old,
         };
-        let watch = reader.watch(&query, options).await?;
-        self.reply(Events { watch, format })
+        let subscription = Subscription::open(reader, query, options).await?;
+        self.reply(Events { subscription, format })
     }
 
     async fn status(&self, request: Request<pb::StatusRequest>) -> Answer<pb::StatusResponse> {
@@ -105,7 +105,7 @@ impl Cache for Service {
             caches: status::caches(&self.registry, request.extensions().get()).await?,
             queues: super::queue::status(&self.queues, request.extensions().get()).await?,
             cluster: Some(status::cluster(&self.registry.upstream)),
-            config_error: String::new(),
+            config_error: status::config_error(&self.registry, request.extensions().get()).await?,
         }))
     }
 }
@@ -155,7 +155,7 @@ impl<T: prost::Message + 'static> Source for Pages<T> {
 }
 
 struct Events {
-    watch: Watch,
+    subscription: Subscription,
     format: Format,
 }
 
@@ -163,9 +163,9 @@ impl Source for Events {
     type Message = pb::WatchResponse;
 
     async fn next(&mut self) -> Result<Option<pb::WatchResponse>, Error> {
-        let batch = self.watch.next().await;
-        self.format.partial = self.watch.is_partial();
-        let with_old = self.watch.options().with_old;
+        let batch = self.subscription.next().await?;
+        self.format.partial = self.subscription.watch().is_partial();
+        let with_old = self.subscription.watch().options().with_old;
         Ok(Some(pb::WatchResponse {
             events: batch.events.iter().map(|event| self.format.event(event, with_old)).collect(),
             resume_token: batch.token.map(|token| token.to_string()).unwrap_or_default(),
@@ -174,6 +174,6 @@ impl Source for Events {
     }
 
     fn release(&mut self) {
-        self.watch.release();
+        self.subscription.watch().release();
     }
 }

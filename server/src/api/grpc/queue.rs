@@ -59,11 +59,16 @@ impl Queue for Service {
         let deadline = request::deadline(&headers);
         let id = parse::queue_id(access::identity(caller.as_ref()).into(), &join.queue)?;
         let concurrency = parse::concurrency(join.concurrency)?;
-        let mut definition = parse::definition(&self.registry, join, deadline).await?;
-        if let Some(caller) = &caller {
-            access::admit(caller, &self.registry, &mut definition).await?;
-        }
-        let worker = self.queues.join(id, definition, concurrency, deadline).await?;
+        let attempt = || async {
+            let mut definition = parse::definition(&self.registry, &join, deadline).await?;
+            if let Some(caller) = &caller {
+                access::admit(caller, &self.registry, &mut definition).await?;
+            }
+            self.queues.join(id.clone(), definition, concurrency, deadline).await
+        };
+        let spellings = parse::resources(&join)?;
+        let worker =
+            self.registry.discovery.retry_if_outdated(&spellings, deadline, attempt).await?;
 
         let ((items, to_send), (end, ended)) = (mpsc::channel(1), oneshot::channel());
         tokio::spawn(run_worker(

@@ -29,15 +29,17 @@ pub async fn caches(
             pending.clear();
         }
     }
-    let pending = pending.into_iter().map(|Pending { config, fault }| {
+    let pending = pending.into_iter().map(|Pending { config, fault, .. }| {
         let state = Freshness { fault: Some(fault), ..Freshness::default() };
-        summary(config.resource, &config.scope, &state, false)
+        let status = summary(config.resource, &config.scope, &state, false);
+        pb::CacheStatus { optional: config.optional, ..status }
     });
     Ok(caches.iter().map(|cache| running(cache)).chain(pending).collect())
 }
 
 fn running(cache: &Cache) -> pb::CacheStatus {
     let named = cache.named_indexes();
+    let optional = cache.is_optional();
     let index = |IndexStats { by, entries, failures }| {
         let name = named.iter().find(|(_, own)| *own == by).map(|(name, _)| name.clone());
         pb::IndexStatus {
@@ -59,6 +61,7 @@ fn running(cache: &Cache) -> pb::CacheStatus {
         indexes: contents.indexes().map(index).collect(),
         watchers: contents.log.watchers() as u32,
         on_demand: cache.on_demand,
+        optional,
         relists: cache.store.counters.relists.get(),
         log_bytes: contents.log.bytes() as u64,
         ..status
@@ -96,4 +99,15 @@ fn summary(resource: String, scope: &Scope, state: &Freshness, synced: bool) -> 
 
 pub fn cluster(upstream: &Upstream) -> pb::Cluster {
     pb::Cluster { server: upstream.server.clone(), context: upstream.context.clone() }
+}
+
+/// The cause quotes the file, so it is shown only to a caller who may list anything.
+pub async fn config_error(registry: &Registry, caller: Option<&Caller>) -> Result<String, Error> {
+    let Some(error) = registry.reloads().error else { return Ok(String::new()) };
+    match caller {
+        Some(caller) if !caller.may(&ResourceAttributes::to_list_anything()).await? => {
+            Ok("the config file was refused: informerd's log says why".into())
+        }
+        _ => Ok(error),
+    }
 }

@@ -45,6 +45,11 @@ impl FieldSelector {
         self.terms.is_empty()
     }
 
+    /// Each term's field, whether it is negated, and its value. They are sorted by field.
+    pub fn terms(&self) -> impl Iterator<Item = (&str, bool, &str)> {
+        self.terms.iter().map(|term| (&*term.field, term.negated, &*term.value))
+    }
+
     /// Whether it has a path, which the apiserver would refuse.
     pub fn has_paths(&self) -> bool {
         self.terms.iter().any(Term::is_path)

@@ -51,13 +51,21 @@ pub fn concurrency(asked: u32) -> Result<usize, Error> {
     Ok(asked.max(1) as usize)
 }
 
-/// It starts no cache.
+/// The names of the join's resources, as it spells them.
+pub fn resources(join: &pb::Join) -> Result<Vec<&str>, Error> {
+    at_most(MAX_SOURCES, "sources", 1 + join.owns.len() + join.watches.len())?;
+    let watches = join.watches.iter().flat_map(|watch| &watch.source);
+    let sources = join.primary.iter().chain(&join.owns).chain(watches);
+    Ok(sources.map(|source| source.resource.as_str()).collect())
+}
+
+/// Parses a join that [`resources`] has accepted. It starts no cache.
 pub async fn definition(
     registry: &Registry,
-    join: pb::Join,
+    join: &pb::Join,
     deadline: Deadline,
 ) -> Result<Definition, Error> {
-    at_most(MAX_SOURCES, "sources", 1 + join.owns.len() + join.watches.len())?;
+    let join = join.clone();
     let resync_period = request::resync_period(join.resync_period)?;
     let lease = join.lease.map(lease).transpose()?;
     let parse = async |place: String, given, mapping: Result<_, _>| {
@@ -95,6 +103,7 @@ async fn source(
         namespace: source.namespace,
         bodies: false,
         paths: Vec::new(),
+        shown: Vec::new(),
         cached_scope: source.cached_scope,
         namespaces: None,
     };
