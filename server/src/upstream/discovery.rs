@@ -1,7 +1,6 @@
 //! Asks the apiserver which resources it serves.
 
 use futures::{StreamExt, stream};
-use http::StatusCode;
 use serde::Deserialize;
 
 use super::{Error, JSON, Upstream};
@@ -99,25 +98,6 @@ impl Upstream {
             }
         }
         Ok(found)
-    }
-
-    /// Whether a ready apiserver confirms that no version of the resource is served.
-    pub async fn is_gone(&self, resource: &Resource) -> Result<bool, Error> {
-        if resource.group.is_empty() {
-            return Ok(false);
-        }
-        self.ready().await?;
-        let group = match self.fetch::<Group>(&format!("/apis/{}", resource.group), JSON).await {
-            Err(error) if error.code() == Some(StatusCode::NOT_FOUND) => return Ok(true),
-            group => group?,
-        };
-        for Version { version, .. } in group.versions {
-            let served: Version = self.fetch(&api_root(&resource.group, &version), JSON).await?;
-            if served.resources.iter().flatten().any(|entry| entry.resource == resource.plural) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 }
 
