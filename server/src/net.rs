@@ -13,6 +13,7 @@ mod protocol;
 mod revocation;
 mod stall;
 mod tls;
+mod unix;
 
 pub use auth_layer::AuthLayer;
 pub use http2::{HttpService, serve_http2};

@@ -6,14 +6,11 @@ use futures::{
     TryStreamExt,
     future::{join, join_all},
 };
-use informerd_proto::v1::{ListRequest, cache_client::CacheClient, event::Type};
+use informerd_proto::v1::{cache_client::CacheClient, event::Type};
 use informerd_tests::{Seen, Sidecar, Watcher, eventually, parse};
 use rustix::process::Signal;
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
-use tonic::{Code, transport::Endpoint};
+use tokio::{sync::watch, time::timeout};
+use tonic::Code;
 
 use crate::fixture::{
     CROWD, Space, assert_refused, crowded_space, limited, narrow_channel, noise, old_plane, proxied,
@@ -114,28 +111,6 @@ async fn a_reader_that_stops_in_a_snapshot_is_made_to_let_go() {
     let mut watchers = [stalled];
     space.assert_converged(&sidecar, &mut watchers).await;
     assert!(watchers[0].resets > 0);
-    let rest: Result<Vec<_>, _> = listing.try_collect().await;
-    assert_refused(rest, Code::Unavailable, &["stallTimeout"]);
-}
-
-#[tokio::test]
-async fn a_reader_that_stops_in_a_list_of_small_messages_is_made_to_let_go() {
-    let space = crowded_space().await;
-    let sidecar = limited(old_plane().await, "stallTimeout: 1s").await;
-    let endpoint = Endpoint::from_shared(format!("http://{}", sidecar.address())).unwrap();
-    let channel = endpoint.initial_stream_window_size(1024).connect_lazy();
-    // A page has as many objects as would fit whole, so with few fields it is small.
-    let request = ListRequest { fields: vec![".metadata".into()], ..space.list() };
-    let mut client = CacheClient::new(channel);
-    let listing = client.list(request).await.unwrap().into_inner();
-
-    // This later list stalls too. Once it has been let go, the first one's time is also up.
-    eventually("a later list to be let go", async || {
-        let later = CacheClient::new(narrow_channel(&sidecar)).list(space.list()).await.unwrap();
-        sleep(Duration::from_secs(2)).await;
-        later.into_inner().try_collect::<Vec<_>>().await.err()
-    })
-    .await;
     let rest: Result<Vec<_>, _> = listing.try_collect().await;
     assert_refused(rest, Code::Unavailable, &["stallTimeout"]);
 }

@@ -66,5 +66,6 @@ pub async fn service(
         .option_layer(reviewer.map(|reviewer| AuthLayer { protocol: Grpc, reviewer }))
         .layer(limit_layer)
         .map_response(size::explain_refusal)
+        .map_response(stream::install)
         .service(Routes::from(routes.fallback_service(reflection)).prepare())
 }

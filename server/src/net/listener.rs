@@ -13,6 +13,8 @@ use std::{
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream, lookup_host};
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
+use super::unix;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     Tcp(String),
@@ -62,7 +64,7 @@ pub struct BindError {
     cause: io::Error,
 }
 
-pub type Stream = Either<TcpStream, UnixStream>;
+pub type Stream = Either<TcpStream, unix::Stream>;
 
 pub struct Listener {
     /// The address that is bound. If port 0 was asked for, it has the port that the system chose.
@@ -118,8 +120,7 @@ impl Listener {
                 Ok(Either::Left(stream))
             }
             Either::Right(socket) => {
-                let (stream, _) = socket.accept().await?;
-                Ok(Either::Right(stream))
+                Ok(Either::Right(unix::Stream::new(socket.accept().await?.0)?))
             }
         }
     }

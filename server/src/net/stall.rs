@@ -7,10 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{Stream, stream};
 use parking_lot::Mutex;
-use tokio::{
-    task::yield_now,
-    time::{Instant, sleep},
-};
+use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::model::Error;
@@ -51,12 +48,6 @@ pub fn guard_against_stalls<S: Source>(
         AbortOnDropHandle::new(tokio::spawn(release_stalled(slot.clone(), stall_timeout)));
     let stopped = Box::pin(stop.clone().cancelled_owned());
     let next = async |(slot, mut stopped, watchdog): (Slot<S>, _, _)| {
-        // tonic asks for a further message before it sends a small one. Yielding makes it send
-        // first, so that the source is still in its slot if the client has no room.
-        let follows_a_message = slot.lock().as_ref()?.since.is_some();
-        if follows_a_message {
-            yield_now().await;
-        }
         let mut source = slot.lock().take()?.source;
         let message = tokio::select! {
             biased;
@@ -95,7 +86,7 @@ async fn release_stalled<S: Source>(slot: Slot<S>, stall_timeout: Duration) {
 mod tests {
     use std::{future::pending, pin::pin};
 
-    use futures::{FutureExt, StreamExt};
+    use futures::StreamExt;
     use tokio::time::timeout;
 
     use super::*;
@@ -146,17 +137,6 @@ mod tests {
             sleep(100 * STALL_TIMEOUT).await;
             assert_eq!(releases.lock().split_off(0), [stalled_at + factor * STALL_TIMEOUT]);
         }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_stall_is_noticed_when_the_encoder_has_already_asked_for_a_further_message() {
-        let (stream, releases) = guarded(1, &CancellationToken::new());
-        let mut stream = pin!(stream);
-        stream.next().await;
-        let stalled_at = Instant::now();
-        assert!(stream.next().now_or_never().is_none());
-        sleep(2 * STALL_TIMEOUT).await;
-        assert_eq!(*releases.lock(), [stalled_at + STALL_TIMEOUT]);
     }
 
     #[tokio::test(start_paused = true)]
