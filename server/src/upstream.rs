@@ -7,19 +7,21 @@ mod lease;
 mod reflector;
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Once,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use bytes::Bytes;
-use connect::DEAD_LINK;
 pub use discovery::Found;
 pub use error::Error;
 use http::{Method, Request, StatusCode, Version, header, request::Builder};
 use http_body_util::{BodyExt, Limited};
-use kube::{Client, Config, client::Body};
+use informerd_connect::DEAD_LINK;
+use kube::{Client, client::Body};
 pub use lease::{Candidate, Leases, Term};
-use parking_lot::RwLock;
 pub use reflector::{Crd, Reflector, Target};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -31,28 +33,27 @@ const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 pub const JSON: &str = "application/json";
 
 pub struct Upstream {
-    /// Where the apiserver is, for messages.
+    /// The apiserver's host and port, for messages.
     pub address: String,
     /// The apiserver's URL, without any credentials.
     pub server: String,
     /// The kubeconfig's context. Empty with a pod's service account.
     pub context: String,
-    client: RwLock<Client>,
-    /// To make a new client from. Locked meanwhile, so that many refusals make only one.
-    config: tokio::sync::Mutex<Option<Config>>,
+    /// It renews its credentials itself, and always after a 401.
+    client: Client,
     pinged: AtomicBool,
+    announced: Once,
 }
 
 impl Upstream {
-    /// Through a client that is never rebuilt.
     pub fn new(client: Client, address: String) -> Self {
         Self {
             server: address.clone(),
             context: String::new(),
             address,
-            client: client.into(),
-            config: None.into(),
+            client,
             pinged: true.into(),
+            announced: Once::new(),
         }
     }
 
@@ -71,7 +72,8 @@ impl Upstream {
     pub async fn get(&self, path: &str, accept: &str) -> Result<Body, Error> {
         let result = self.send(path, accept).await;
         match result.as_ref().err().and_then(Error::code) {
-            Some(StatusCode::UNAUTHORIZED) => self.renew_credentials().await,
+            // The second try has renewed credentials.
+            Some(StatusCode::UNAUTHORIZED) => {}
             // An apiserver that is starting refuses what it has not loaded the roles or the
             // CRDs for. Only a refusal that follows its being ready counts.
             Some(StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) => self.ready().await?,
@@ -104,7 +106,7 @@ impl Upstream {
         };
         match send().await {
             Err(error) if error.code() == Some(StatusCode::UNAUTHORIZED) => {
-                self.renew_credentials().await;
+                // The second try has renewed credentials.
                 read(send().await?).await
             }
             reply => read(reply?).await,
@@ -117,9 +119,9 @@ impl Upstream {
 
     async fn exchange(&self, request: Builder, body: Body) -> Result<Body, Error> {
         let request = request.header(header::ACCEPT_ENCODING, "identity").body(body);
-        let request = request.map_err(|error| Error::unreachable(&error))?;
-        let client = self.client.read().clone();
-        let response = timeout(REPLY_TIMEOUT, client.send(request)).await;
+        let request = request.map_err(|error| Error::transport(&error))?;
+        self.announce();
+        let response = timeout(REPLY_TIMEOUT, self.client.send(request)).await;
         let (head, body) = response.map_err(|_| Error::Silent)??.into_parts();
         self.pinged.store(head.version == Version::HTTP_2, Ordering::Relaxed);
         if matches!(head.status, StatusCode::OK | StatusCode::CREATED) {
@@ -129,19 +131,9 @@ impl Upstream {
             head.headers.get(header::RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());
         Err(Error::status(head.status, wait, &read(body).await.unwrap_or_default()))
     }
-
-    /// kube would use a token file's old content, or an exec plugin's certificate, for longer.
-    async fn renew_credentials(&self) {
-        let Ok(config) = self.config.try_lock() else { return drop(self.config.lock().await) };
-        let Some(copy) = config.clone() else { return };
-        match connect::client(copy).await {
-            Ok(client) => *self.client.write() = client,
-            Err(error) => tracing::debug!("{error}"),
-        }
-    }
 }
 
 async fn read(body: Body) -> Result<Bytes, Error> {
     let body = timeout(REPLY_TIMEOUT, Limited::new(body, MAX_DOCUMENT_BYTES).collect()).await;
-    Ok(body.map_err(|_| Error::Silent)?.map_err(|error| Error::unreachable(&*error))?.to_bytes())
+    Ok(body.map_err(|_| Error::Silent)?.map_err(|error| Error::transport(&*error))?.to_bytes())
 }

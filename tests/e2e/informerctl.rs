@@ -1,6 +1,7 @@
 //! informerctl, run as a user's shell would run it.
 
 mod check;
+mod context;
 mod read;
 mod run;
 

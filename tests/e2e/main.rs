@@ -4,6 +4,7 @@
 
 mod absence;
 mod access;
+mod connecting;
 mod crds;
 mod demand;
 mod demo;

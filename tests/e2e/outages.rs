@@ -1,6 +1,6 @@
 //! The real apiserver goes silent, goes down, forgets its history, or goes back in time.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, time::SystemTime};
 
 use informerd_proto::v1::{GetRequest, cache_status::Phase, state::Reason};
 use informerd_tests::{ControlPlane, Etcd, Relay, Sidecar, eventually, free_address, within};
@@ -13,15 +13,30 @@ use tonic::Code;
 use crate::fixture::{Space, assert_refused};
 
 #[tokio::test]
-async fn a_silent_link_is_noticed_and_the_watch_resumes_with_no_relist() {
+async fn a_silent_link_is_noticed_and_dated_back_and_the_watch_resumes_with_no_relist() {
     let (plane, space) = Space::shared().await;
     space.put("a", "1").await;
     let relay = Relay::start(plane.address()).await;
     let sidecar = Sidecar::start(&plane.kubeconfig_via(&relay.url()), &[]).await;
     let mut watcher = space.watcher(&sidecar).await;
 
-    // Only the open connection is lost. The watch's own timeout is minutes away.
+    // Only a ping can notice this: the watch's own timeout is minutes away.
     relay.mute();
+    relay.refuse();
+    let muted = SystemTime::now();
+    watcher.until("a stale state", |seen| seen.state.stale).await;
+    assert_eq!(watcher.state.reason(), Reason::Unreachable);
+
+    // The first reconnection fails too, and must not move the time of the loss.
+    let refused = async || (relay.connections() > 1).then_some(());
+    eventually("a reconnection", refused).await;
+    let state = sidecar.get(space.get("a")).await.unwrap().state.unwrap();
+    let last_contact = SystemTime::try_from(state.last_contact.unwrap()).unwrap();
+    let late_by = last_contact.duration_since(muted).unwrap_or_default();
+    assert!(state.stale && late_by.as_secs() < 5, "{state:?} is late by {late_by:?}");
+    let fresh = GetRequest { max_staleness: Some("10s".parse().unwrap()), ..space.get("a") };
+    assert_refused(sidecar.get(fresh).await, Code::Unavailable, &["max_staleness"]);
+
     relay.heal();
     space.put("a", "2").await;
     assert_eq!(space.events(&mut watcher).await, ["MODIFIED a"]);

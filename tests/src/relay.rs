@@ -2,7 +2,15 @@
 //!
 //! It passes TLS through unopened, so the sidecar speaks HTTP/2 as it does in a cluster.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -17,7 +25,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Clone, Copy, Default)]
 struct Link {
-    cut: bool,
+    /// New connections are closed at once.
+    refusing: bool,
     muted: bool,
     /// Faults are counted, so that a connection also notices one that healed before its task next
     /// ran.
@@ -33,6 +42,7 @@ struct Link {
 pub struct Relay {
     address: SocketAddr,
     link: watch::Sender<Link>,
+    accepted: Arc<AtomicUsize>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -41,14 +51,17 @@ impl Relay {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("listen on loopback");
         let address = listener.local_addr().unwrap();
         let (link, faults) = watch::channel(Link::default());
+        let accepted = Arc::new(AtomicUsize::new(0));
+        let counter = accepted.clone();
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
+                counter.fetch_add(1, Ordering::Relaxed);
                 connections.spawn(relay(client, upstream, faults.clone()));
                 while connections.try_join_next().is_some() {}
             }
         });
-        Self { address, link, _task: AbortOnDropHandle::new(task) }
+        Self { address, link, accepted, _task: AbortOnDropHandle::new(task) }
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -60,15 +73,31 @@ impl Relay {
         format!("https://{}", self.address)
     }
 
+    /// How many connections have been made to it so far.
+    pub fn connections(&self) -> usize {
+        self.accepted.load(Ordering::Relaxed)
+    }
+
+    /// Closes each new connection until [`Self::heal`], and leaves the open ones as they are.
+    pub fn refuse(&self) {
+        self.link.send_modify(|link| link.refusing = true);
+    }
+
     /// Closes every connection, and each new one until [`Self::heal`].
     pub fn cut(&self) {
-        self.link.send_modify(|link| (link.cut, link.cuts) = (true, link.cuts + 1));
+        self.link.send_modify(|link| {
+            link.refusing = true;
+            link.cuts += 1;
+        });
     }
 
     /// Stops forwarding and closes nothing, as a firewall that has lost its state does. The
     /// connections that are open now, or opened before [`Self::heal`], stay silent for good.
     pub fn mute(&self) {
-        self.link.send_modify(|link| (link.muted, link.mutes) = (true, link.mutes + 1));
+        self.link.send_modify(|link| {
+            link.muted = true;
+            link.mutes += 1;
+        });
     }
 
     /// Holds up each read, in both directions, for `delay`.
@@ -105,7 +134,7 @@ async fn relay(
     faults: watch::Receiver<Link>,
 ) -> io::Result<()> {
     let start = *faults.borrow();
-    if start.cut {
+    if start.refusing {
         return Ok(());
     }
     let mut server = TcpStream::connect(start.redirect.unwrap_or(upstream)).await?;

@@ -11,6 +11,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use informerd_client::{Client, Phase, Query, Scope};
+use informerd_connect::Context;
 use tokio::time::{Instant, sleep};
 
 use self::{
@@ -19,11 +20,14 @@ use self::{
     part::Part,
 };
 use crate::{
+    context,
     exit::Negative,
     flags::{Selectors, duration},
     output::{self, Table, row},
     read,
 };
+
+const USER_AGENT: &str = concat!("informerctl/", env!("CARGO_PKG_VERSION"));
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -50,11 +54,13 @@ pub struct Check {
 
 impl Check {
     pub async fn execute(&self, client: &Client) -> Result<()> {
-        let caches = client.status().await?.caches;
-        let kube = cluster::connect(self.kubeconfig.as_deref(), self.context.clone()).await?;
+        let status = client.status().await?;
+        let own = Context::load(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        context::warn_if_other(&own, &status);
+        let kube = own.connect(USER_AGENT).await?;
         let resource = Resource::find(kube.clone(), &self.resource).await?;
         let mut scopes = Vec::new();
-        for mut cache in caches {
+        for mut cache in status.caches {
             // Until it has synced, a cache may still report its resource as the config spells it.
             if cache.phase() == Phase::Syncing
                 && let Ok(resolved) = Resource::find(kube.clone(), &cache.resource).await

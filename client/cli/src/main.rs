@@ -3,6 +3,7 @@
 
 mod args;
 mod check;
+mod context;
 mod exact;
 mod exit;
 mod flags;
@@ -43,7 +44,16 @@ fn main() -> ExitCode {
 
 async fn execute(args: Args) -> Result<()> {
     let client = Client::new(args.connection.config())?;
-    match args.command {
+    if matches!(args.command, Command::Check(_)) {
+        // It has flags of its own for the context, and warns by itself.
+        return dispatch(args.command, client).await;
+    }
+    let warning = context::compare_with_server(&client);
+    tokio::join!(warning, dispatch(args.command, client.clone())).1
+}
+
+async fn dispatch(command: Command, client: Client) -> Result<()> {
+    match command {
         Command::Get { read, name: Some(name) } => read::get(&client, &read, &name).await,
         Command::Get { read, name: None } => read::list(&client, &read, 0, None).await,
         Command::List { read, limit } => read::list(&client, &read, limit, None).await,

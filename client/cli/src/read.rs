@@ -4,10 +4,10 @@
 use anyhow::Result;
 use informerd_client::{Change, Client, DeleteReason, Error, Object, Query, State, WatchOptions};
 use jiff::Timestamp;
-use kube::config::Kubeconfig;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    context::default_namespace,
     exit::Negative,
     flags::{Format, Read},
     output::{self, Table, note, print, row},
@@ -215,17 +215,6 @@ fn age(created: Timestamp) -> String {
         seconds @ ..172_800 => format!("{}h", seconds / 3_600),
         seconds => format!("{}d", seconds / 86_400),
     }
-}
-
-fn default_namespace() -> String {
-    let namespace = match Kubeconfig::read() {
-        Ok(Kubeconfig { contexts, current_context, .. }) => contexts
-            .into_iter()
-            .find(|named| Some(&named.name) == current_context.as_ref())
-            .and_then(|named| named.context?.namespace),
-        Err(_) => kube::Config::incluster().ok().map(|config| config.default_namespace),
-    };
-    namespace.filter(|namespace| !namespace.is_empty()).unwrap_or_else(|| "default".into())
 }
 
 pub fn warn(state: &State) {

@@ -1,5 +1,7 @@
 //! Renders `Status`. JSON and YAML have the contract's field names, and numbers as numbers.
 
+use std::io::{IsTerminal, stdout};
+
 use anyhow::Result;
 use informerd_client::{CacheStatus, QueueStatus, Scope, StatusResponse};
 use serde_json::{Value, json};
@@ -13,17 +15,24 @@ pub fn render(status: &StatusResponse, format: Option<Format>) -> Result<String>
     let document = || {
         let caches: Vec<_> = status.caches.iter().map(cache_document).collect();
         let queues: Vec<_> = status.queues.iter().map(queue_document).collect();
-        json!({ "caches": caches, "queues": queues })
+        let mut document = json!({ "caches": caches, "queues": queues });
+        if let Some(cluster) = &status.cluster {
+            document["cluster"] = json!({ "server": cluster.server, "context": cluster.context });
+        }
+        if !status.config_error.is_empty() {
+            document["configError"] = status.config_error.as_str().into();
+        }
+        document
     };
     match format {
         Some(Format::Json) => output::json(&document()),
         Some(Format::Yaml) => output::yaml(&document()),
         Some(Format::Name) => Ok(status.caches.iter().map(|c| c.resource.clone() + "\n").collect()),
-        None => Ok(tables(status)),
+        None => Ok(tables(status, stdout().is_terminal())),
     }
 }
 
-fn tables(status: &StatusResponse) -> String {
+fn tables(status: &StatusResponse, at_terminal: bool) -> String {
     let table = |header: &str, rows: Vec<Vec<String>>| {
         let header = header.split(' ').map(String::from).collect();
         Table::default().render(&[vec![header], rows].concat())
@@ -42,6 +51,14 @@ fn tables(status: &StatusResponse) -> String {
     let errors: Vec<_> = errors.collect();
     if !errors.is_empty() {
         tables.push(table("QUEUE KEY FAILURES ERROR", errors));
+    }
+    if !status.config_error.is_empty() {
+        tables.push(table("CONFIG-ERROR", vec![row([&status.config_error])]));
+    }
+    // A script may take every line after the first for a cache, so only a person gets this table.
+    if let Some(cluster) = status.cluster.as_ref().filter(|_| at_terminal) {
+        let context = if cluster.context.is_empty() { "<in-cluster>" } else { &cluster.context };
+        tables.push(table("CLUSTER CONTEXT", vec![row([&cluster.server, &context])]));
     }
     tables.join("\n")
 }
@@ -145,4 +162,25 @@ fn queue_document(queue: &QueueStatus) -> Value {
         "synced": queue.synced,
         "standby": queue.standby,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_the_cluster_and_everyone_a_config_error() {
+        let mut status = StatusResponse::default();
+        let released = tables(&status, true);
+        status.cluster.get_or_insert_default().server = "https://k8s.example".into();
+        assert_eq!(tables(&status, false), released);
+        let shown = tables(&status, true);
+        assert!(shown.contains("https://k8s.example") && shown.contains("<in-cluster>"), "{shown}");
+
+        assert!(!render(&status, Some(Format::Json)).unwrap().contains("configError"));
+        status.config_error = "config.yaml:3:1: unknown key".into();
+        for format in [None, Some(Format::Json), Some(Format::Yaml)] {
+            assert!(render(&status, format).unwrap().contains(&status.config_error));
+        }
+    }
 }

@@ -1,4 +1,5 @@
-//! The two questions for the apiserver: whose token is this, and may they do that?
+//! Asks the apiserver whose a token is (TokenReview), and what that user may do
+//! (SubjectAccessReview).
 
 use std::collections::BTreeMap;
 
@@ -49,25 +50,25 @@ pub async fn token(
 pub async fn access(
     upstream: &Upstream,
     who: &Identity,
-    right: &ResourceAttributes,
+    attributes: &ResourceAttributes,
 ) -> Result<bool, String> {
     let spec = json!({
         "user": who.username,
         "uid": who.uid,
         "groups": who.groups,
         "extra": who.extra,
-        "resourceAttributes": right,
+        "resourceAttributes": attributes,
     });
     let status: AccessStatus =
         create(upstream, "authorization.k8s.io", "subjectaccessreviews", spec).await?;
     if !status.allowed {
         // An apiserver that is starting has not loaded its roles, and clients take a no as final.
-        upstream.ready().await.map_err(|error| error.to_string())?;
+        upstream.ready().await.map_err(|error| describe(&error))?;
     }
     Ok(status.allowed)
 }
 
-/// A reply may echo the token, and a stranger may read the error, so it quotes no reply.
+/// Creates a review, and returns its status.
 async fn create<S: DeserializeOwned>(
     upstream: &Upstream,
     group: &str,
@@ -86,10 +87,19 @@ async fn create<S: DeserializeOwned>(
                     "informerd may not create {resource}: apply what `informerd rbac --auth` prints"
                 )
             }
-            Error::Status { code, .. } => format!("it answered {code}"),
-            other => other.to_string(),
+            other => describe(&other),
         },
     )?;
     let review = serde_json::from_slice::<Review<S>>(&reply);
     review.map(|review| review.status).map_err(|_| "its reply is unreadable".into())
+}
+
+/// A caller who is not authenticated may read this. So it quotes no reply, which may echo a token,
+/// and tells nothing of how informerd gets its own credentials.
+fn describe(error: &Error) -> String {
+    match error {
+        Error::Status { code, .. } => format!("it answered {code}"),
+        Error::Credentials(_) => "informerd cannot get its own credentials".into(),
+        other => other.to_string(),
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
+
 use crate::{
     config::{CacheConfig, Config},
     upstream::Upstream,
@@ -11,6 +13,8 @@ use crate::{
 pub struct Cluster {
     /// The kubeconfig file [default: KUBECONFIG, ~/.kube/config, then the pod's service account]
     #[arg(long, value_name = "FILE", env = "INFORMERD_KUBECONFIG")]
+    // Unlike clap's parser for paths, this one takes an empty value, as kubectl does.
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context [default: its current one]
     #[arg(long, value_name = "NAME", env = "INFORMERD_CONTEXT")]

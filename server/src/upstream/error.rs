@@ -15,12 +15,14 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
 pub enum Error {
     #[error("{0}")]
     Unreachable(String),
+    /// The link broke some time before this showed, by `DEAD_LINK` at most.
     #[error("the connection went silent")]
     Silent,
     #[error("it is not ready")]
     NotReady,
-    #[error("getting credentials failed")]
-    Credentials,
+    /// informerd could not get credentials to send, for example because its exec plugin failed.
+    #[error("{0}")]
+    Credentials(String),
     #[error("{}: {message}", code.as_u16())]
     Status {
         code: StatusCode,
@@ -59,7 +61,8 @@ impl Error {
         };
         let mut message = status.message.replace('\n', " ");
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        if message.is_empty() {
+        // A gateway's 401 may quote the token. The apiserver's own says nothing of use.
+        if message.is_empty() || code == StatusCode::UNAUTHORIZED {
             message = code.canonical_reason().unwrap_or("no reason given").to_owned();
         }
         let details = status.details.unwrap_or_default();
@@ -70,12 +73,14 @@ impl Error {
         Self::Status { code, message, retry_after, missing }
     }
 
-    pub fn unreachable(error: &(dyn StdError + 'static)) -> Self {
-        let chain = || iter::successors(Some(error), |&error| error.source());
-        if chain().any(|error| error.downcast_ref().is_some_and(hyper::Error::is_timeout)) {
-            return Self::Silent;
+    /// From the failure of a request that got no reply, or of a reply's body.
+    pub fn transport(error: &(dyn StdError + 'static)) -> Self {
+        let sources = || iter::successors(Some(error), |&error| error.source());
+        match sources().find_map(|error| error.downcast_ref()) {
+            Some(informerd_connect::Error::Credentials(why)) => Self::Credentials(why.clone()),
+            Some(informerd_connect::Error::Silent) => Self::Silent,
+            _ => Self::Unreachable(sources().last().unwrap_or(error).to_string()),
         }
-        Self::Unreachable(chain().last().unwrap_or(error).to_string())
     }
 
     pub fn code(&self) -> Option<StatusCode> {
@@ -100,7 +105,7 @@ impl Error {
     pub fn reason(&self) -> FaultReason {
         match self {
             Self::Unreachable(_) | Self::Silent | Self::NotReady => FaultReason::Unreachable,
-            Self::Credentials => FaultReason::Unauthorized,
+            Self::Credentials(_) => FaultReason::Unauthorized,
             Self::Unreadable(_) => FaultReason::Upstream,
             Self::Status { code, .. } => match code.as_u16() {
                 401 => FaultReason::Unauthorized,
@@ -112,12 +117,16 @@ impl Error {
         }
     }
 
-    /// The cause and the mend, for a request about `subject` to the apiserver at `address`.
+    /// The cause and the remedy, for a request about `subject` to the apiserver at `address`.
     pub fn fault(&self, subject: &str, address: &str) -> Fault {
         let message = match self.reason() {
             FaultReason::Unreachable => format!(
                 "cannot reach the apiserver at {address} for {subject} ({self}); retrying: check \
                  that the cluster is up, and --kubeconfig and --context"
+            ),
+            FaultReason::Unauthorized if self.code().is_none() => format!(
+                "informerd cannot get its credentials ({self}); retrying: see that `kubectl \
+                 version` works with the same kubeconfig"
             ),
             FaultReason::Unauthorized => format!(
                 "the apiserver does not accept informerd's credentials ({self}); retrying: renew \
@@ -140,11 +149,7 @@ impl Error {
 
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
-        match error {
-            // Its text can hold an exec plugin's output.
-            kube::Error::Auth(_) => Self::Credentials,
-            error => Self::unreachable(&error),
-        }
+        Self::transport(&error)
     }
 }
 
@@ -160,5 +165,26 @@ impl From<frames::Error> for Error {
             frames::Error::Status(json) => Self::status(StatusCode::OK, None, json.as_bytes()),
             frames::Error::Unreadable(why) => Self::Unreadable(why),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_401_is_never_quoted() {
+        let error = Error::status(StatusCode::UNAUTHORIZED, None, br#"{"message": "bad: s3cr3t"}"#);
+        assert_eq!(error.to_string(), "401: Unauthorized");
+    }
+
+    #[test]
+    fn only_a_404_that_names_the_object_shows_its_absence() {
+        let named = br#"{"reason": "NotFound", "details": {"name": "a"}}"#;
+        let unnamed = br#"{"reason": "NotFound", "details": {}}"#;
+        assert!(Error::status(StatusCode::NOT_FOUND, None, named).is_absence_of("a"));
+        assert!(!Error::status(StatusCode::NOT_FOUND, None, named).is_absence_of("b"));
+        assert!(!Error::status(StatusCode::NOT_FOUND, None, unnamed).is_absence_of("a"));
+        assert!(!Error::status(StatusCode::FORBIDDEN, None, named).is_absence_of("a"));
     }
 }

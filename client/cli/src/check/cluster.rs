@@ -1,31 +1,15 @@
-//! The apiserver's side of a check. It shares no code with informerd, so it shares no bug.
+//! The apiserver's side of a check. It connects as informerd does, but shares none of the code
+//! that finds and reads resources, and so none of its bugs.
 
-use std::{fmt, path::Path};
+use std::fmt;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, ListMeta};
-use kube::{
-    Client, Config,
-    api::ListParams,
-    config::{KubeConfigOptions, Kubeconfig},
-    core::Request,
-};
+use kube::{Client, api::ListParams, core::Request};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{compare::Snapshot, part::Part};
-
-pub async fn connect(kubeconfig: Option<&Path>, context: Option<String>) -> Result<Client> {
-    let options = KubeConfigOptions { context, ..Default::default() };
-    let config = match kubeconfig {
-        Some(path) => {
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-        }
-        None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
-        None => Config::infer().await.context("check needs a kubeconfig: set --kubeconfig")?,
-    };
-    Ok(config.try_into()?)
-}
 
 pub struct Resource {
     client: Client,

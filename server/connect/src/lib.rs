@@ -1,0 +1,22 @@
+//! Reaches a Kubernetes apiserver as kubectl does. docs/connecting.md lists each behaviour.
+//!
+//! [`Context::load`] reads the kubeconfig, and [`Context::connect`] makes a client from it. kube
+//! supplies only the client's type: its own loader and transport differ from client-go's.
+//!
+//! No error of this crate quotes a credential, a kubeconfig's text or a plugin's output.
+
+mod client;
+mod credentials;
+mod dial;
+mod error;
+mod kubeconfig;
+mod plugin;
+mod pool;
+mod proxy;
+mod tls;
+mod url;
+
+pub use error::{Error, SetupError};
+pub use kubeconfig::Context;
+pub use pool::DEAD_LINK;
+pub use url::Url;
