@@ -16,7 +16,13 @@ async fn tokens_and_impersonation_work_as_with_kubectl() {
     let plain = Proxy::start(&lab.plane).await;
     let not_loopback = format!("http://0.0.0.0:{}", plain.address().port());
     let with_login = format!("https://me:{SECRET}@{}", lab.plane.address());
+    let (api, closed) = (lab.plane.api(), lab.closed_port().await);
+    let account = api.user().await;
+    let rules = json!([{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["*"]}]);
+    api.grant(&account, "", &rules).await;
+    let oidc = json!({"id-token": account.token, "client-id": "a", "idp-issuer-url": closed.url()});
     lab.judge([
+        user("an oidc id-token", json!({"auth-provider": {"name": "oidc", "config": oidc}})),
         user("a wrong token", json!({"token": SECRET})).refused("401"),
         user("a token with a line break", json!({"token": format!("{token}\n")}))
             .refused("line break"),

@@ -21,8 +21,16 @@ const PROMISED: Duration = Duration::from_secs(45);
 #[derive(Clone, Copy, PartialEq)]
 enum Wire {
     Up,
+    /// The server says GOAWAY on the connections that are open, and finishes their replies.
+    Draining,
     Silent,
     Closed,
+}
+
+impl Wire {
+    fn is_up(self) -> bool {
+        matches!(self, Self::Up | Self::Draining)
+    }
 }
 
 struct Rig {
@@ -42,7 +50,7 @@ impl Rig {
             let state = state.clone();
             Box::pin(async move {
                 sleep(Duration::from_millis(50)).await;
-                if *state.borrow() != Wire::Up {
+                if !state.borrow().is_up() {
                     return Err(Error::Unreachable("refused".into()));
                 }
                 let (client, near) = duplex(1 << 16);
@@ -70,10 +78,21 @@ async fn serve(mut near: DuplexStream, mut state: watch::Receiver<Wire>) {
         Ok::<_, Infallible>(Response::new(body))
     });
     let mut builder = http2::Builder::new(TokioExecutor::new());
-    tokio::spawn(builder.max_concurrent_streams(100).serve_connection(TokioIo::new(server), quiet));
+    builder.max_concurrent_streams(100);
+    let mut connection = Box::pin(builder.serve_connection(TokioIo::new(server), quiet));
+    let mut orders = state.clone();
+    let drains = *orders.borrow() != Wire::Draining;
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = &mut connection => return,
+            _ = orders.wait_for(|wire| drains && *wire == Wire::Draining) => {}
+        }
+        connection.as_mut().graceful_shutdown();
+        connection.await.ok();
+    });
     tokio::select! {
         _ = copy_bidirectional(&mut near, &mut far) => {}
-        _ = state.wait_for(|wire| *wire != Wire::Up) => {}
+        _ = state.wait_for(|wire| !wire.is_up()) => {}
     }
     state.wait_for(|wire| *wire == Wire::Closed).await.ok();
 }
@@ -125,4 +144,15 @@ async fn requests_share_their_dials_whether_those_fail_or_succeed() {
     drop(open);
     assert!(watches().await.iter().all(Result::is_ok));
     assert_eq!(rig.dials(), 16);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_goaway_new_requests_move_and_open_replies_stay() {
+    let rig = Rig::new();
+    let mut open = rig.watch().await.unwrap();
+    rig.wire.send_replace(Wire::Draining);
+    sleep(Duration::from_secs(1)).await;
+    assert!(join_all((0..10).map(|_| rig.watch())).await.iter().all(Result::is_ok));
+    assert_eq!(rig.dials(), 2);
+    assert!(timeout(Duration::from_secs(600), open.frame()).await.is_err());
 }
