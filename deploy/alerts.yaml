@@ -33,6 +33,14 @@ groups:
         annotations:
           summary: "Watchers of {{ $labels.resource }} keep needing a new snapshot."
 
+      - alert: InformerdConfigRefused
+        expr: informerd_config_last_reload_successful == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The config file has a mistake, so informerd would not start again."
+
       - alert: InformerdReconcilesFailing
         expr: >-
           sum without (result) (rate(informerd_reconcile_total{result="error"}[5m]))

@@ -60,3 +60,15 @@ tests:
           - exp_labels: {name: hung, severity: warning}
             exp_annotations:
               summary: A worker of the queue hung has held a key for over 10 minutes.
+
+  - interval: 1m
+    input_series:
+      - {series: 'informerd_config_last_reload_successful{pod="refused"}', values: 1 0x10}
+      - {series: 'informerd_config_last_reload_successful{pod="mended"}', values: 1 0 0 1x8}
+    alert_rule_test:
+      - alertname: InformerdConfigRefused
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {pod: refused, severity: warning}
+            exp_annotations:
+              summary: The config file has a mistake, so informerd would not start again.

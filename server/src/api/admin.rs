@@ -28,15 +28,15 @@ const TEXT: &str = "text/plain; charset=utf-8";
 pub struct Admin {
     registry: Arc<Registry>,
     queues: Arc<Queues>,
-    meter: CallMetrics,
+    calls: CallMetrics,
     /// Set once the configured caches have synced. It stays so, because a namespace
     /// that joins later must not take every replica out of service.
     ready: AtomicBool,
 }
 
 impl Admin {
-    pub fn new(registry: Arc<Registry>, queues: Arc<Queues>, meter: CallMetrics) -> Arc<Self> {
-        Arc::new(Self { registry, queues, meter, ready: AtomicBool::new(false) })
+    pub fn new(registry: Arc<Registry>, queues: Arc<Queues>, calls: CallMetrics) -> Arc<Self> {
+        Arc::new(Self { registry, queues, calls, ready: AtomicBool::new(false) })
     }
 
     /// Serves one connection until `stop`.
@@ -58,7 +58,7 @@ impl Admin {
                 lines if lines.is_empty() => (StatusCode::OK, TEXT, "ok\n".into()),
                 lines => (StatusCode::SERVICE_UNAVAILABLE, TEXT, lines),
             },
-            "/metrics" => match metrics::page(&self.registry, &self.queues, &self.meter) {
+            "/metrics" => match metrics::page(&self.registry, &self.queues, &self.calls) {
                 Ok(page) => (StatusCode::OK, prometheus_text::CONTENT_TYPE, page),
                 Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
             },

@@ -54,29 +54,29 @@ pub async fn run(args: Args) -> anyhow::Result<String> {
     } else {
         discover(args.cluster, &caches).await?
     };
-    let mut rights = BTreeSet::new();
+    let mut permissions = BTreeSet::new();
     for (cache, resource) in caches.iter().zip(&resources) {
-        rights.extend(to_cache(cache, resource)?);
+        permissions.extend(to_cache(cache, resource)?);
     }
-    rights.extend(
+    permissions.extend(
         args.lease
             .iter()
             .flat_map(|(namespace, name)| ResourceAttributes::to_lead(namespace, name)),
     );
     if args.auth {
-        rights.insert(ResourceAttributes::builtin(
+        permissions.insert(ResourceAttributes::builtin(
             "create",
             "authentication.k8s.io",
             "tokenreviews",
         ));
-        rights.insert(ResourceAttributes::builtin(
+        permissions.insert(ResourceAttributes::builtin(
             "create",
             "authorization.k8s.io",
             "subjectaccessreviews",
         ));
     }
-    ensure!(!rights.is_empty(), "nothing to grant: pass --config or --cache");
-    let documents = roles(&rights).into_iter().flat_map(|(namespace, rules)| {
+    ensure!(!permissions.is_empty(), "nothing to grant: pass --config or --cache");
+    let documents = roles(&permissions).into_iter().flat_map(|(namespace, rules)| {
         manifests(namespace, &rules, &args.service_account).map(|m| serde_saphyr::to_string(&m))
     });
     Ok(documents.collect::<Result<Vec<_>, _>>()?.join("---\n"))
@@ -128,39 +128,45 @@ fn to_cache(cache: &CacheConfig, resource: &Resource) -> anyhow::Result<Vec<Reso
         "{resource} is cluster-scoped: give its cache no namespaces"
     );
     let fields = scope.fields.bind(&resource.group, &resource.plural, resource.namespaced)?;
-    let mut rights = Vec::new();
+    let mut permissions = Vec::new();
     for verb in ["list", "watch"] {
-        let right = |namespace| {
+        let permission = |namespace| {
             ResourceAttributes::new(verb, resource, namespace, fields.name().unwrap_or(""))
         };
         match &scope.namespaces {
-            Namespaces::All => rights.push(right("")),
-            Namespaces::Listed(names) => rights.extend(names.iter().map(|name| right(name))),
+            Namespaces::All => permissions.push(permission("")),
+            Namespaces::Listed(names) => {
+                permissions.extend(names.iter().map(|name| permission(name)))
+            }
             // A Role can't follow a label.
             Namespaces::Selected(_) => {
-                rights.extend([right(""), ResourceAttributes::builtin(verb, "", "namespaces")]);
+                permissions
+                    .extend([permission(""), ResourceAttributes::builtin(verb, "", "namespaces")]);
             }
         }
     }
     // Only a read of the CRD can prove that a resource which is no longer served is gone.
-    rights.extend(Crd::name(resource).map(|name| ResourceAttributes {
+    permissions.extend(Crd::name(resource).map(|name| ResourceAttributes {
         name,
         ..ResourceAttributes::builtin("get", "apiextensions.k8s.io", "customresourcedefinitions")
     }));
-    Ok(rights)
+    Ok(permissions)
 }
 
-/// The rules of each namespace, "" being the cluster, without what a wider right implies.
-fn roles(rights: &BTreeSet<ResourceAttributes>) -> BTreeMap<&str, Vec<Value>> {
+/// The rules of each namespace, "" being the cluster, without what a wider permission implies.
+fn roles(permissions: &BTreeSet<ResourceAttributes>) -> BTreeMap<&str, Vec<Value>> {
     let implies = |wide: &ResourceAttributes, narrow: &ResourceAttributes| {
         (wide.verb, &wide.group, &wide.resource) == (narrow.verb, &narrow.group, &narrow.resource)
             && (wide.namespace.is_empty() || wide.namespace == narrow.namespace)
             && (wide.name.is_empty() || wide.name == narrow.name)
     };
     let mut verbs = BTreeMap::<_, BTreeSet<_>>::new();
-    for right in rights {
-        if !rights.iter().any(|other| implies(other, right) && !implies(right, other)) {
-            let ResourceAttributes { verb, group, resource, namespace, name, .. } = right;
+    for permission in permissions {
+        if !permissions
+            .iter()
+            .any(|other| implies(other, permission) && !implies(permission, other))
+        {
+            let ResourceAttributes { verb, group, resource, namespace, name, .. } = permission;
             verbs.entry((namespace.as_str(), group, resource, name)).or_default().insert(verb);
         }
     }

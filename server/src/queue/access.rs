@@ -31,7 +31,7 @@ pub async fn admit(
     if let Some(lease) = lease {
         caller.require(ResourceAttributes::to_lead(lease.namespace(), lease.name()).into()).await?;
     }
-    definition.rights = caller.required();
+    definition.permissions = caller.required();
     Ok(())
 }
 

@@ -32,7 +32,7 @@ pub struct Definition {
     pub lease: Option<Key>,
     /// The permissions needed to join the queue, to enqueue in it or to see its status. There are
     /// none without authentication.
-    pub rights: Vec<ResourceAttributes>,
+    pub permissions: Vec<ResourceAttributes>,
 }
 
 /// Objects whose changes become keys.

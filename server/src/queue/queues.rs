@@ -112,9 +112,13 @@ impl Queues {
         })
     }
 
-    /// Those of a queue's definition; none if there is no such queue.
-    pub fn rights(&self, id: &QueueId) -> Vec<ResourceAttributes> {
-        self.running.lock().get(id).map(|queue| queue.definition.rights.clone()).unwrap_or_default()
+    /// What it takes to see or feed a queue. It is empty if there is no such queue.
+    pub fn permissions(&self, id: &QueueId) -> Vec<ResourceAttributes> {
+        self.running
+            .lock()
+            .get(id)
+            .map(|queue| queue.definition.permissions.clone())
+            .unwrap_or_default()
     }
 
     /// Every queue of every identity, by name.

@@ -1,7 +1,7 @@
-//! One queue: its state under a lock, the sources that fill it, and its sweeps.
+//! One queue: its state under a lock, and the sources that fill it.
 //!
-//! A sweep enqueues every key that is known. It is the start, the resync, the takeover from
-//! another leader, and the recovery from changes that were missed.
+//! Every known key is enqueued at the start, at each resync, on taking over from another leader,
+//! and after a source has missed changes.
 
 use std::{
     collections::HashSet,
@@ -67,7 +67,7 @@ pub struct Queue {
 
 pub struct Shared {
     pub state: QueueState,
-    /// Every source has synced, and the first sweep is in.
+    /// Every source has synced, and every key has been enqueued once.
     pub synced: bool,
     /// Keys whose last item had an object: those whose deletion a worker must hear of.
     pub present: HashSet<Key>,
@@ -81,7 +81,7 @@ pub struct Shared {
 /// A queue as `Status` and the metrics show it.
 pub struct Report {
     pub id: QueueId,
-    pub rights: Vec<ResourceAttributes>,
+    pub permissions: Vec<ResourceAttributes>,
     pub summary: Summary,
     pub synced: bool,
     pub standby: bool,
@@ -255,7 +255,8 @@ impl Queue {
         self.add(keys, Priority::Background).await;
     }
 
-    /// Sweeps if another process may have led since the last term: its timers died with it.
+    /// Enqueues every key if another process may have led since the last term, as its timers died
+    /// with it.
     pub fn work_in(&self, term: Term) {
         let mut shared = self.shared.lock();
         // Taking back a Lease that this process gave up is one transition.
@@ -284,7 +285,7 @@ impl Queue {
         let mut shared = self.shared.lock();
         Report {
             id: self.id.clone(),
-            rights: self.definition.rights.clone(),
+            permissions: self.definition.permissions.clone(),
             summary: shared.state.summary(Instant::now()),
             synced: shared.synced,
             standby,

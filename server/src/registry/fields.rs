@@ -1,5 +1,5 @@
 //! Asks the apiserver whether a custom resource can be selected by a field. Unlike reading
-//! its CRD, that takes no right beyond those that the cache has.
+//! its CRD, that takes no permission beyond those that the cache has.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 

@@ -22,7 +22,7 @@ type Series = BTreeMap<Labels, Box<dyn Metric>>;
 pub fn page(
     registry: &Registry,
     queues: &Queues,
-    meter: &CallMetrics,
+    calls: &CallMetrics,
 ) -> Result<String, fmt::Error> {
     let mut page = Page::default();
     let reloads = registry.reloads();
@@ -47,7 +47,7 @@ pub fn page(
     queues.reports().into_iter().for_each(|report| page.queue(report));
 
     let mut all = prometheus_client::registry::Registry::with_prefix("informerd");
-    all.register("rpc_duration_seconds", "Time until a call's reply begins", meter.0.clone());
+    all.register("rpc_duration_seconds", "Time until a call's reply begins", calls.0.clone());
     all.register_collector(Box::new(page));
     let mut text = String::new();
     prometheus_text::encode(&mut text, &all)?;

@@ -87,7 +87,7 @@ impl Queue for Service {
         let (_, call, pb::EnqueueRequest { queue, namespace, name }) = request.into_parts();
         let id = parse::queue_id(access::identity(call.get()).into(), &queue)?;
         if let Some(caller) = call.get::<Caller>() {
-            caller.require(self.queues.rights(&id)).await?;
+            caller.require(self.queues.permissions(&id)).await?;
         }
         self.queues.enqueue(&id, &namespace, &name)?;
         Ok(Response::new(pb::EnqueueResponse {}))
@@ -233,7 +233,8 @@ pub async fn status(
     let mut shown = Vec::new();
     for report in queues.reports() {
         if let Some(caller) = caller
-            && !(report.id.identity == caller.username() && caller.may_all(&report.rights).await?)
+            && !(report.id.identity == caller.username()
+                && caller.may_all(&report.permissions).await?)
         {
             continue;
         }

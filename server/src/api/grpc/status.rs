@@ -24,7 +24,7 @@ pub async fn caches(
             .map(|cache| caller.may_list_all(&cache.resource, &cache.scope.namespaces));
         let mut verdicts = try_join_all(verdicts).await?.into_iter();
         caches.retain(|_| verdicts.next() == Some(true));
-        // Until its resource is known, no narrower right can be asked for.
+        // Until its resource is known, no narrower permission can be asked for.
         if !pending.is_empty() && !caller.may(&ResourceAttributes::to_list_anything()).await? {
             pending.clear();
         }

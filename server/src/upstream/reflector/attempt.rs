@@ -284,8 +284,8 @@ impl Reflector {
                 self.set_live();
             }
             let replaying = watch.replays_to.is_some();
-            let deadline = if replaying { REPLAY_SILENCE } else { watch.longest_silence };
-            match timeout(deadline, watch.reply.chunk()).await {
+            let silence = if replaying { REPLAY_SILENCE } else { watch.longest_silence };
+            match timeout(silence, watch.reply.chunk()).await {
                 Ok(chunk) => match chunk? {
                     Some(chunk) => watch.events.push(&chunk)?,
                     None => return Ok(()),

@@ -81,7 +81,7 @@ pub async fn definition(
         let mapping = mapping(registry, primary.resource(), given.to);
         watches.push(parse(format!("watches[{n}]"), given.source, mapping).await?);
     }
-    Ok(Definition { primary, owns, watches, resync_period, lease, rights: Vec::new() })
+    Ok(Definition { primary, owns, watches, resync_period, lease, permissions: Vec::new() })
 }
 
 async fn source(
