@@ -101,11 +101,15 @@ impl Cache for Service {
     }
 
     async fn status(&self, request: Request<pb::StatusRequest>) -> Answer<pb::StatusResponse> {
+        let caller = request.extensions().get();
+        let caches = status::caches(&self.registry, caller).await?;
+        // A caller who may see no cache learns nothing of the server either.
+        let sees_cluster = caller.is_none() || !caches.is_empty();
         Ok(Response::new(pb::StatusResponse {
-            caches: status::caches(&self.registry, request.extensions().get()).await?,
-            queues: super::queue::status(&self.queues, request.extensions().get()).await?,
-            cluster: Some(status::cluster(&self.registry.upstream)),
-            config_error: status::config_error(&self.registry, request.extensions().get()).await?,
+            caches,
+            queues: super::queue::status(&self.queues, caller).await?,
+            cluster: sees_cluster.then(|| status::cluster(&self.registry.upstream)),
+            config_error: status::config_error(&self.registry, caller).await?,
         }))
     }
 }
