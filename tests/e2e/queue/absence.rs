@@ -39,7 +39,8 @@ async fn an_apiserver_that_lacks_a_resource_deletes_none_of_its_objects() {
 
     relay.redirect(peer.address());
     assert_eq!(until_not_served(&mut watcher).await, [""; 0]);
-    assert!(watcher.state.stale);
+    let reply = sidecar.get(get("deviceclasses", "", "old")).await.unwrap();
+    assert!(reply.object.is_some() && reply.state.unwrap().stale);
     create("new").await;
     enqueue(&sidecar, "", "new").await.unwrap();
     enqueue(&sidecar, "", "old").await.unwrap();
