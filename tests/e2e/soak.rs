@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use informerd_tests::{
     Etcd,
+    history::Sign,
     soak::{self, Fault::*, Plan},
 };
 
@@ -14,4 +15,14 @@ async fn histories_hold_through_cuts_kills_and_a_forced_relist() {
     let plan = Plan { seed: 1, duration: Duration::ZERO, faults, etcd: Etcd::Current };
     let report = soak::run(&plan).await.unwrap();
     assert!(report.events > 0 && report.items > 0 && report.relists > 0, "{report}");
+}
+
+#[tokio::test]
+async fn histories_hold_through_reloads_and_a_replaced_crd() {
+    let faults = vec![ReplaceCrd, ReloadOther, ReloadScope, ReloadWithout, ReloadBad];
+    let plan = Plan { seed: 1, duration: Duration::ZERO, faults, etcd: Etcd::Current };
+    let report = soak::run(&plan).await.unwrap();
+    for sign in [Sign::Reset, Sign::QueueStopped] {
+        assert!(report.signs.contains_key(&sign), "no client noticed {sign:?}: {report}");
+    }
 }
