@@ -8,6 +8,7 @@ mod plugins;
 mod proxies;
 mod renewal;
 mod servers;
+mod stopping;
 mod users;
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
