@@ -72,8 +72,8 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Rbac(args) => print(&rbac::run(args).await?),
         }
     });
-    // An index build or an exec plugin must not hold up the exit.
-    runtime.shutdown_background();
+    // Dropping the tasks kills an exec plugin that is running. An index build is not waited for.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(500));
     result
 }
 

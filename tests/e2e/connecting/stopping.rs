@@ -13,6 +13,11 @@ async fn sigterm_ends_a_plugin_and_its_children_at_the_start() {
     stop_while_a_plugin_hangs(false).await;
 }
 
+#[tokio::test]
+async fn sigterm_ends_a_plugin_and_its_children_in_a_renewal() {
+    stop_while_a_plugin_hangs(true).await;
+}
+
 /// If it `starts`, the plugin's first run gives an expired token, and its second hangs.
 async fn stop_while_a_plugin_hangs(starts: bool) {
     let plane = ControlPlane::shared().await;
