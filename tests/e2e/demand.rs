@@ -67,7 +67,9 @@ async fn with_roles_alone_caches_stay_narrow_and_those_that_no_one_holds_make_ro
     // All at once, they take turns.
     join_all(namespaces.iter().map(read)).await;
 
-    assert_eq!(scopes(&sidecar).await.len(), MOST);
+    assert!(scopes(&sidecar).await.len() <= MOST);
+    let is_narrow = async || scopes(&sidecar).await.iter().all(|scope| !scope.is_empty());
+    eventually("only narrow caches", async || is_narrow().await.then_some(())).await;
     assert_eq!(sidecar.log().matches("may not read").count(), 1, "the wide cache is tried once");
     api.create(&template(&namespaces[0], "b", 0)).await;
     watcher.until("the change", |seen| seen.names() == ["a", "b"]).await;

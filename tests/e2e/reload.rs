@@ -159,6 +159,19 @@ async fn a_file_that_changes_as_a_mounted_config_map_does_is_followed() {
 }
 
 #[tokio::test]
+async fn a_file_that_is_emptied_removes_no_cache_even_with_on_demand() {
+    let (plane, space) = Space::shared().await;
+    let config = format!("caches: [{}]", cache(&space, ""));
+    let sidecar = Sidecar::with_config(&plane.kubeconfig(), &config, &["--on-demand"]).await;
+    sidecar.rewrite_config("\n");
+    let status = status_is(&sidecar, |status| status.config_error.contains("is empty")).await;
+    assert_eq!(status.caches.len(), 1);
+
+    sidecar.rewrite_config("caches: []");
+    status_is(&sidecar, |status| status.caches.is_empty() && status.config_error.is_empty()).await;
+}
+
+#[tokio::test]
 async fn a_hangup_without_a_config_file_is_harmless() {
     let (plane, space) = Space::shared().await;
     let mut sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
@@ -182,6 +195,12 @@ async fn an_optional_cache_does_not_keep_the_process_unready_and_starts_when_its
     assert!(sidecar.cache_status("moons").await.optional);
     assert_eq!(sample(&fetch(admin, "/metrics").await.1, "informerd_cache_synced"), None);
     assert_refused(sidecar.watch(watch(name, "")).await, Code::FailedPrecondition, &["moons"]);
+
+    let scratch = Scratch::new();
+    let mut rbac = Sidecar::command();
+    rbac.args(["rbac", "--service-account", "a:b", "--kubeconfig"]).arg(plane.kubeconfig());
+    let roles = rbac.arg("--config").arg(scratch.write("config", &config)).output().unwrap();
+    assert_mentions(String::from_utf8(roles.stdout).unwrap(), &["- moons", name]);
 
     space.api.install_crd(&crd).await;
     space.api.create(&custom(&crd, &space.name, "a")).await;

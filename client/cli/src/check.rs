@@ -58,12 +58,13 @@ impl Check {
         let own = Context::load(self.kubeconfig.as_deref(), self.context.as_deref())?;
         context::warn_if_other(&own, &status);
         let kube = own.connect(USER_AGENT).await?;
-        let resource = Resource::find(kube.clone(), &self.resource).await?;
+        let cached: Vec<_> = status.caches.iter().map(|cache| cache.resource.clone()).collect();
+        let resource = Resource::find(kube.clone(), &self.resource, &cached).await?;
         let mut scopes = Vec::new();
         for mut cache in status.caches {
             // Until it has synced, a cache may still report its resource as the config spells it.
             if cache.phase() == Phase::Syncing
-                && let Ok(resolved) = Resource::find(kube.clone(), &cache.resource).await
+                && let Ok(resolved) = Resource::find(kube.clone(), &cache.resource, &[]).await
             {
                 cache.resource = resolved.to_string();
             }

@@ -10,7 +10,7 @@ use super::flags::{Caches, Cluster};
 use crate::{
     auth::ResourceAttributes,
     config::{CacheConfig, Config},
-    model::{Deadline, Namespaces, Resource},
+    model::{Deadline, Namespaces, Reason, Resource},
     registry::Registry,
     upstream::Crd,
 };
@@ -91,10 +91,26 @@ async fn discover(cluster: Cluster, caches: &[CacheConfig]) -> anyhow::Result<Ve
     for cache in caches {
         match registry.resolve(&cache.resource, Deadline::new(None)).await {
             Ok(named) => resources.push(Resource::clone(&named.resource)),
+            Err(error) if cache.optional && error.reason == Reason::NotServed => {
+                resources.push(not_yet_served(&cache.resource)?);
+            }
             Err(error) => bail!("{error} (--offline needs no cluster)"),
         }
     }
     Ok(resources)
+}
+
+/// The resource of an optional cache whose CRD is not installed. A rule has no version.
+fn not_yet_served(spelling: &str) -> anyhow::Result<Resource> {
+    let in_full = match spelling.split_once('.') {
+        Some((plural, group)) if !spelling.contains('/') => format!("{group}/v1/{plural}"),
+        _ => spelling.to_owned(),
+    };
+    as_written(&in_full).ok().with_context(|| {
+        format!(
+            "the cluster does not serve the optional {spelling:?} yet: write it as PLURAL.GROUP"
+        )
+    })
 }
 
 fn as_written(spelling: &str) -> anyhow::Result<Resource> {

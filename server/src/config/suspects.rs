@@ -76,7 +76,16 @@ fn value_of_field(value: &str) -> Option<&'static str> {
 }
 
 pub fn path(path: &Path) -> Option<String> {
-    let first = path.first_key()?;
+    let keys: Vec<_> = path.leading_keys().collect();
+    if let ["metadata", map @ ("labels" | "annotations"), parts @ ..] = &keys[..]
+        && parts.len() > 1
+    {
+        return Some(format!(
+            "a dot splits this key; write it as `.metadata.{map}['{}']`",
+            parts.join(".")
+        ));
+    }
+    let first = *keys.first()?;
     if first.contains(':') {
         Some(format!(
             "{first:?} is read as the name of a field; the only prefix is an index's `label:`"

@@ -66,6 +66,8 @@ impl Subscription {
             Err(error) if error.reason == Reason::NotServed && old.is_unserved() => {
                 self.is_stranded = true
             }
+            // This refusal itself says that the cache was removed.
+            Err(error) if error.reason == Reason::NotCached => return Err(error),
             Err(error) => return Err(error.within(old.why_retired())),
         }
         Ok(())

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::Limits,
-    model::{Error, Handle, Reason, Scope},
+    model::{Error, Handle, Namespaces, Reason, Scope},
 };
 
 #[derive(Default)]
@@ -34,7 +34,12 @@ impl OnDemand {
         let namespace = match start {
             Start::Wider if !self.wide_failed.contains_key(&name) => "",
             Start::Narrower => {
-                self.wide_failed.insert(name, Instant::now());
+                if self.wide_failed.insert(name, Instant::now()).is_none() {
+                    let resource = &request.resource;
+                    tracing::info!(
+                        "caching {resource} by namespace, which needs no cluster-wide permission"
+                    );
+                }
                 &request.namespace
             }
             _ => &request.namespace,
@@ -48,7 +53,11 @@ impl OnDemand {
     pub fn retire_idle(&mut self, table: &Table, idle_timeout: Duration) {
         self.wide_failed.retain(|_, at| at.elapsed() < idle_timeout);
         for cache in table.all().into_iter().filter(|cache| cache.on_demand) {
-            if cache.idle_for().is_some_and(|time| time >= idle_timeout)
+            // A wide cache that has only ever failed would show as an error for no one's benefit.
+            let is_futile = cache.scope.namespaces == Namespaces::All
+                && self.wide_failed.contains_key(&cache.resource.group_and_plural())
+                && !cache.has_ever_synced();
+            if cache.idle_for().is_some_and(|time| is_futile || time >= idle_timeout)
                 && retire_unused(table, &cache)
             {
                 tracing::info!("retired the idle cache of {}", **cache);

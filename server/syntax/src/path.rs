@@ -61,18 +61,12 @@ impl Path {
         overlap(&self.0, &other.0, false)
     }
 
-    /// The name of the field that the path starts with, if it starts with one.
-    pub fn first_key(&self) -> Option<&str> {
-        match self.0.first()? {
-            Step::Key(key) => Some(key),
+    /// The names of the fields that the path starts with, up to its first other step.
+    pub fn leading_keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map_while(|step| match step {
+            Step::Key(key) => Some(key.as_str()),
             _ => None,
-        }
-    }
-
-    /// Whether an object that is stored as metadata alone has all that this path selects.
-    pub fn is_in_metadata(&self) -> bool {
-        let head = ["metadata", "kind", "apiVersion"];
-        matches!(self.0.first(), Some(Step::Key(first)) if head.contains(&first.as_str()))
+        })
     }
 }
 

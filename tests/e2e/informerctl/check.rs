@@ -59,3 +59,16 @@ async fn check_takes_the_scope_of_the_cache_and_passes_under_churn() {
         "{done:?}"
     );
 }
+
+#[tokio::test]
+async fn check_takes_a_name_to_mean_what_it_does_in_informerd() {
+    let (plane, space) = Space::shared().await;
+    let crd = |group| informerd_tests::Api::crd(group, "Sprocket");
+    space.api.install_crd(&crd("z.sprockets.example.com")).await;
+    let sidecar = Sidecar::start(&plane.kubeconfig(), &["--cache", "sprockets"]).await;
+    sidecar.list(crate::fixture::list("sprockets", "")).await.unwrap();
+    space.api.install_crd(&crd("a.sprockets.example.com")).await;
+
+    let done = check(plane, &sidecar, "sprockets").await;
+    assert_eq!(done.stdout, "z.sprockets.example.com/v1/sprockets: 0 objects agree\n", "{done:?}");
+}

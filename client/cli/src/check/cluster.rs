@@ -21,13 +21,20 @@ pub struct Resource {
 impl Resource {
     /// Resolves a spelling with kubectl's priority: groups in the order of discovery, each
     /// from its preferred version, and a short name only where no full name matches.
-    pub async fn find(client: Client, spelling: &str) -> Result<Self> {
+    ///
+    /// In informerd a name in use keeps its meaning. So outside the core group, a match among the
+    /// `cached` resources goes first.
+    pub async fn find(client: Client, spelling: &str, cached: &[String]) -> Result<Self> {
         let wanted = spelling.to_lowercase();
         let groups = client.list_api_groups().await.context("cannot ask the apiserver")?.groups;
         let versions = groups.into_iter().flat_map(|group| group.versions);
+        let mut by_name = None;
         let mut by_short_name = None;
         for api_version in ["v1".into()].into_iter().chain(versions.map(|v| v.group_version)) {
             let Some(name) = name_within(&wanted, &api_version) else { continue };
+            if by_name.is_some() && !cached.iter().any(|cached| cached.starts_with(&api_version)) {
+                continue;
+            }
             let served = match api_version.as_str() {
                 "v1" => client.list_core_api_resources("v1").await,
                 _ => client.list_api_group_resources(&api_version).await,
@@ -45,14 +52,18 @@ impl Resource {
                     plural,
                     namespaced,
                 };
-                if named {
+                if named && (api_version == "v1" || cached.contains(&resource.to_string())) {
                     return Ok(resource);
+                } else if named {
+                    by_name.get_or_insert(resource);
                 } else if served.short_names.is_some_and(|names| names.contains(&name)) {
                     by_short_name.get_or_insert(resource);
                 }
             }
         }
-        let Some(found) = by_short_name else { bail!("the cluster does not serve {spelling:?}") };
+        let Some(found) = by_name.or(by_short_name) else {
+            bail!("the cluster does not serve {spelling:?}")
+        };
         Ok(found)
     }
 

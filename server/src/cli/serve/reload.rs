@@ -46,7 +46,20 @@ impl ConfigSource {
             polled = content;
             if is_asked || has_settled && polled != loaded {
                 loaded.clone_from(&polled);
-                self.reload(file, registry, &mut current, is_asked);
+                // This is what `render > FILE` leaves when the command fails.
+                let is_empty =
+                    matches!(&polled, Some(Some(bytes)) if bytes.trim_ascii().is_empty());
+                if is_empty && self.load().is_ok_and(|config| config != current) {
+                    refuse(
+                        registry,
+                        format!(
+                            "{} is empty: to remove every cache, write `caches: []`",
+                            file.display()
+                        ),
+                    );
+                } else {
+                    self.reload(file, registry, &mut current, is_asked);
+                }
             }
         }
     }
@@ -54,10 +67,7 @@ impl ConfigSource {
     fn reload(&self, file: &Path, registry: &Registry, current: &mut Config, is_asked: bool) {
         let config = match self.load() {
             Ok(config) => config,
-            Err(error) => {
-                tracing::error!("keeping the previous config: {error}");
-                return registry.set_config_error(Some(error.to_string()));
-            }
+            Err(error) => return refuse(registry, error.to_string()),
         };
         if config != *current {
             config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -69,4 +79,9 @@ impl ConfigSource {
         }
         registry.set_config_error(None);
     }
+}
+
+fn refuse(registry: &Registry, why: String) {
+    tracing::error!("keeping the previous config: {why}");
+    registry.set_config_error(Some(why));
 }
