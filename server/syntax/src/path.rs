@@ -68,6 +68,11 @@ impl Path {
             _ => None,
         })
     }
+
+    /// Whether an object that is stored as metadata alone has all that this path selects.
+    pub fn is_in_metadata(&self) -> bool {
+        matches!(self.leading_keys().next(), Some("metadata" | "kind" | "apiVersion"))
+    }
 }
 
 /// Recurses once a step, and the parser bounds those.
