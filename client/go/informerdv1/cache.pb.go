@@ -616,8 +616,8 @@ type GetByIndexRequest struct {
 	// At most this many objects; 0 means all.
 	Limit uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
 	// `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
-	// path. A bare word is always a name, never a path. The index is built on first use and
-	// kept current.
+	// path. Several paths, joined by commas, are one index of all their values. A bare word is
+	// always a name, never a path. The index is built on first use and kept current.
 	Index string `protobuf:"bytes,21,opt,name=index,proto3" json:"index,omitempty"`
 	// At least one. An object that has any of them comes once. Numbers and booleans are
 	// indexed as their JSON text.

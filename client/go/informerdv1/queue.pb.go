@@ -75,7 +75,7 @@ func (x Item_Absence) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Item_Absence.Descriptor instead.
 func (Item_Absence) EnumDescriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{9, 0}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type WorkRequest struct {
@@ -161,9 +161,9 @@ func (*WorkRequest_Join) isWorkRequest_Message() {}
 
 func (*WorkRequest_Done) isWorkRequest_Message() {}
 
-// Defines a queue and joins it. Every field but `concurrency` is part of the definition. A
-// different definition under the same name is refused with FAILED_PRECONDITION while the
-// queue has workers.
+// Defines a queue and joins it. Every field but `concurrency`, `worker_id` and `item_timeout`
+// is part of the definition. While the queue has workers, a different definition under the
+// same name is refused with FAILED_PRECONDITION, unless either one has `single_active`.
 type Join struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Workers that join one name share its keys. In shared mode each username has its own
@@ -180,7 +180,23 @@ type Join struct {
 	// Enqueue every primary this often. At least 1 s; unset or 0 means never.
 	ResyncPeriod *durationpb.Duration `protobuf:"bytes,6,opt,name=resync_period,json=resyncPeriod,proto3" json:"resync_period,omitempty"`
 	// Items flow only while this process holds the Lease. Required in a replicated service.
-	Lease         *Lease `protobuf:"bytes,7,opt,name=lease,proto3" json:"lease,omitempty"`
+	Lease *Lease `protobuf:"bytes,7,opt,name=lease,proto3" json:"lease,omitempty"`
+	// Names the worker's process, in at most 253 bytes. Choose it at random at the start, and
+	// send it again on each reconnect. A new id gets every key, and a known one repeats nothing.
+	// A worker with no id gets every key whenever it finds the queue without workers.
+	WorkerId string `protobuf:"bytes,8,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
+	// An item that is not done after this long is named in `cancel`, and counts as failed. If
+	// it is still not done 5 s later, the stream ends with ABORTED. Unset or 0 means no limit.
+	// An older server ignores this field, so check `accepted`.
+	ItemTimeout *durationpb.Duration `protobuf:"bytes,9,opt,name=item_timeout,json=itemTimeout,proto3" json:"item_timeout,omitempty"`
+	// One worker process works at a time. The others are accepted and stand by, whatever their
+	// definitions, and take over in the order of their joins. An older server ignores this
+	// field, so check `accepted`.
+	SingleActive bool `protobuf:"varint,10,opt,name=single_active,json=singleActive,proto3" json:"single_active,omitempty"`
+	// A changed key waits until it has had no change for this long, but for no more than five
+	// times this long. Unset or 0 means no wait.
+	Debounce      *durationpb.Duration `protobuf:"bytes,11,opt,name=debounce,proto3" json:"debounce,omitempty"`
+	Backoff       *Backoff             `protobuf:"bytes,12,opt,name=backoff,proto3" json:"backoff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +280,96 @@ func (x *Join) GetLease() *Lease {
 	return nil
 }
 
+func (x *Join) GetWorkerId() string {
+	if x != nil {
+		return x.WorkerId
+	}
+	return ""
+}
+
+func (x *Join) GetItemTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.ItemTimeout
+	}
+	return nil
+}
+
+func (x *Join) GetSingleActive() bool {
+	if x != nil {
+		return x.SingleActive
+	}
+	return false
+}
+
+func (x *Join) GetDebounce() *durationpb.Duration {
+	if x != nil {
+		return x.Debounce
+	}
+	return nil
+}
+
+func (x *Join) GetBackoff() *Backoff {
+	if x != nil {
+		return x.Backoff
+	}
+	return nil
+}
+
+// How long a failed key waits for its retry. The wait doubles with each failure in a row.
+type Backoff struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first wait. Unset or 0 means 5 ms.
+	Initial *durationpb.Duration `protobuf:"bytes,1,opt,name=initial,proto3" json:"initial,omitempty"`
+	// The longest wait. Unset or 0 means 1,000 s.
+	Max           *durationpb.Duration `protobuf:"bytes,2,opt,name=max,proto3" json:"max,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Backoff) Reset() {
+	*x = Backoff{}
+	mi := &file_informerd_v1_queue_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Backoff) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Backoff) ProtoMessage() {}
+
+func (x *Backoff) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_queue_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Backoff.ProtoReflect.Descriptor instead.
+func (*Backoff) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Backoff) GetInitial() *durationpb.Duration {
+	if x != nil {
+		return x.Initial
+	}
+	return nil
+}
+
+func (x *Backoff) GetMax() *durationpb.Duration {
+	if x != nil {
+		return x.Max
+	}
+	return nil
+}
+
 // Objects whose changes feed a queue. The fields mean what they do in `WatchRequest`.
 type Source struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -271,15 +377,18 @@ type Source struct {
 	Namespace     string                 `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	LabelSelector string                 `protobuf:"bytes,3,opt,name=label_selector,json=labelSelector,proto3" json:"label_selector,omitempty"`
 	FieldSelector string                 `protobuf:"bytes,4,opt,name=field_selector,json=fieldSelector,proto3" json:"field_selector,omitempty"`
-	Changed       []string               `protobuf:"bytes,5,rep,name=changed,proto3" json:"changed,omitempty"`
-	CachedScope   bool                   `protobuf:"varint,6,opt,name=cached_scope,json=cachedScope,proto3" json:"cached_scope,omitempty"`
+	// Gaining a `deletionTimestamp` counts as a change whatever these paths are.
+	Changed     []string `protobuf:"bytes,5,rep,name=changed,proto3" json:"changed,omitempty"`
+	CachedScope bool     `protobuf:"varint,6,opt,name=cached_scope,json=cachedScope,proto3" json:"cached_scope,omitempty"`
+	// If the cluster does not serve the resource, run without it, and follow it once it comes.
+	Optional      bool `protobuf:"varint,7,opt,name=optional,proto3" json:"optional,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Source) Reset() {
 	*x = Source{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[2]
+	mi := &file_informerd_v1_queue_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -291,7 +400,7 @@ func (x *Source) String() string {
 func (*Source) ProtoMessage() {}
 
 func (x *Source) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[2]
+	mi := &file_informerd_v1_queue_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -304,7 +413,7 @@ func (x *Source) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Source.ProtoReflect.Descriptor instead.
 func (*Source) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{2}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Source) GetResource() string {
@@ -349,12 +458,19 @@ func (x *Source) GetCachedScope() bool {
 	return false
 }
 
+func (x *Source) GetOptional() bool {
+	if x != nil {
+		return x.Optional
+	}
+	return false
+}
+
 // A source, and how its objects name primaries.
 type Mapping struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required.
 	Source *Source `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
-	// Required.
+	// Either one of these or `by_selector` is required.
 	//
 	// Types that are valid to be assigned to To:
 	//
@@ -362,13 +478,14 @@ type Mapping struct {
 	//	*Mapping_ByIndex
 	//	*Mapping_Key
 	To            isMapping_To `protobuf_oneof:"to"`
+	BySelector    *BySelector  `protobuf:"bytes,5,opt,name=by_selector,json=bySelector,proto3" json:"by_selector,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Mapping) Reset() {
 	*x = Mapping{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[3]
+	mi := &file_informerd_v1_queue_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +497,7 @@ func (x *Mapping) String() string {
 func (*Mapping) ProtoMessage() {}
 
 func (x *Mapping) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[3]
+	mi := &file_informerd_v1_queue_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +510,7 @@ func (x *Mapping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mapping.ProtoReflect.Descriptor instead.
 func (*Mapping) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{3}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Mapping) GetSource() *Source {
@@ -437,6 +554,13 @@ func (x *Mapping) GetKey() *Key {
 	return nil
 }
 
+func (x *Mapping) GetBySelector() *BySelector {
+	if x != nil {
+		return x.BySelector
+	}
+	return nil
+}
+
 type isMapping_To interface {
 	isMapping_To()
 }
@@ -474,7 +598,7 @@ type ByPath struct {
 
 func (x *ByPath) Reset() {
 	*x = ByPath{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[4]
+	mi := &file_informerd_v1_queue_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +610,7 @@ func (x *ByPath) String() string {
 func (*ByPath) ProtoMessage() {}
 
 func (x *ByPath) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[4]
+	mi := &file_informerd_v1_queue_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +623,7 @@ func (x *ByPath) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ByPath.ProtoReflect.Descriptor instead.
 func (*ByPath) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{4}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ByPath) GetName() string {
@@ -519,7 +643,8 @@ func (x *ByPath) GetNamespace() string {
 // For primaries that refer to the changed object. They are found through an index.
 type ByIndex struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An index on the primary, as in `GetByIndexRequest`.
+	// An index on the primary, as in `GetByIndexRequest`. Several paths, joined by commas, are
+	// one index.
 	Index string `protobuf:"bytes,1,opt,name=index,proto3" json:"index,omitempty"`
 	// A path in the changed object to the values to look up. Empty means `.metadata.name`.
 	Value string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
@@ -531,7 +656,7 @@ type ByIndex struct {
 
 func (x *ByIndex) Reset() {
 	*x = ByIndex{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[5]
+	mi := &file_informerd_v1_queue_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +668,7 @@ func (x *ByIndex) String() string {
 func (*ByIndex) ProtoMessage() {}
 
 func (x *ByIndex) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[5]
+	mi := &file_informerd_v1_queue_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +681,7 @@ func (x *ByIndex) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ByIndex.ProtoReflect.Descriptor instead.
 func (*ByIndex) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{5}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ByIndex) GetIndex() string {
@@ -580,6 +705,72 @@ func (x *ByIndex) GetAllNamespaces() bool {
 	return false
 }
 
+// For objects that a label selector ties together. Set exactly one of the two paths. The value
+// there is a map of labels, a LabelSelector object or a selector's text. An empty map or object
+// selects everything, and a missing value selects nothing.
+type BySelector struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A path in the primary. A change enqueues the primaries that select the changed object.
+	InPrimary string `protobuf:"bytes,1,opt,name=in_primary,json=inPrimary,proto3" json:"in_primary,omitempty"`
+	// A path in the changed object. A change enqueues the primaries that it selects.
+	InSource string `protobuf:"bytes,2,opt,name=in_source,json=inSource,proto3" json:"in_source,omitempty"`
+	// Where both resources are namespaced, look beyond the changed object's namespace.
+	AllNamespaces bool `protobuf:"varint,3,opt,name=all_namespaces,json=allNamespaces,proto3" json:"all_namespaces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BySelector) Reset() {
+	*x = BySelector{}
+	mi := &file_informerd_v1_queue_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BySelector) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BySelector) ProtoMessage() {}
+
+func (x *BySelector) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_queue_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BySelector.ProtoReflect.Descriptor instead.
+func (*BySelector) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *BySelector) GetInPrimary() string {
+	if x != nil {
+		return x.InPrimary
+	}
+	return ""
+}
+
+func (x *BySelector) GetInSource() string {
+	if x != nil {
+		return x.InSource
+	}
+	return ""
+}
+
+func (x *BySelector) GetAllNamespaces() bool {
+	if x != nil {
+		return x.AllNamespaces
+	}
+	return false
+}
+
 // A primary's identity.
 type Key struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -592,7 +783,7 @@ type Key struct {
 
 func (x *Key) Reset() {
 	*x = Key{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[6]
+	mi := &file_informerd_v1_queue_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +795,7 @@ func (x *Key) String() string {
 func (*Key) ProtoMessage() {}
 
 func (x *Key) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[6]
+	mi := &file_informerd_v1_queue_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +808,7 @@ func (x *Key) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Key.ProtoReflect.Descriptor instead.
 func (*Key) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{6}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Key) GetNamespace() string {
@@ -647,7 +838,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[7]
+	mi := &file_informerd_v1_queue_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +850,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[7]
+	mi := &file_informerd_v1_queue_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +863,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{7}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Lease) GetNamespace() string {
@@ -689,18 +880,26 @@ func (x *Lease) GetName() string {
 	return ""
 }
 
-// The first message is empty, and says that the `join` was accepted. No item comes before
+// The first message has no items, and says that the `join` was accepted. No item comes before
 // every source has synced.
 type WorkResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Items         []*Item                `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Items []*Item                `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	// On the first message, if the `join` had `single_active` or `item_timeout`.
+	Accepted *Accepted `protobuf:"bytes,2,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	// The ids of items that have overrun `item_timeout`. Cancel each one's handler, and send its
+	// `done` once the handler has ended.
+	Cancel []uint64 `protobuf:"varint,3,rep,packed,name=cancel,proto3" json:"cancel,omitempty"`
+	// This worker leads from now until its stream ends. It comes once, before any item, to a
+	// worker that has `single_active`, or both a `lease` and a `worker_id`.
+	Leading       bool `protobuf:"varint,4,opt,name=leading,proto3" json:"leading,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WorkResponse) Reset() {
 	*x = WorkResponse{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[8]
+	mi := &file_informerd_v1_queue_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +911,7 @@ func (x *WorkResponse) String() string {
 func (*WorkResponse) ProtoMessage() {}
 
 func (x *WorkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[8]
+	mi := &file_informerd_v1_queue_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +924,7 @@ func (x *WorkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkResponse.ProtoReflect.Descriptor instead.
 func (*WorkResponse) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{8}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WorkResponse) GetItems() []*Item {
@@ -733,6 +932,80 @@ func (x *WorkResponse) GetItems() []*Item {
 		return x.Items
 	}
 	return nil
+}
+
+func (x *WorkResponse) GetAccepted() *Accepted {
+	if x != nil {
+		return x.Accepted
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetCancel() []uint64 {
+	if x != nil {
+		return x.Cancel
+	}
+	return nil
+}
+
+func (x *WorkResponse) GetLeading() bool {
+	if x != nil {
+		return x.Leading
+	}
+	return false
+}
+
+// The fields of a `join` that the server has applied.
+type Accepted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SingleActive  bool                   `protobuf:"varint,1,opt,name=single_active,json=singleActive,proto3" json:"single_active,omitempty"`
+	ItemTimeout   bool                   `protobuf:"varint,2,opt,name=item_timeout,json=itemTimeout,proto3" json:"item_timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Accepted) Reset() {
+	*x = Accepted{}
+	mi := &file_informerd_v1_queue_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Accepted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Accepted) ProtoMessage() {}
+
+func (x *Accepted) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_queue_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Accepted.ProtoReflect.Descriptor instead.
+func (*Accepted) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Accepted) GetSingleActive() bool {
+	if x != nil {
+		return x.SingleActive
+	}
+	return false
+}
+
+func (x *Accepted) GetItemTimeout() bool {
+	if x != nil {
+		return x.ItemTimeout
+	}
+	return false
 }
 
 // One key to reconcile.
@@ -749,15 +1022,21 @@ type Item struct {
 	//	*Item_Object
 	//	*Item_Absent
 	Primary isItem_Primary `protobuf_oneof:"primary"`
-	// 1, plus the number of consecutive failures of this key.
-	Attempt       uint32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// 1, plus the number of consecutive failures of this key. Being lost with a worker is one.
+	Attempt uint32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// What has enqueued the key since its last item that succeeded or failed for good: the first
+	// eight distinct things, oldest first. They explain an item, and are no record of changes. An
+	// older server sends none.
+	Triggers []*Trigger `protobuf:"bytes,7,rep,name=triggers,proto3" json:"triggers,omitempty"`
+	// There were more triggers than these.
+	MoreTriggers  bool `protobuf:"varint,8,opt,name=more_triggers,json=moreTriggers,proto3" json:"more_triggers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[9]
+	mi := &file_informerd_v1_queue_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +1048,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[9]
+	mi := &file_informerd_v1_queue_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +1061,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{9}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Item) GetId() uint64 {
@@ -838,6 +1117,20 @@ func (x *Item) GetAttempt() uint32 {
 	return 0
 }
 
+func (x *Item) GetTriggers() []*Trigger {
+	if x != nil {
+		return x.Triggers
+	}
+	return nil
+}
+
+func (x *Item) GetMoreTriggers() bool {
+	if x != nil {
+		return x.MoreTriggers
+	}
+	return false
+}
+
 type isItem_Primary interface {
 	isItem_Primary()
 }
@@ -854,13 +1147,94 @@ func (*Item_Object) isItem_Primary() {}
 
 func (*Item_Absent) isItem_Primary() {}
 
+// One thing that enqueued a key.
+type Trigger struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// ADDED, MODIFIED or DELETED for a change to an object. Otherwise START (a new queue, worker
+	// process or leader), RESYNC, RETRY, REQUEUE or ENQUEUE. Later releases may add more.
+	Cause string `protobuf:"bytes,1,opt,name=cause,proto3" json:"cause,omitempty"`
+	// This and the following fields are set only for a change. It is the source's place in this
+	// worker's `join`: `primary`, `owns[0]` or `watches[1]`.
+	Source string `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	// The changed object's resource, as `apps/v1/deployments` or `v1/pods`.
+	Resource      string `protobuf:"bytes,3,opt,name=resource,proto3" json:"resource,omitempty"`
+	Namespace     string `protobuf:"bytes,4,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name          string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trigger) Reset() {
+	*x = Trigger{}
+	mi := &file_informerd_v1_queue_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trigger) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trigger) ProtoMessage() {}
+
+func (x *Trigger) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_queue_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trigger.ProtoReflect.Descriptor instead.
+func (*Trigger) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Trigger) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *Trigger) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Trigger) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *Trigger) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Trigger) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 // The outcome of an item. It is ignored if this stream holds no item with that `id`.
 type Done struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// If present, even empty, the item failed. Retries wait 5 ms, doubling to 1,000 s, under
-	// a rate limit for the whole queue (10 a second, burst 100). A change cuts the wait
-	// short.
+	// If present, even empty, the item failed. Retries wait as `backoff` says, under a rate
+	// limit for the whole queue (10 a second, burst 100). A change cuts the wait short.
 	Error *string `protobuf:"bytes,2,opt,name=error,proto3,oneof" json:"error,omitempty"`
 	// With `error`: do not retry until the next change.
 	Terminal bool `protobuf:"varint,3,opt,name=terminal,proto3" json:"terminal,omitempty"`
@@ -874,7 +1248,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[10]
+	mi := &file_informerd_v1_queue_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1260,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[10]
+	mi := &file_informerd_v1_queue_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1273,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{10}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Done) GetId() uint64 {
@@ -937,7 +1311,8 @@ func (x *Done) GetWrote() []*Write {
 	return nil
 }
 
-// A write to the apiserver. A write that no cache covers does not delay the key.
+// A write to the apiserver. A write that no cache covers does not delay the key. One that can't
+// be understood is skipped, and shows among the queue's `hints` in `Status`.
 type Write struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in `GetRequest`, so an object's `apiVersion`, a slash and its `kind` will do.
@@ -953,7 +1328,7 @@ type Write struct {
 
 func (x *Write) Reset() {
 	*x = Write{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[11]
+	mi := &file_informerd_v1_queue_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1340,7 @@ func (x *Write) String() string {
 func (*Write) ProtoMessage() {}
 
 func (x *Write) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[11]
+	mi := &file_informerd_v1_queue_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1353,7 @@ func (x *Write) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Write.ProtoReflect.Descriptor instead.
 func (*Write) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{11}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Write) GetResource() string {
@@ -1021,7 +1396,7 @@ type EnqueueRequest struct {
 
 func (x *EnqueueRequest) Reset() {
 	*x = EnqueueRequest{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[12]
+	mi := &file_informerd_v1_queue_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1408,7 @@ func (x *EnqueueRequest) String() string {
 func (*EnqueueRequest) ProtoMessage() {}
 
 func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[12]
+	mi := &file_informerd_v1_queue_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1421,7 @@ func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueRequest.ProtoReflect.Descriptor instead.
 func (*EnqueueRequest) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{12}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EnqueueRequest) GetQueue() string {
@@ -1078,7 +1453,7 @@ type EnqueueResponse struct {
 
 func (x *EnqueueResponse) Reset() {
 	*x = EnqueueResponse{}
-	mi := &file_informerd_v1_queue_proto_msgTypes[13]
+	mi := &file_informerd_v1_queue_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1465,7 @@ func (x *EnqueueResponse) String() string {
 func (*EnqueueResponse) ProtoMessage() {}
 
 func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_queue_proto_msgTypes[13]
+	mi := &file_informerd_v1_queue_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1478,7 @@ func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueResponse.ProtoReflect.Descriptor instead.
 func (*EnqueueResponse) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{13}
+	return file_informerd_v1_queue_proto_rawDescGZIP(), []int{17}
 }
 
 var File_informerd_v1_queue_proto protoreflect.FileDescriptor
@@ -1114,7 +1489,7 @@ const file_informerd_v1_queue_proto_rawDesc = "" +
 	"\vWorkRequest\x12(\n" +
 	"\x04join\x18\x01 \x01(\v2\x12.informerd.v1.JoinH\x00R\x04join\x12(\n" +
 	"\x04done\x18\x02 \x01(\v2\x12.informerd.v1.DoneH\x00R\x04doneB\t\n" +
-	"\amessage\"\xb4\x02\n" +
+	"\amessage\"\x9c\x04\n" +
 	"\x04Join\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12.\n" +
 	"\aprimary\x18\x02 \x01(\v2\x14.informerd.v1.SourceR\aprimary\x12(\n" +
@@ -1122,19 +1497,31 @@ const file_informerd_v1_queue_proto_rawDesc = "" +
 	"\awatches\x18\x04 \x03(\v2\x15.informerd.v1.MappingR\awatches\x12 \n" +
 	"\vconcurrency\x18\x05 \x01(\rR\vconcurrency\x12>\n" +
 	"\rresync_period\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\fresyncPeriod\x12)\n" +
-	"\x05lease\x18\a \x01(\v2\x13.informerd.v1.LeaseR\x05lease\"\xcd\x01\n" +
+	"\x05lease\x18\a \x01(\v2\x13.informerd.v1.LeaseR\x05lease\x12\x1b\n" +
+	"\tworker_id\x18\b \x01(\tR\bworkerId\x12<\n" +
+	"\fitem_timeout\x18\t \x01(\v2\x19.google.protobuf.DurationR\vitemTimeout\x12#\n" +
+	"\rsingle_active\x18\n" +
+	" \x01(\bR\fsingleActive\x125\n" +
+	"\bdebounce\x18\v \x01(\v2\x19.google.protobuf.DurationR\bdebounce\x12/\n" +
+	"\abackoff\x18\f \x01(\v2\x15.informerd.v1.BackoffR\abackoff\"k\n" +
+	"\aBackoff\x123\n" +
+	"\ainitial\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\ainitial\x12+\n" +
+	"\x03max\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03max\"\xe9\x01\n" +
 	"\x06Source\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
 	"\x0elabel_selector\x18\x03 \x01(\tR\rlabelSelector\x12%\n" +
 	"\x0efield_selector\x18\x04 \x01(\tR\rfieldSelector\x12\x18\n" +
 	"\achanged\x18\x05 \x03(\tR\achanged\x12!\n" +
-	"\fcached_scope\x18\x06 \x01(\bR\vcachedScope\"\xc9\x01\n" +
+	"\fcached_scope\x18\x06 \x01(\bR\vcachedScope\x12\x1a\n" +
+	"\boptional\x18\a \x01(\bR\boptional\"\x84\x02\n" +
 	"\aMapping\x12,\n" +
 	"\x06source\x18\x01 \x01(\v2\x14.informerd.v1.SourceR\x06source\x12/\n" +
 	"\aby_path\x18\x02 \x01(\v2\x14.informerd.v1.ByPathH\x00R\x06byPath\x122\n" +
 	"\bby_index\x18\x03 \x01(\v2\x15.informerd.v1.ByIndexH\x00R\abyIndex\x12%\n" +
-	"\x03key\x18\x04 \x01(\v2\x11.informerd.v1.KeyH\x00R\x03keyB\x04\n" +
+	"\x03key\x18\x04 \x01(\v2\x11.informerd.v1.KeyH\x00R\x03key\x129\n" +
+	"\vby_selector\x18\x05 \x01(\v2\x18.informerd.v1.BySelectorR\n" +
+	"bySelectorB\x04\n" +
 	"\x02to\":\n" +
 	"\x06ByPath\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
@@ -1142,28 +1529,48 @@ const file_informerd_v1_queue_proto_rawDesc = "" +
 	"\aByIndex\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\tR\x05index\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12%\n" +
+	"\x0eall_namespaces\x18\x03 \x01(\bR\rallNamespaces\"o\n" +
+	"\n" +
+	"BySelector\x12\x1d\n" +
+	"\n" +
+	"in_primary\x18\x01 \x01(\tR\tinPrimary\x12\x1b\n" +
+	"\tin_source\x18\x02 \x01(\tR\binSource\x12%\n" +
 	"\x0eall_namespaces\x18\x03 \x01(\bR\rallNamespaces\"7\n" +
 	"\x03Key\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"9\n" +
 	"\x05Lease\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"8\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x9e\x01\n" +
 	"\fWorkResponse\x12(\n" +
-	"\x05items\x18\x01 \x03(\v2\x12.informerd.v1.ItemR\x05items\"\xaa\x02\n" +
+	"\x05items\x18\x01 \x03(\v2\x12.informerd.v1.ItemR\x05items\x122\n" +
+	"\baccepted\x18\x02 \x01(\v2\x16.informerd.v1.AcceptedR\baccepted\x12\x16\n" +
+	"\x06cancel\x18\x03 \x03(\x04R\x06cancel\x12\x18\n" +
+	"\aleading\x18\x04 \x01(\bR\aleading\"R\n" +
+	"\bAccepted\x12#\n" +
+	"\rsingle_active\x18\x01 \x01(\bR\fsingleActive\x12!\n" +
+	"\fitem_timeout\x18\x02 \x01(\bR\vitemTimeout\"\x82\x03\n" +
 	"\x04Item\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12.\n" +
 	"\x06object\x18\x04 \x01(\v2\x14.informerd.v1.ObjectH\x00R\x06object\x124\n" +
 	"\x06absent\x18\x05 \x01(\x0e2\x1a.informerd.v1.Item.AbsenceH\x00R\x06absent\x12\x18\n" +
-	"\aattempt\x18\x06 \x01(\rR\aattempt\"U\n" +
+	"\aattempt\x18\x06 \x01(\rR\aattempt\x121\n" +
+	"\btriggers\x18\a \x03(\v2\x15.informerd.v1.TriggerR\btriggers\x12#\n" +
+	"\rmore_triggers\x18\b \x01(\bR\fmoreTriggers\"U\n" +
 	"\aAbsence\x12\x17\n" +
 	"\x13ABSENCE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tNOT_FOUND\x10\x01\x12\x10\n" +
 	"\fNOT_SELECTED\x10\x02\x12\x10\n" +
 	"\fOUT_OF_SCOPE\x10\x03B\t\n" +
-	"\aprimary\"\xc2\x01\n" +
+	"\aprimary\"\x85\x01\n" +
+	"\aTrigger\x12\x14\n" +
+	"\x05cause\x18\x01 \x01(\tR\x05cause\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12\x1a\n" +
+	"\bresource\x18\x03 \x01(\tR\bresource\x12\x1c\n" +
+	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\"\xc2\x01\n" +
 	"\x04Done\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x19\n" +
 	"\x05error\x18\x02 \x01(\tH\x00R\x05error\x88\x01\x01\x12\x1a\n" +
@@ -1200,52 +1607,64 @@ func file_informerd_v1_queue_proto_rawDescGZIP() []byte {
 }
 
 var file_informerd_v1_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_informerd_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_informerd_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_informerd_v1_queue_proto_goTypes = []any{
 	(Item_Absence)(0),           // 0: informerd.v1.Item.Absence
 	(*WorkRequest)(nil),         // 1: informerd.v1.WorkRequest
 	(*Join)(nil),                // 2: informerd.v1.Join
-	(*Source)(nil),              // 3: informerd.v1.Source
-	(*Mapping)(nil),             // 4: informerd.v1.Mapping
-	(*ByPath)(nil),              // 5: informerd.v1.ByPath
-	(*ByIndex)(nil),             // 6: informerd.v1.ByIndex
-	(*Key)(nil),                 // 7: informerd.v1.Key
-	(*Lease)(nil),               // 8: informerd.v1.Lease
-	(*WorkResponse)(nil),        // 9: informerd.v1.WorkResponse
-	(*Item)(nil),                // 10: informerd.v1.Item
-	(*Done)(nil),                // 11: informerd.v1.Done
-	(*Write)(nil),               // 12: informerd.v1.Write
-	(*EnqueueRequest)(nil),      // 13: informerd.v1.EnqueueRequest
-	(*EnqueueResponse)(nil),     // 14: informerd.v1.EnqueueResponse
-	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
-	(*Object)(nil),              // 16: informerd.v1.Object
+	(*Backoff)(nil),             // 3: informerd.v1.Backoff
+	(*Source)(nil),              // 4: informerd.v1.Source
+	(*Mapping)(nil),             // 5: informerd.v1.Mapping
+	(*ByPath)(nil),              // 6: informerd.v1.ByPath
+	(*ByIndex)(nil),             // 7: informerd.v1.ByIndex
+	(*BySelector)(nil),          // 8: informerd.v1.BySelector
+	(*Key)(nil),                 // 9: informerd.v1.Key
+	(*Lease)(nil),               // 10: informerd.v1.Lease
+	(*WorkResponse)(nil),        // 11: informerd.v1.WorkResponse
+	(*Accepted)(nil),            // 12: informerd.v1.Accepted
+	(*Item)(nil),                // 13: informerd.v1.Item
+	(*Trigger)(nil),             // 14: informerd.v1.Trigger
+	(*Done)(nil),                // 15: informerd.v1.Done
+	(*Write)(nil),               // 16: informerd.v1.Write
+	(*EnqueueRequest)(nil),      // 17: informerd.v1.EnqueueRequest
+	(*EnqueueResponse)(nil),     // 18: informerd.v1.EnqueueResponse
+	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*Object)(nil),              // 20: informerd.v1.Object
 }
 var file_informerd_v1_queue_proto_depIdxs = []int32{
 	2,  // 0: informerd.v1.WorkRequest.join:type_name -> informerd.v1.Join
-	11, // 1: informerd.v1.WorkRequest.done:type_name -> informerd.v1.Done
-	3,  // 2: informerd.v1.Join.primary:type_name -> informerd.v1.Source
-	3,  // 3: informerd.v1.Join.owns:type_name -> informerd.v1.Source
-	4,  // 4: informerd.v1.Join.watches:type_name -> informerd.v1.Mapping
-	15, // 5: informerd.v1.Join.resync_period:type_name -> google.protobuf.Duration
-	8,  // 6: informerd.v1.Join.lease:type_name -> informerd.v1.Lease
-	3,  // 7: informerd.v1.Mapping.source:type_name -> informerd.v1.Source
-	5,  // 8: informerd.v1.Mapping.by_path:type_name -> informerd.v1.ByPath
-	6,  // 9: informerd.v1.Mapping.by_index:type_name -> informerd.v1.ByIndex
-	7,  // 10: informerd.v1.Mapping.key:type_name -> informerd.v1.Key
-	10, // 11: informerd.v1.WorkResponse.items:type_name -> informerd.v1.Item
-	16, // 12: informerd.v1.Item.object:type_name -> informerd.v1.Object
-	0,  // 13: informerd.v1.Item.absent:type_name -> informerd.v1.Item.Absence
-	15, // 14: informerd.v1.Done.requeue_after:type_name -> google.protobuf.Duration
-	12, // 15: informerd.v1.Done.wrote:type_name -> informerd.v1.Write
-	1,  // 16: informerd.v1.Queue.Work:input_type -> informerd.v1.WorkRequest
-	13, // 17: informerd.v1.Queue.Enqueue:input_type -> informerd.v1.EnqueueRequest
-	9,  // 18: informerd.v1.Queue.Work:output_type -> informerd.v1.WorkResponse
-	14, // 19: informerd.v1.Queue.Enqueue:output_type -> informerd.v1.EnqueueResponse
-	18, // [18:20] is the sub-list for method output_type
-	16, // [16:18] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	15, // 1: informerd.v1.WorkRequest.done:type_name -> informerd.v1.Done
+	4,  // 2: informerd.v1.Join.primary:type_name -> informerd.v1.Source
+	4,  // 3: informerd.v1.Join.owns:type_name -> informerd.v1.Source
+	5,  // 4: informerd.v1.Join.watches:type_name -> informerd.v1.Mapping
+	19, // 5: informerd.v1.Join.resync_period:type_name -> google.protobuf.Duration
+	10, // 6: informerd.v1.Join.lease:type_name -> informerd.v1.Lease
+	19, // 7: informerd.v1.Join.item_timeout:type_name -> google.protobuf.Duration
+	19, // 8: informerd.v1.Join.debounce:type_name -> google.protobuf.Duration
+	3,  // 9: informerd.v1.Join.backoff:type_name -> informerd.v1.Backoff
+	19, // 10: informerd.v1.Backoff.initial:type_name -> google.protobuf.Duration
+	19, // 11: informerd.v1.Backoff.max:type_name -> google.protobuf.Duration
+	4,  // 12: informerd.v1.Mapping.source:type_name -> informerd.v1.Source
+	6,  // 13: informerd.v1.Mapping.by_path:type_name -> informerd.v1.ByPath
+	7,  // 14: informerd.v1.Mapping.by_index:type_name -> informerd.v1.ByIndex
+	9,  // 15: informerd.v1.Mapping.key:type_name -> informerd.v1.Key
+	8,  // 16: informerd.v1.Mapping.by_selector:type_name -> informerd.v1.BySelector
+	13, // 17: informerd.v1.WorkResponse.items:type_name -> informerd.v1.Item
+	12, // 18: informerd.v1.WorkResponse.accepted:type_name -> informerd.v1.Accepted
+	20, // 19: informerd.v1.Item.object:type_name -> informerd.v1.Object
+	0,  // 20: informerd.v1.Item.absent:type_name -> informerd.v1.Item.Absence
+	14, // 21: informerd.v1.Item.triggers:type_name -> informerd.v1.Trigger
+	19, // 22: informerd.v1.Done.requeue_after:type_name -> google.protobuf.Duration
+	16, // 23: informerd.v1.Done.wrote:type_name -> informerd.v1.Write
+	1,  // 24: informerd.v1.Queue.Work:input_type -> informerd.v1.WorkRequest
+	17, // 25: informerd.v1.Queue.Enqueue:input_type -> informerd.v1.EnqueueRequest
+	11, // 26: informerd.v1.Queue.Work:output_type -> informerd.v1.WorkResponse
+	18, // 27: informerd.v1.Queue.Enqueue:output_type -> informerd.v1.EnqueueResponse
+	26, // [26:28] is the sub-list for method output_type
+	24, // [24:26] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_informerd_v1_queue_proto_init() }
@@ -1258,23 +1677,23 @@ func file_informerd_v1_queue_proto_init() {
 		(*WorkRequest_Join)(nil),
 		(*WorkRequest_Done)(nil),
 	}
-	file_informerd_v1_queue_proto_msgTypes[3].OneofWrappers = []any{
+	file_informerd_v1_queue_proto_msgTypes[4].OneofWrappers = []any{
 		(*Mapping_ByPath)(nil),
 		(*Mapping_ByIndex)(nil),
 		(*Mapping_Key)(nil),
 	}
-	file_informerd_v1_queue_proto_msgTypes[9].OneofWrappers = []any{
+	file_informerd_v1_queue_proto_msgTypes[12].OneofWrappers = []any{
 		(*Item_Object)(nil),
 		(*Item_Absent)(nil),
 	}
-	file_informerd_v1_queue_proto_msgTypes[10].OneofWrappers = []any{}
+	file_informerd_v1_queue_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_informerd_v1_queue_proto_rawDesc), len(file_informerd_v1_queue_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

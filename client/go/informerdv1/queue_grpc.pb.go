@@ -32,11 +32,11 @@ const (
 // A queue's primary is the resource that it reconciles, and a key is the namespace and name
 // of one such object. Delivery is at least once. A key is with one worker at a time, and a
 // key that changed meanwhile comes again, once. Live changes go before initial and resync
-// keys.
+// keys, and namespaces take turns.
 type QueueClient interface {
 	// The worker sends `join`, then a `done` for each item. When it closes its side, the
 	// stream ends with OK. However the stream ends, unfinished items go to other workers, so
-	// cancel their handlers. ABORTED means that the lease was lost: join again.
+	// cancel their handlers. After ABORTED or UNAVAILABLE, join again.
 	Work(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WorkRequest, WorkResponse], error)
 	// Adds a key from outside. FAILED_PRECONDITION for an unknown queue; UNAVAILABLE on a
 	// process that does not hold the queue's lease.
@@ -83,11 +83,11 @@ func (c *queueClient) Enqueue(ctx context.Context, in *EnqueueRequest, opts ...g
 // A queue's primary is the resource that it reconciles, and a key is the namespace and name
 // of one such object. Delivery is at least once. A key is with one worker at a time, and a
 // key that changed meanwhile comes again, once. Live changes go before initial and resync
-// keys.
+// keys, and namespaces take turns.
 type QueueServer interface {
 	// The worker sends `join`, then a `done` for each item. When it closes its side, the
 	// stream ends with OK. However the stream ends, unfinished items go to other workers, so
-	// cancel their handlers. ABORTED means that the lease was lost: join again.
+	// cancel their handlers. After ABORTED or UNAVAILABLE, join again.
 	Work(grpc.BidiStreamingServer[WorkRequest, WorkResponse]) error
 	// Adds a key from outside. FAILED_PRECONDITION for an unknown queue; UNAVAILABLE on a
 	// process that does not hold the queue's lease.

@@ -9,6 +9,7 @@ package informerdv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -544,9 +545,10 @@ func (x *IndexStatus) GetFailures() uint64 {
 }
 
 type QueueStatus struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Workers uint32                 `protobuf:"varint,2,opt,name=workers,proto3" json:"workers,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Open streams, including those that stand by.
+	Workers uint32 `protobuf:"varint,2,opt,name=workers,proto3" json:"workers,omitempty"`
 	// Keys ready for a worker.
 	Depth uint64 `protobuf:"varint,3,opt,name=depth,proto3" json:"depth,omitempty"`
 	// Keys with a worker.
@@ -562,7 +564,18 @@ type QueueStatus struct {
 	// Every source has synced.
 	Synced bool `protobuf:"varint,9,opt,name=synced,proto3" json:"synced,omitempty"`
 	// The queue has a `lease` that this process does not hold.
-	Standby       bool `protobuf:"varint,10,opt,name=standby,proto3" json:"standby,omitempty"`
+	Standby bool `protobuf:"varint,10,opt,name=standby,proto3" json:"standby,omitempty"`
+	// The definition in force, in its normal spelling. An older server leaves out this field and
+	// the following ones.
+	Definition *Join `protobuf:"bytes,11,opt,name=definition,proto3" json:"definition,omitempty"`
+	// The first 100 workers: those that work, and then those that stand by, in their order.
+	WorkerDetails []*WorkerStatus `protobuf:"bytes,12,rep,name=worker_details,json=workerDetails,proto3" json:"worker_details,omitempty"`
+	// The 20 keys that have been in flight for longest, oldest first.
+	KeysInFlight []*KeyInFlight `protobuf:"bytes,13,rep,name=keys_in_flight,json=keysInFlight,proto3" json:"keys_in_flight,omitempty"`
+	// The primary, then `owns`, then `watches`.
+	Sources []*SourceStatus `protobuf:"bytes,14,rep,name=sources,proto3" json:"sources,omitempty"`
+	// Likely mistakes and limits reached, for people. Their wording may change.
+	Hints         []string `protobuf:"bytes,15,rep,name=hints,proto3" json:"hints,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -667,6 +680,305 @@ func (x *QueueStatus) GetStandby() bool {
 	return false
 }
 
+func (x *QueueStatus) GetDefinition() *Join {
+	if x != nil {
+		return x.Definition
+	}
+	return nil
+}
+
+func (x *QueueStatus) GetWorkerDetails() []*WorkerStatus {
+	if x != nil {
+		return x.WorkerDetails
+	}
+	return nil
+}
+
+func (x *QueueStatus) GetKeysInFlight() []*KeyInFlight {
+	if x != nil {
+		return x.KeysInFlight
+	}
+	return nil
+}
+
+func (x *QueueStatus) GetSources() []*SourceStatus {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+func (x *QueueStatus) GetHints() []string {
+	if x != nil {
+		return x.Hints
+	}
+	return nil
+}
+
+type WorkerStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The `worker_id` of its join, which may be empty.
+	WorkerId    string `protobuf:"bytes,1,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
+	Concurrency uint32 `protobuf:"varint,2,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
+	InFlight    uint32 `protobuf:"varint,3,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
+	// It waits for another worker process to leave, because of `single_active`.
+	StandingBy bool `protobuf:"varint,4,opt,name=standing_by,json=standingBy,proto3" json:"standing_by,omitempty"`
+	// The time since it joined.
+	Age           *durationpb.Duration `protobuf:"bytes,5,opt,name=age,proto3" json:"age,omitempty"`
+	ItemTimeout   *durationpb.Duration `protobuf:"bytes,6,opt,name=item_timeout,json=itemTimeout,proto3" json:"item_timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerStatus) Reset() {
+	*x = WorkerStatus{}
+	mi := &file_informerd_v1_status_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerStatus) ProtoMessage() {}
+
+func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_status_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
+func (*WorkerStatus) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *WorkerStatus) GetWorkerId() string {
+	if x != nil {
+		return x.WorkerId
+	}
+	return ""
+}
+
+func (x *WorkerStatus) GetConcurrency() uint32 {
+	if x != nil {
+		return x.Concurrency
+	}
+	return 0
+}
+
+func (x *WorkerStatus) GetInFlight() uint32 {
+	if x != nil {
+		return x.InFlight
+	}
+	return 0
+}
+
+func (x *WorkerStatus) GetStandingBy() bool {
+	if x != nil {
+		return x.StandingBy
+	}
+	return false
+}
+
+func (x *WorkerStatus) GetAge() *durationpb.Duration {
+	if x != nil {
+		return x.Age
+	}
+	return nil
+}
+
+func (x *WorkerStatus) GetItemTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.ItemTimeout
+	}
+	return nil
+}
+
+type KeyInFlight struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	WorkerId  string                 `protobuf:"bytes,3,opt,name=worker_id,json=workerId,proto3" json:"worker_id,omitempty"`
+	// The time since its item was sent.
+	Age           *durationpb.Duration `protobuf:"bytes,4,opt,name=age,proto3" json:"age,omitempty"`
+	Attempt       uint32               `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyInFlight) Reset() {
+	*x = KeyInFlight{}
+	mi := &file_informerd_v1_status_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyInFlight) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyInFlight) ProtoMessage() {}
+
+func (x *KeyInFlight) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_status_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyInFlight.ProtoReflect.Descriptor instead.
+func (*KeyInFlight) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *KeyInFlight) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *KeyInFlight) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *KeyInFlight) GetWorkerId() string {
+	if x != nil {
+		return x.WorkerId
+	}
+	return ""
+}
+
+func (x *KeyInFlight) GetAge() *durationpb.Duration {
+	if x != nil {
+		return x.Age
+	}
+	return nil
+}
+
+func (x *KeyInFlight) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+// What one source of a queue has done since the queue began.
+type SourceStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place in `definition`: `primary`, `owns[0]` or `watches[1]`.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// As `apps/v1/deployments`; as the join spells it while it is `absent`.
+	Resource string `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
+	// Creations, updates and deletions of matching objects. The first snapshot does not count.
+	ChangesSeen uint64 `protobuf:"varint,3,opt,name=changes_seen,json=changesSeen,proto3" json:"changes_seen,omitempty"`
+	// Updates that enqueued nothing, because no path in `changed` differed.
+	ChangesDropped uint64 `protobuf:"varint,4,opt,name=changes_dropped,json=changesDropped,proto3" json:"changes_dropped,omitempty"`
+	// Keys that its changes enqueued, counted once for each change.
+	KeysMade uint64 `protobuf:"varint,5,opt,name=keys_made,json=keysMade,proto3" json:"keys_made,omitempty"`
+	// It is `optional`, and is not being followed.
+	Absent bool `protobuf:"varint,6,opt,name=absent,proto3" json:"absent,omitempty"`
+	// Likely mistakes in this source, for people. Their wording may change.
+	Hints         []string `protobuf:"bytes,7,rep,name=hints,proto3" json:"hints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SourceStatus) Reset() {
+	*x = SourceStatus{}
+	mi := &file_informerd_v1_status_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SourceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SourceStatus) ProtoMessage() {}
+
+func (x *SourceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_status_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
+func (*SourceStatus) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SourceStatus) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetChangesSeen() uint64 {
+	if x != nil {
+		return x.ChangesSeen
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetChangesDropped() uint64 {
+	if x != nil {
+		return x.ChangesDropped
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetKeysMade() uint64 {
+	if x != nil {
+		return x.KeysMade
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
+}
+
+func (x *SourceStatus) GetHints() []string {
+	if x != nil {
+		return x.Hints
+	}
+	return nil
+}
+
 type KeyError struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Namespace string                 `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
@@ -674,14 +986,18 @@ type KeyError struct {
 	// The worker's text, cut to 1 KiB.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	// The number of consecutive failures.
-	Failures      uint32 `protobuf:"varint,4,opt,name=failures,proto3" json:"failures,omitempty"`
+	Failures uint32 `protobuf:"varint,4,opt,name=failures,proto3" json:"failures,omitempty"`
+	// How many times in a row the key was lost with its worker. These count among `failures`.
+	Losses uint32 `protobuf:"varint,5,opt,name=losses,proto3" json:"losses,omitempty"`
+	// It is not retried until the next change or restart.
+	Terminal      bool `protobuf:"varint,6,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *KeyError) Reset() {
 	*x = KeyError{}
-	mi := &file_informerd_v1_status_proto_msgTypes[7]
+	mi := &file_informerd_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +1009,7 @@ func (x *KeyError) String() string {
 func (*KeyError) ProtoMessage() {}
 
 func (x *KeyError) ProtoReflect() protoreflect.Message {
-	mi := &file_informerd_v1_status_proto_msgTypes[7]
+	mi := &file_informerd_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +1022,7 @@ func (x *KeyError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyError.ProtoReflect.Descriptor instead.
 func (*KeyError) Descriptor() ([]byte, []int) {
-	return file_informerd_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_informerd_v1_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *KeyError) GetNamespace() string {
@@ -737,11 +1053,25 @@ func (x *KeyError) GetFailures() uint32 {
 	return 0
 }
 
+func (x *KeyError) GetLosses() uint32 {
+	if x != nil {
+		return x.Losses
+	}
+	return 0
+}
+
+func (x *KeyError) GetTerminal() bool {
+	if x != nil {
+		return x.Terminal
+	}
+	return false
+}
+
 var File_informerd_v1_status_proto protoreflect.FileDescriptor
 
 const file_informerd_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x19informerd/v1/status.proto\x12\finformerd.v1\x1a\x19informerd/v1/object.proto\"\x0f\n" +
+	"\x19informerd/v1/status.proto\x12\finformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\x1a\x18informerd/v1/queue.proto\"\x0f\n" +
 	"\rStatusRequest\"\xca\x01\n" +
 	"\x0eStatusResponse\x121\n" +
 	"\x06caches\x18\x01 \x03(\v2\x19.informerd.v1.CacheStatusR\x06caches\x121\n" +
@@ -784,7 +1114,7 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	"\vIndexStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aentries\x18\x02 \x01(\x04R\aentries\x12\x1a\n" +
-	"\bfailures\x18\x03 \x01(\x04R\bfailures\"\xb6\x02\n" +
+	"\bfailures\x18\x03 \x01(\x04R\bfailures\"\xba\x04\n" +
 	"\vQueueStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aworkers\x18\x02 \x01(\rR\aworkers\x12\x14\n" +
@@ -797,12 +1127,43 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	"lastErrors\x12\x16\n" +
 	"\x06synced\x18\t \x01(\bR\x06synced\x12\x18\n" +
 	"\astandby\x18\n" +
-	" \x01(\bR\astandby\"n\n" +
+	" \x01(\bR\astandby\x122\n" +
+	"\n" +
+	"definition\x18\v \x01(\v2\x12.informerd.v1.JoinR\n" +
+	"definition\x12A\n" +
+	"\x0eworker_details\x18\f \x03(\v2\x1a.informerd.v1.WorkerStatusR\rworkerDetails\x12?\n" +
+	"\x0ekeys_in_flight\x18\r \x03(\v2\x19.informerd.v1.KeyInFlightR\fkeysInFlight\x124\n" +
+	"\asources\x18\x0e \x03(\v2\x1a.informerd.v1.SourceStatusR\asources\x12\x14\n" +
+	"\x05hints\x18\x0f \x03(\tR\x05hints\"\xf6\x01\n" +
+	"\fWorkerStatus\x12\x1b\n" +
+	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12 \n" +
+	"\vconcurrency\x18\x02 \x01(\rR\vconcurrency\x12\x1b\n" +
+	"\tin_flight\x18\x03 \x01(\rR\binFlight\x12\x1f\n" +
+	"\vstanding_by\x18\x04 \x01(\bR\n" +
+	"standingBy\x12+\n" +
+	"\x03age\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12<\n" +
+	"\fitem_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\vitemTimeout\"\xa3\x01\n" +
+	"\vKeyInFlight\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
+	"\tworker_id\x18\x03 \x01(\tR\bworkerId\x12+\n" +
+	"\x03age\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x18\n" +
+	"\aattempt\x18\x05 \x01(\rR\aattempt\"\xd9\x01\n" +
+	"\fSourceStatus\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
+	"\bresource\x18\x02 \x01(\tR\bresource\x12!\n" +
+	"\fchanges_seen\x18\x03 \x01(\x04R\vchangesSeen\x12'\n" +
+	"\x0fchanges_dropped\x18\x04 \x01(\x04R\x0echangesDropped\x12\x1b\n" +
+	"\tkeys_made\x18\x05 \x01(\x04R\bkeysMade\x12\x16\n" +
+	"\x06absent\x18\x06 \x01(\bR\x06absent\x12\x14\n" +
+	"\x05hints\x18\a \x03(\tR\x05hints\"\xa2\x01\n" +
 	"\bKeyError\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\x12\x1a\n" +
-	"\bfailures\x18\x04 \x01(\rR\bfailuresB\x91\x01\n" +
+	"\bfailures\x18\x04 \x01(\rR\bfailures\x12\x16\n" +
+	"\x06losses\x18\x05 \x01(\rR\x06losses\x12\x1a\n" +
+	"\bterminal\x18\x06 \x01(\bR\bterminalB\x91\x01\n" +
 	"\x10com.informerd.v1B\vStatusProtoP\x01Z\x1finformerd/client/go/informerdv1\xa2\x02\x03IXX\xaa\x02\fInformerd.V1\xca\x02\fInformerd\\V1\xe2\x02\x18Informerd\\V1\\GPBMetadata\xea\x02\rInformerd::V1b\x06proto3"
 
 var (
@@ -818,33 +1179,45 @@ func file_informerd_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_informerd_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_informerd_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_informerd_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_informerd_v1_status_proto_goTypes = []any{
-	(CacheStatus_Phase)(0), // 0: informerd.v1.CacheStatus.Phase
-	(*StatusRequest)(nil),  // 1: informerd.v1.StatusRequest
-	(*StatusResponse)(nil), // 2: informerd.v1.StatusResponse
-	(*Cluster)(nil),        // 3: informerd.v1.Cluster
-	(*CacheStatus)(nil),    // 4: informerd.v1.CacheStatus
-	(*Scope)(nil),          // 5: informerd.v1.Scope
-	(*IndexStatus)(nil),    // 6: informerd.v1.IndexStatus
-	(*QueueStatus)(nil),    // 7: informerd.v1.QueueStatus
-	(*KeyError)(nil),       // 8: informerd.v1.KeyError
-	(*State)(nil),          // 9: informerd.v1.State
+	(CacheStatus_Phase)(0),      // 0: informerd.v1.CacheStatus.Phase
+	(*StatusRequest)(nil),       // 1: informerd.v1.StatusRequest
+	(*StatusResponse)(nil),      // 2: informerd.v1.StatusResponse
+	(*Cluster)(nil),             // 3: informerd.v1.Cluster
+	(*CacheStatus)(nil),         // 4: informerd.v1.CacheStatus
+	(*Scope)(nil),               // 5: informerd.v1.Scope
+	(*IndexStatus)(nil),         // 6: informerd.v1.IndexStatus
+	(*QueueStatus)(nil),         // 7: informerd.v1.QueueStatus
+	(*WorkerStatus)(nil),        // 8: informerd.v1.WorkerStatus
+	(*KeyInFlight)(nil),         // 9: informerd.v1.KeyInFlight
+	(*SourceStatus)(nil),        // 10: informerd.v1.SourceStatus
+	(*KeyError)(nil),            // 11: informerd.v1.KeyError
+	(*State)(nil),               // 12: informerd.v1.State
+	(*Join)(nil),                // 13: informerd.v1.Join
+	(*durationpb.Duration)(nil), // 14: google.protobuf.Duration
 }
 var file_informerd_v1_status_proto_depIdxs = []int32{
-	4, // 0: informerd.v1.StatusResponse.caches:type_name -> informerd.v1.CacheStatus
-	7, // 1: informerd.v1.StatusResponse.queues:type_name -> informerd.v1.QueueStatus
-	3, // 2: informerd.v1.StatusResponse.cluster:type_name -> informerd.v1.Cluster
-	5, // 3: informerd.v1.CacheStatus.scope:type_name -> informerd.v1.Scope
-	0, // 4: informerd.v1.CacheStatus.phase:type_name -> informerd.v1.CacheStatus.Phase
-	6, // 5: informerd.v1.CacheStatus.indexes:type_name -> informerd.v1.IndexStatus
-	9, // 6: informerd.v1.CacheStatus.state:type_name -> informerd.v1.State
-	8, // 7: informerd.v1.QueueStatus.last_errors:type_name -> informerd.v1.KeyError
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	4,  // 0: informerd.v1.StatusResponse.caches:type_name -> informerd.v1.CacheStatus
+	7,  // 1: informerd.v1.StatusResponse.queues:type_name -> informerd.v1.QueueStatus
+	3,  // 2: informerd.v1.StatusResponse.cluster:type_name -> informerd.v1.Cluster
+	5,  // 3: informerd.v1.CacheStatus.scope:type_name -> informerd.v1.Scope
+	0,  // 4: informerd.v1.CacheStatus.phase:type_name -> informerd.v1.CacheStatus.Phase
+	6,  // 5: informerd.v1.CacheStatus.indexes:type_name -> informerd.v1.IndexStatus
+	12, // 6: informerd.v1.CacheStatus.state:type_name -> informerd.v1.State
+	11, // 7: informerd.v1.QueueStatus.last_errors:type_name -> informerd.v1.KeyError
+	13, // 8: informerd.v1.QueueStatus.definition:type_name -> informerd.v1.Join
+	8,  // 9: informerd.v1.QueueStatus.worker_details:type_name -> informerd.v1.WorkerStatus
+	9,  // 10: informerd.v1.QueueStatus.keys_in_flight:type_name -> informerd.v1.KeyInFlight
+	10, // 11: informerd.v1.QueueStatus.sources:type_name -> informerd.v1.SourceStatus
+	14, // 12: informerd.v1.WorkerStatus.age:type_name -> google.protobuf.Duration
+	14, // 13: informerd.v1.WorkerStatus.item_timeout:type_name -> google.protobuf.Duration
+	14, // 14: informerd.v1.KeyInFlight.age:type_name -> google.protobuf.Duration
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_informerd_v1_status_proto_init() }
@@ -853,13 +1226,14 @@ func file_informerd_v1_status_proto_init() {
 		return
 	}
 	file_informerd_v1_object_proto_init()
+	file_informerd_v1_queue_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_informerd_v1_status_proto_rawDesc), len(file_informerd_v1_status_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

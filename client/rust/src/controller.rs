@@ -48,7 +48,11 @@ impl Controller {
 
     /// A change to `source` enqueues the keys that `mapping` gives.
     pub fn watches(mut self, source: Source, mapping: Mapping) -> Self {
-        self.join.watches.push(v1::Mapping { source: Some(source.0), to: Some(mapping.into()) });
+        self.join.watches.push(v1::Mapping {
+            source: Some(source.0),
+            to: Some(mapping.into()),
+            ..Default::default()
+        });
         self
     }
 

@@ -41,7 +41,10 @@ async fn a_failed_key_is_retried_with_backoff_and_its_error_shows_until_it_succe
     }
     let status = world.status_is(|_| true).await;
     let (namespace, name, error) = (world.ns.clone(), "a".into(), "the last".into());
-    assert_eq!(status.last_errors, [KeyError { namespace, name, error, failures: 6 }]);
+    assert_eq!(
+        status.last_errors,
+        [KeyError { namespace, name, error, failures: 6, ..KeyError::default() }]
+    );
     assert_eq!((status.retries, status.in_flight, status.workers, status.synced), (6, 1, 1, true));
 
     worker.succeed(&item);

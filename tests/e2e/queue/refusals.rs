@@ -18,7 +18,8 @@ async fn a_malformed_join_is_refused_by_name_and_disturbs_no_one() {
     let maps = || world.source("configmaps");
     let nodes = || Source { resource: "nodes".into(), ..Source::default() };
     let primary = |source| Join { primary: Some(source), ..good() };
-    let watch = |source, to| Join { watches: vec![Mapping { source, to }], ..good() };
+    let watch =
+        |source, to| Join { watches: vec![Mapping { source, to, ..Mapping::default() }], ..good() };
     let by_path = |name: &str| Some(To::ByPath(ByPath { name: name.into(), ..ByPath::default() }));
     let by_index =
         |index: &str| Some(To::ByIndex(ByIndex { index: index.into(), ..ByIndex::default() }));

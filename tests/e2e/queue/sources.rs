@@ -11,7 +11,11 @@ impl World {
     }
 
     fn watching(&self, to: To) -> Join {
-        let mapping = Mapping { source: Some(self.source("serviceaccounts")), to: Some(to) };
+        let mapping = Mapping {
+            source: Some(self.source("serviceaccounts")),
+            to: Some(to),
+            ..Mapping::default()
+        };
         Join { watches: vec![mapping], ..self.definition() }
     }
 }

@@ -42,7 +42,7 @@ pub enum Outcome {
 
 impl Item {
     pub(super) fn new(item: v1::Item) -> (Self, Receipt) {
-        let v1::Item { id, namespace, name, primary, attempt } = item;
+        let v1::Item { id, namespace, name, primary, attempt, .. } = item;
         let object = match primary {
             Some(Primary::Object(object)) => Ok(Object::new(object)),
             Some(Primary::Absent(why)) => Err(Absence::try_from(why).unwrap_or_default()),

@@ -204,7 +204,7 @@ fn encode(Item { id, key, attempt, object }: Item, format: &Format) -> pb::Item 
         Err(Absence::OutOfScope) => absent(item::Absence::OutOfScope),
     };
     let (namespace, name) = (key.namespace().to_owned(), key.name().to_owned());
-    pb::Item { id, namespace, name, primary: Some(primary), attempt }
+    pb::Item { id, namespace, name, primary: Some(primary), attempt, ..Default::default() }
 }
 
 /// The queues that are the caller's own, and that it could still join, as `Status` shows them.
@@ -217,6 +217,7 @@ pub async fn status(
         name: key.name().to_owned(),
         error,
         failures: in_a_row,
+        ..Default::default()
     };
     let status = |Report { id, summary, synced, standby, .. }| pb::QueueStatus {
         name: id.name,
@@ -229,6 +230,7 @@ pub async fn status(
         last_errors: summary.last_errors.into_iter().map(error).collect(),
         synced,
         standby,
+        ..Default::default()
     };
     let mut shown = Vec::new();
     for report in queues.reports() {

@@ -12,32 +12,40 @@ from google.protobuf.internal import builder as _builder
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from informerd.v1 import object_pb2 as informerd_dot_v1_dot_object__pb2
+from informerd.v1 import queue_pb2 as informerd_dot_v1_dot_queue__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19informerd/v1/status.proto\x12\x0cinformerd.v1\x1a\x19informerd/v1/object.proto\"\x0f\n\rStatusRequest\"\xa4\x01\n\x0eStatusResponse\x12)\n\x06\x63\x61\x63hes\x18\x01 \x03(\x0b\x32\x19.informerd.v1.CacheStatus\x12)\n\x06queues\x18\x02 \x03(\x0b\x32\x19.informerd.v1.QueueStatus\x12&\n\x07\x63luster\x18\x03 \x01(\x0b\x32\x15.informerd.v1.Cluster\x12\x14\n\x0c\x63onfig_error\x18\x04 \x01(\t\"*\n\x07\x43luster\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontext\x18\x02 \x01(\t\"\x94\x03\n\x0b\x43\x61\x63heStatus\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\"\n\x05scope\x18\x02 \x01(\x0b\x32\x13.informerd.v1.Scope\x12.\n\x05phase\x18\x03 \x01(\x0e\x32\x1f.informerd.v1.CacheStatus.Phase\x12\x12\n\nlast_error\x18\x04 \x01(\t\x12\x0f\n\x07objects\x18\x05 \x01(\x04\x12\r\n\x05\x62ytes\x18\x06 \x01(\x04\x12*\n\x07indexes\x18\x07 \x03(\x0b\x32\x19.informerd.v1.IndexStatus\x12\x10\n\x08watchers\x18\x08 \x01(\r\x12\"\n\x05state\x18\t \x01(\x0b\x32\x13.informerd.v1.State\x12\x11\n\ton_demand\x18\n \x01(\x08\x12\x0f\n\x07relists\x18\x0b \x01(\x04\x12\x11\n\tlog_bytes\x18\x0c \x01(\x04\x12\x10\n\x08optional\x18\r \x01(\x08\"@\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x0b\n\x07SYNCING\x10\x01\x12\x08\n\x04LIVE\x10\x02\x12\t\n\x05STALE\x10\x03\"\x8c\x01\n\x05Scope\x12\x12\n\nnamespaces\x18\x01 \x03(\t\x12\x1a\n\x12namespace_selector\x18\x02 \x01(\t\x12\x16\n\x0elabel_selector\x18\x03 \x01(\t\x12\x16\n\x0e\x66ield_selector\x18\x04 \x01(\t\x12\x15\n\rmetadata_only\x18\x05 \x01(\x08\x12\x0c\n\x04\x64rop\x18\x06 \x03(\t\">\n\x0bIndexStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x65ntries\x18\x02 \x01(\x04\x12\x10\n\x08\x66\x61ilures\x18\x03 \x01(\x04\"\xd7\x01\n\x0bQueueStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07workers\x18\x02 \x01(\r\x12\r\n\x05\x64\x65pth\x18\x03 \x01(\x04\x12\x11\n\tin_flight\x18\x04 \x01(\x04\x12\x0f\n\x07\x64\x65layed\x18\x05 \x01(\x04\x12\x17\n\x0f\x61waiting_writes\x18\x06 \x01(\x04\x12\x0f\n\x07retries\x18\x07 \x01(\x04\x12+\n\x0blast_errors\x18\x08 \x03(\x0b\x32\x16.informerd.v1.KeyError\x12\x0e\n\x06synced\x18\t \x01(\x08\x12\x0f\n\x07standby\x18\n \x01(\x08\"L\n\x08KeyError\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x10\n\x08\x66\x61ilures\x18\x04 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19informerd/v1/status.proto\x12\x0cinformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\x1a\x18informerd/v1/queue.proto\"\x0f\n\rStatusRequest\"\xa4\x01\n\x0eStatusResponse\x12)\n\x06\x63\x61\x63hes\x18\x01 \x03(\x0b\x32\x19.informerd.v1.CacheStatus\x12)\n\x06queues\x18\x02 \x03(\x0b\x32\x19.informerd.v1.QueueStatus\x12&\n\x07\x63luster\x18\x03 \x01(\x0b\x32\x15.informerd.v1.Cluster\x12\x14\n\x0c\x63onfig_error\x18\x04 \x01(\t\"*\n\x07\x43luster\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontext\x18\x02 \x01(\t\"\x94\x03\n\x0b\x43\x61\x63heStatus\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\"\n\x05scope\x18\x02 \x01(\x0b\x32\x13.informerd.v1.Scope\x12.\n\x05phase\x18\x03 \x01(\x0e\x32\x1f.informerd.v1.CacheStatus.Phase\x12\x12\n\nlast_error\x18\x04 \x01(\t\x12\x0f\n\x07objects\x18\x05 \x01(\x04\x12\r\n\x05\x62ytes\x18\x06 \x01(\x04\x12*\n\x07indexes\x18\x07 \x03(\x0b\x32\x19.informerd.v1.IndexStatus\x12\x10\n\x08watchers\x18\x08 \x01(\r\x12\"\n\x05state\x18\t \x01(\x0b\x32\x13.informerd.v1.State\x12\x11\n\ton_demand\x18\n \x01(\x08\x12\x0f\n\x07relists\x18\x0b \x01(\x04\x12\x11\n\tlog_bytes\x18\x0c \x01(\x04\x12\x10\n\x08optional\x18\r \x01(\x08\"@\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x0b\n\x07SYNCING\x10\x01\x12\x08\n\x04LIVE\x10\x02\x12\t\n\x05STALE\x10\x03\"\x8c\x01\n\x05Scope\x12\x12\n\nnamespaces\x18\x01 \x03(\t\x12\x1a\n\x12namespace_selector\x18\x02 \x01(\t\x12\x16\n\x0elabel_selector\x18\x03 \x01(\t\x12\x16\n\x0e\x66ield_selector\x18\x04 \x01(\t\x12\x15\n\rmetadata_only\x18\x05 \x01(\x08\x12\x0c\n\x04\x64rop\x18\x06 \x03(\t\">\n\x0bIndexStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x65ntries\x18\x02 \x01(\x04\x12\x10\n\x08\x66\x61ilures\x18\x03 \x01(\x04\"\xa2\x03\n\x0bQueueStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07workers\x18\x02 \x01(\r\x12\r\n\x05\x64\x65pth\x18\x03 \x01(\x04\x12\x11\n\tin_flight\x18\x04 \x01(\x04\x12\x0f\n\x07\x64\x65layed\x18\x05 \x01(\x04\x12\x17\n\x0f\x61waiting_writes\x18\x06 \x01(\x04\x12\x0f\n\x07retries\x18\x07 \x01(\x04\x12+\n\x0blast_errors\x18\x08 \x03(\x0b\x32\x16.informerd.v1.KeyError\x12\x0e\n\x06synced\x18\t \x01(\x08\x12\x0f\n\x07standby\x18\n \x01(\x08\x12&\n\ndefinition\x18\x0b \x01(\x0b\x32\x12.informerd.v1.Join\x12\x32\n\x0eworker_details\x18\x0c \x03(\x0b\x32\x1a.informerd.v1.WorkerStatus\x12\x31\n\x0ekeys_in_flight\x18\r \x03(\x0b\x32\x19.informerd.v1.KeyInFlight\x12+\n\x07sources\x18\x0e \x03(\x0b\x32\x1a.informerd.v1.SourceStatus\x12\r\n\x05hints\x18\x0f \x03(\t\"\xb7\x01\n\x0cWorkerStatus\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x13\n\x0b\x63oncurrency\x18\x02 \x01(\r\x12\x11\n\tin_flight\x18\x03 \x01(\r\x12\x13\n\x0bstanding_by\x18\x04 \x01(\x08\x12&\n\x03\x61ge\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0citem_timeout\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\"z\n\x0bKeyInFlight\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\tworker_id\x18\x03 \x01(\t\x12&\n\x03\x61ge\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07\x61ttempt\x18\x05 \x01(\r\"\x91\x01\n\x0cSourceStatus\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x10\n\x08resource\x18\x02 \x01(\t\x12\x14\n\x0c\x63hanges_seen\x18\x03 \x01(\x04\x12\x17\n\x0f\x63hanges_dropped\x18\x04 \x01(\x04\x12\x11\n\tkeys_made\x18\x05 \x01(\x04\x12\x0e\n\x06\x61\x62sent\x18\x06 \x01(\x08\x12\r\n\x05hints\x18\x07 \x03(\t\"n\n\x08KeyError\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05\x65rror\x18\x03 \x01(\t\x12\x10\n\x08\x66\x61ilures\x18\x04 \x01(\r\x12\x0e\n\x06losses\x18\x05 \x01(\r\x12\x10\n\x08terminal\x18\x06 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'informerd.v1.status_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_STATUSREQUEST']._serialized_start=70
-  _globals['_STATUSREQUEST']._serialized_end=85
-  _globals['_STATUSRESPONSE']._serialized_start=88
-  _globals['_STATUSRESPONSE']._serialized_end=252
-  _globals['_CLUSTER']._serialized_start=254
-  _globals['_CLUSTER']._serialized_end=296
-  _globals['_CACHESTATUS']._serialized_start=299
-  _globals['_CACHESTATUS']._serialized_end=703
-  _globals['_CACHESTATUS_PHASE']._serialized_start=639
-  _globals['_CACHESTATUS_PHASE']._serialized_end=703
-  _globals['_SCOPE']._serialized_start=706
-  _globals['_SCOPE']._serialized_end=846
-  _globals['_INDEXSTATUS']._serialized_start=848
-  _globals['_INDEXSTATUS']._serialized_end=910
-  _globals['_QUEUESTATUS']._serialized_start=913
-  _globals['_QUEUESTATUS']._serialized_end=1128
-  _globals['_KEYERROR']._serialized_start=1130
-  _globals['_KEYERROR']._serialized_end=1206
+  _globals['_STATUSREQUEST']._serialized_start=128
+  _globals['_STATUSREQUEST']._serialized_end=143
+  _globals['_STATUSRESPONSE']._serialized_start=146
+  _globals['_STATUSRESPONSE']._serialized_end=310
+  _globals['_CLUSTER']._serialized_start=312
+  _globals['_CLUSTER']._serialized_end=354
+  _globals['_CACHESTATUS']._serialized_start=357
+  _globals['_CACHESTATUS']._serialized_end=761
+  _globals['_CACHESTATUS_PHASE']._serialized_start=697
+  _globals['_CACHESTATUS_PHASE']._serialized_end=761
+  _globals['_SCOPE']._serialized_start=764
+  _globals['_SCOPE']._serialized_end=904
+  _globals['_INDEXSTATUS']._serialized_start=906
+  _globals['_INDEXSTATUS']._serialized_end=968
+  _globals['_QUEUESTATUS']._serialized_start=971
+  _globals['_QUEUESTATUS']._serialized_end=1389
+  _globals['_WORKERSTATUS']._serialized_start=1392
+  _globals['_WORKERSTATUS']._serialized_end=1575
+  _globals['_KEYINFLIGHT']._serialized_start=1577
+  _globals['_KEYINFLIGHT']._serialized_end=1699
+  _globals['_SOURCESTATUS']._serialized_start=1702
+  _globals['_SOURCESTATUS']._serialized_end=1847
+  _globals['_KEYERROR']._serialized_start=1849
+  _globals['_KEYERROR']._serialized_end=1959
 # @@protoc_insertion_point(module_scope)

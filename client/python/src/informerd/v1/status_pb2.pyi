@@ -1,4 +1,6 @@
+from google.protobuf import duration_pb2 as _duration_pb2
 from informerd.v1 import object_pb2 as _object_pb2
+from informerd.v1 import queue_pb2 as _queue_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -98,7 +100,7 @@ class IndexStatus(_message.Message):
     def __init__(self, name: _Optional[str] = ..., entries: _Optional[int] = ..., failures: _Optional[int] = ...) -> None: ...
 
 class QueueStatus(_message.Message):
-    __slots__ = ("name", "workers", "depth", "in_flight", "delayed", "awaiting_writes", "retries", "last_errors", "synced", "standby")
+    __slots__ = ("name", "workers", "depth", "in_flight", "delayed", "awaiting_writes", "retries", "last_errors", "synced", "standby", "definition", "worker_details", "keys_in_flight", "sources", "hints")
     NAME_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     DEPTH_FIELD_NUMBER: _ClassVar[int]
@@ -109,6 +111,11 @@ class QueueStatus(_message.Message):
     LAST_ERRORS_FIELD_NUMBER: _ClassVar[int]
     SYNCED_FIELD_NUMBER: _ClassVar[int]
     STANDBY_FIELD_NUMBER: _ClassVar[int]
+    DEFINITION_FIELD_NUMBER: _ClassVar[int]
+    WORKER_DETAILS_FIELD_NUMBER: _ClassVar[int]
+    KEYS_IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    HINTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     workers: int
     depth: int
@@ -119,16 +126,73 @@ class QueueStatus(_message.Message):
     last_errors: _containers.RepeatedCompositeFieldContainer[KeyError]
     synced: bool
     standby: bool
-    def __init__(self, name: _Optional[str] = ..., workers: _Optional[int] = ..., depth: _Optional[int] = ..., in_flight: _Optional[int] = ..., delayed: _Optional[int] = ..., awaiting_writes: _Optional[int] = ..., retries: _Optional[int] = ..., last_errors: _Optional[_Iterable[_Union[KeyError, _Mapping]]] = ..., synced: bool = ..., standby: bool = ...) -> None: ...
+    definition: _queue_pb2.Join
+    worker_details: _containers.RepeatedCompositeFieldContainer[WorkerStatus]
+    keys_in_flight: _containers.RepeatedCompositeFieldContainer[KeyInFlight]
+    sources: _containers.RepeatedCompositeFieldContainer[SourceStatus]
+    hints: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., workers: _Optional[int] = ..., depth: _Optional[int] = ..., in_flight: _Optional[int] = ..., delayed: _Optional[int] = ..., awaiting_writes: _Optional[int] = ..., retries: _Optional[int] = ..., last_errors: _Optional[_Iterable[_Union[KeyError, _Mapping]]] = ..., synced: bool = ..., standby: bool = ..., definition: _Optional[_Union[_queue_pb2.Join, _Mapping]] = ..., worker_details: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., keys_in_flight: _Optional[_Iterable[_Union[KeyInFlight, _Mapping]]] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., hints: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class WorkerStatus(_message.Message):
+    __slots__ = ("worker_id", "concurrency", "in_flight", "standing_by", "age", "item_timeout")
+    WORKER_ID_FIELD_NUMBER: _ClassVar[int]
+    CONCURRENCY_FIELD_NUMBER: _ClassVar[int]
+    IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
+    STANDING_BY_FIELD_NUMBER: _ClassVar[int]
+    AGE_FIELD_NUMBER: _ClassVar[int]
+    ITEM_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    worker_id: str
+    concurrency: int
+    in_flight: int
+    standing_by: bool
+    age: _duration_pb2.Duration
+    item_timeout: _duration_pb2.Duration
+    def __init__(self, worker_id: _Optional[str] = ..., concurrency: _Optional[int] = ..., in_flight: _Optional[int] = ..., standing_by: bool = ..., age: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., item_timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+
+class KeyInFlight(_message.Message):
+    __slots__ = ("namespace", "name", "worker_id", "age", "attempt")
+    NAMESPACE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    WORKER_ID_FIELD_NUMBER: _ClassVar[int]
+    AGE_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    namespace: str
+    name: str
+    worker_id: str
+    age: _duration_pb2.Duration
+    attempt: int
+    def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., worker_id: _Optional[str] = ..., age: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
+
+class SourceStatus(_message.Message):
+    __slots__ = ("source", "resource", "changes_seen", "changes_dropped", "keys_made", "absent", "hints")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    RESOURCE_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_SEEN_FIELD_NUMBER: _ClassVar[int]
+    CHANGES_DROPPED_FIELD_NUMBER: _ClassVar[int]
+    KEYS_MADE_FIELD_NUMBER: _ClassVar[int]
+    ABSENT_FIELD_NUMBER: _ClassVar[int]
+    HINTS_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    resource: str
+    changes_seen: int
+    changes_dropped: int
+    keys_made: int
+    absent: bool
+    hints: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, source: _Optional[str] = ..., resource: _Optional[str] = ..., changes_seen: _Optional[int] = ..., changes_dropped: _Optional[int] = ..., keys_made: _Optional[int] = ..., absent: bool = ..., hints: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class KeyError(_message.Message):
-    __slots__ = ("namespace", "name", "error", "failures")
+    __slots__ = ("namespace", "name", "error", "failures", "losses", "terminal")
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
+    LOSSES_FIELD_NUMBER: _ClassVar[int]
+    TERMINAL_FIELD_NUMBER: _ClassVar[int]
     namespace: str
     name: str
     error: str
     failures: int
-    def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., error: _Optional[str] = ..., failures: _Optional[int] = ...) -> None: ...
+    losses: int
+    terminal: bool
+    def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., error: _Optional[str] = ..., failures: _Optional[int] = ..., losses: _Optional[int] = ..., terminal: bool = ...) -> None: ...

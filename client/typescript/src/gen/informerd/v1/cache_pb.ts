@@ -390,8 +390,8 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
 
   /**
    * `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
-   * path. A bare word is always a name, never a path. The index is built on first use and
-   * kept current.
+   * path. Several paths, joined by commas, are one index of all their values. A bare word is
+   * always a name, never a path. The index is built on first use and kept current.
    *
    * @generated from field: string index = 21;
    */

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file informerd/v1/queue.proto.
  */
 export const file_informerd_v1_queue: GenFile = /*@__PURE__*/
-  fileDesc("ChhpbmZvcm1lcmQvdjEvcXVldWUucHJvdG8SDGluZm9ybWVyZC52MSJgCgtXb3JrUmVxdWVzdBIiCgRqb2luGAEgASgLMhIuaW5mb3JtZXJkLnYxLkpvaW5IABIiCgRkb25lGAIgASgLMhIuaW5mb3JtZXJkLnYxLkRvbmVIAEIJCgdtZXNzYWdlIvMBCgRKb2luEg0KBXF1ZXVlGAEgASgJEiUKB3ByaW1hcnkYAiABKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEiIKBG93bnMYAyADKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEiYKB3dhdGNoZXMYBCADKAsyFS5pbmZvcm1lcmQudjEuTWFwcGluZxITCgtjb25jdXJyZW5jeRgFIAEoDRIwCg1yZXN5bmNfcGVyaW9kGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiIKBWxlYXNlGAcgASgLMhMuaW5mb3JtZXJkLnYxLkxlYXNlIoQBCgZTb3VyY2USEAoIcmVzb3VyY2UYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAMgASgJEhYKDmZpZWxkX3NlbGVjdG9yGAQgASgJEg8KB2NoYW5nZWQYBSADKAkSFAoMY2FjaGVkX3Njb3BlGAYgASgIIqsBCgdNYXBwaW5nEiQKBnNvdXJjZRgBIAEoCzIULmluZm9ybWVyZC52MS5Tb3VyY2USJwoHYnlfcGF0aBgCIAEoCzIULmluZm9ybWVyZC52MS5CeVBhdGhIABIpCghieV9pbmRleBgDIAEoCzIVLmluZm9ybWVyZC52MS5CeUluZGV4SAASIAoDa2V5GAQgASgLMhEuaW5mb3JtZXJkLnYxLktleUgAQgQKAnRvIikKBkJ5UGF0aBIMCgRuYW1lGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCSI/CgdCeUluZGV4Eg0KBWluZGV4GAEgASgJEg0KBXZhbHVlGAIgASgJEhYKDmFsbF9uYW1lc3BhY2VzGAMgASgIIiYKA0tleRIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCSIoCgVMZWFzZRIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCSIxCgxXb3JrUmVzcG9uc2USIQoFaXRlbXMYASADKAsyEi5pbmZvcm1lcmQudjEuSXRlbSL8AQoESXRlbRIKCgJpZBgBIAEoBBIRCgluYW1lc3BhY2UYAiABKAkSDAoEbmFtZRgDIAEoCRImCgZvYmplY3QYBCABKAsyFC5pbmZvcm1lcmQudjEuT2JqZWN0SAASLAoGYWJzZW50GAUgASgOMhouaW5mb3JtZXJkLnYxLkl0ZW0uQWJzZW5jZUgAEg8KB2F0dGVtcHQYBiABKA0iVQoHQWJzZW5jZRIXChNBQlNFTkNFX1VOU1BFQ0lGSUVEEAASDQoJTk9UX0ZPVU5EEAESEAoMTk9UX1NFTEVDVEVEEAISEAoMT1VUX09GX1NDT1BFEANCCQoHcHJpbWFyeSKYAQoERG9uZRIKCgJpZBgBIAEoBBISCgVlcnJvchgCIAEoCUgAiAEBEhAKCHRlcm1pbmFsGAMgASgIEjAKDXJlcXVldWVfYWZ0ZXIYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIgoFd3JvdGUYBSADKAsyEy5pbmZvcm1lcmQudjEuV3JpdGVCCAoGX2Vycm9yIlgKBVdyaXRlEhAKCHJlc291cmNlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIYChByZXNvdXJjZV92ZXJzaW9uGAMgASgJEhAKCGdvbmVfdWlkGAQgASgJIkAKDkVucXVldWVSZXF1ZXN0Eg0KBXF1ZXVlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIhEKD0VucXVldWVSZXNwb25zZTKSAQoFUXVldWUSQQoEV29yaxIZLmluZm9ybWVyZC52MS5Xb3JrUmVxdWVzdBoaLmluZm9ybWVyZC52MS5Xb3JrUmVzcG9uc2UoATABEkYKB0VucXVldWUSHC5pbmZvcm1lcmQudjEuRW5xdWV1ZVJlcXVlc3QaHS5pbmZvcm1lcmQudjEuRW5xdWV1ZVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_informerd_v1_object]);
+  fileDesc("ChhpbmZvcm1lcmQvdjEvcXVldWUucHJvdG8SDGluZm9ybWVyZC52MSJgCgtXb3JrUmVxdWVzdBIiCgRqb2luGAEgASgLMhIuaW5mb3JtZXJkLnYxLkpvaW5IABIiCgRkb25lGAIgASgLMhIuaW5mb3JtZXJkLnYxLkRvbmVIAEIJCgdtZXNzYWdlIqMDCgRKb2luEg0KBXF1ZXVlGAEgASgJEiUKB3ByaW1hcnkYAiABKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEiIKBG93bnMYAyADKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEiYKB3dhdGNoZXMYBCADKAsyFS5pbmZvcm1lcmQudjEuTWFwcGluZxITCgtjb25jdXJyZW5jeRgFIAEoDRIwCg1yZXN5bmNfcGVyaW9kGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiIKBWxlYXNlGAcgASgLMhMuaW5mb3JtZXJkLnYxLkxlYXNlEhEKCXdvcmtlcl9pZBgIIAEoCRIvCgxpdGVtX3RpbWVvdXQYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFQoNc2luZ2xlX2FjdGl2ZRgKIAEoCBIrCghkZWJvdW5jZRgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhImCgdiYWNrb2ZmGAwgASgLMhUuaW5mb3JtZXJkLnYxLkJhY2tvZmYiXQoHQmFja29mZhIqCgdpbml0aWFsGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiYKA21heBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKWAQoGU291cmNlEhAKCHJlc291cmNlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIWCg5sYWJlbF9zZWxlY3RvchgDIAEoCRIWCg5maWVsZF9zZWxlY3RvchgEIAEoCRIPCgdjaGFuZ2VkGAUgAygJEhQKDGNhY2hlZF9zY29wZRgGIAEoCBIQCghvcHRpb25hbBgHIAEoCCLaAQoHTWFwcGluZxIkCgZzb3VyY2UYASABKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEicKB2J5X3BhdGgYAiABKAsyFC5pbmZvcm1lcmQudjEuQnlQYXRoSAASKQoIYnlfaW5kZXgYAyABKAsyFS5pbmZvcm1lcmQudjEuQnlJbmRleEgAEiAKA2tleRgEIAEoCzIRLmluZm9ybWVyZC52MS5LZXlIABItCgtieV9zZWxlY3RvchgFIAEoCzIYLmluZm9ybWVyZC52MS5CeVNlbGVjdG9yQgQKAnRvIikKBkJ5UGF0aBIMCgRuYW1lGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCSI/CgdCeUluZGV4Eg0KBWluZGV4GAEgASgJEg0KBXZhbHVlGAIgASgJEhYKDmFsbF9uYW1lc3BhY2VzGAMgASgIIksKCkJ5U2VsZWN0b3ISEgoKaW5fcHJpbWFyeRgBIAEoCRIRCglpbl9zb3VyY2UYAiABKAkSFgoOYWxsX25hbWVzcGFjZXMYAyABKAgiJgoDS2V5EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJIigKBUxlYXNlEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJInwKDFdvcmtSZXNwb25zZRIhCgVpdGVtcxgBIAMoCzISLmluZm9ybWVyZC52MS5JdGVtEigKCGFjY2VwdGVkGAIgASgLMhYuaW5mb3JtZXJkLnYxLkFjY2VwdGVkEg4KBmNhbmNlbBgDIAMoBBIPCgdsZWFkaW5nGAQgASgIIjcKCEFjY2VwdGVkEhUKDXNpbmdsZV9hY3RpdmUYASABKAgSFAoMaXRlbV90aW1lb3V0GAIgASgIIrwCCgRJdGVtEgoKAmlkGAEgASgEEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJEiYKBm9iamVjdBgEIAEoCzIULmluZm9ybWVyZC52MS5PYmplY3RIABIsCgZhYnNlbnQYBSABKA4yGi5pbmZvcm1lcmQudjEuSXRlbS5BYnNlbmNlSAASDwoHYXR0ZW1wdBgGIAEoDRInCgh0cmlnZ2VycxgHIAMoCzIVLmluZm9ybWVyZC52MS5UcmlnZ2VyEhUKDW1vcmVfdHJpZ2dlcnMYCCABKAgiVQoHQWJzZW5jZRIXChNBQlNFTkNFX1VOU1BFQ0lGSUVEEAASDQoJTk9UX0ZPVU5EEAESEAoMTk9UX1NFTEVDVEVEEAISEAoMT1VUX09GX1NDT1BFEANCCQoHcHJpbWFyeSJbCgdUcmlnZ2VyEg0KBWNhdXNlGAEgASgJEg4KBnNvdXJjZRgCIAEoCRIQCghyZXNvdXJjZRgDIAEoCRIRCgluYW1lc3BhY2UYBCABKAkSDAoEbmFtZRgFIAEoCSKYAQoERG9uZRIKCgJpZBgBIAEoBBISCgVlcnJvchgCIAEoCUgAiAEBEhAKCHRlcm1pbmFsGAMgASgIEjAKDXJlcXVldWVfYWZ0ZXIYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIgoFd3JvdGUYBSADKAsyEy5pbmZvcm1lcmQudjEuV3JpdGVCCAoGX2Vycm9yIlgKBVdyaXRlEhAKCHJlc291cmNlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIYChByZXNvdXJjZV92ZXJzaW9uGAMgASgJEhAKCGdvbmVfdWlkGAQgASgJIkAKDkVucXVldWVSZXF1ZXN0Eg0KBXF1ZXVlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIhEKD0VucXVldWVSZXNwb25zZTKSAQoFUXVldWUSQQoEV29yaxIZLmluZm9ybWVyZC52MS5Xb3JrUmVxdWVzdBoaLmluZm9ybWVyZC52MS5Xb3JrUmVzcG9uc2UoATABEkYKB0VucXVldWUSHC5pbmZvcm1lcmQudjEuRW5xdWV1ZVJlcXVlc3QaHS5pbmZvcm1lcmQudjEuRW5xdWV1ZVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_informerd_v1_object]);
 
 /**
  * @generated from message informerd.v1.WorkRequest
@@ -48,9 +48,9 @@ export const WorkRequestSchema: GenMessage<WorkRequest> = /*@__PURE__*/
   messageDesc(file_informerd_v1_queue, 0);
 
 /**
- * Defines a queue and joins it. Every field but `concurrency` is part of the definition. A
- * different definition under the same name is refused with FAILED_PRECONDITION while the
- * queue has workers.
+ * Defines a queue and joins it. Every field but `concurrency`, `worker_id` and `item_timeout`
+ * is part of the definition. While the queue has workers, a different definition under the
+ * same name is refused with FAILED_PRECONDITION, unless either one has `single_active`.
  *
  * @generated from message informerd.v1.Join
  */
@@ -104,6 +104,46 @@ export type Join = Message<"informerd.v1.Join"> & {
    * @generated from field: informerd.v1.Lease lease = 7;
    */
   lease?: Lease | undefined;
+
+  /**
+   * Names the worker's process, in at most 253 bytes. Choose it at random at the start, and
+   * send it again on each reconnect. A new id gets every key, and a known one repeats nothing.
+   * A worker with no id gets every key whenever it finds the queue without workers.
+   *
+   * @generated from field: string worker_id = 8;
+   */
+  workerId: string;
+
+  /**
+   * An item that is not done after this long is named in `cancel`, and counts as failed. If
+   * it is still not done 5 s later, the stream ends with ABORTED. Unset or 0 means no limit.
+   * An older server ignores this field, so check `accepted`.
+   *
+   * @generated from field: google.protobuf.Duration item_timeout = 9;
+   */
+  itemTimeout?: Duration | undefined;
+
+  /**
+   * One worker process works at a time. The others are accepted and stand by, whatever their
+   * definitions, and take over in the order of their joins. An older server ignores this
+   * field, so check `accepted`.
+   *
+   * @generated from field: bool single_active = 10;
+   */
+  singleActive: boolean;
+
+  /**
+   * A changed key waits until it has had no change for this long, but for no more than five
+   * times this long. Unset or 0 means no wait.
+   *
+   * @generated from field: google.protobuf.Duration debounce = 11;
+   */
+  debounce?: Duration | undefined;
+
+  /**
+   * @generated from field: informerd.v1.Backoff backoff = 12;
+   */
+  backoff?: Backoff | undefined;
 };
 
 /**
@@ -112,6 +152,34 @@ export type Join = Message<"informerd.v1.Join"> & {
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
   messageDesc(file_informerd_v1_queue, 1);
+
+/**
+ * How long a failed key waits for its retry. The wait doubles with each failure in a row.
+ *
+ * @generated from message informerd.v1.Backoff
+ */
+export type Backoff = Message<"informerd.v1.Backoff"> & {
+  /**
+   * The first wait. Unset or 0 means 5 ms.
+   *
+   * @generated from field: google.protobuf.Duration initial = 1;
+   */
+  initial?: Duration | undefined;
+
+  /**
+   * The longest wait. Unset or 0 means 1,000 s.
+   *
+   * @generated from field: google.protobuf.Duration max = 2;
+   */
+  max?: Duration | undefined;
+};
+
+/**
+ * Describes the message informerd.v1.Backoff.
+ * Use `create(BackoffSchema)` to create a new message.
+ */
+export const BackoffSchema: GenMessage<Backoff> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_queue, 2);
 
 /**
  * Objects whose changes feed a queue. The fields mean what they do in `WatchRequest`.
@@ -140,6 +208,8 @@ export type Source = Message<"informerd.v1.Source"> & {
   fieldSelector: string;
 
   /**
+   * Gaining a `deletionTimestamp` counts as a change whatever these paths are.
+   *
    * @generated from field: repeated string changed = 5;
    */
   changed: string[];
@@ -148,6 +218,13 @@ export type Source = Message<"informerd.v1.Source"> & {
    * @generated from field: bool cached_scope = 6;
    */
   cachedScope: boolean;
+
+  /**
+   * If the cluster does not serve the resource, run without it, and follow it once it comes.
+   *
+   * @generated from field: bool optional = 7;
+   */
+  optional: boolean;
 };
 
 /**
@@ -155,7 +232,7 @@ export type Source = Message<"informerd.v1.Source"> & {
  * Use `create(SourceSchema)` to create a new message.
  */
 export const SourceSchema: GenMessage<Source> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 2);
+  messageDesc(file_informerd_v1_queue, 3);
 
 /**
  * A source, and how its objects name primaries.
@@ -171,7 +248,7 @@ export type Mapping = Message<"informerd.v1.Mapping"> & {
   source?: Source | undefined;
 
   /**
-   * Required.
+   * Either one of these or `by_selector` is required.
    *
    * @generated from oneof informerd.v1.Mapping.to
    */
@@ -197,6 +274,11 @@ export type Mapping = Message<"informerd.v1.Mapping"> & {
     value: Key;
     case: "key";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * @generated from field: informerd.v1.BySelector by_selector = 5;
+   */
+  bySelector?: BySelector | undefined;
 };
 
 /**
@@ -204,7 +286,7 @@ export type Mapping = Message<"informerd.v1.Mapping"> & {
  * Use `create(MappingSchema)` to create a new message.
  */
 export const MappingSchema: GenMessage<Mapping> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 3);
+  messageDesc(file_informerd_v1_queue, 4);
 
 /**
  * For a changed object that holds the names of its primaries.
@@ -232,7 +314,7 @@ export type ByPath = Message<"informerd.v1.ByPath"> & {
  * Use `create(ByPathSchema)` to create a new message.
  */
 export const ByPathSchema: GenMessage<ByPath> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 4);
+  messageDesc(file_informerd_v1_queue, 5);
 
 /**
  * For primaries that refer to the changed object. They are found through an index.
@@ -241,7 +323,8 @@ export const ByPathSchema: GenMessage<ByPath> = /*@__PURE__*/
  */
 export type ByIndex = Message<"informerd.v1.ByIndex"> & {
   /**
-   * An index on the primary, as in `GetByIndexRequest`.
+   * An index on the primary, as in `GetByIndexRequest`. Several paths, joined by commas, are
+   * one index.
    *
    * @generated from field: string index = 1;
    */
@@ -267,7 +350,44 @@ export type ByIndex = Message<"informerd.v1.ByIndex"> & {
  * Use `create(ByIndexSchema)` to create a new message.
  */
 export const ByIndexSchema: GenMessage<ByIndex> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 5);
+  messageDesc(file_informerd_v1_queue, 6);
+
+/**
+ * For objects that a label selector ties together. Set exactly one of the two paths. The value
+ * there is a map of labels, a LabelSelector object or a selector's text. An empty map or object
+ * selects everything, and a missing value selects nothing.
+ *
+ * @generated from message informerd.v1.BySelector
+ */
+export type BySelector = Message<"informerd.v1.BySelector"> & {
+  /**
+   * A path in the primary. A change enqueues the primaries that select the changed object.
+   *
+   * @generated from field: string in_primary = 1;
+   */
+  inPrimary: string;
+
+  /**
+   * A path in the changed object. A change enqueues the primaries that it selects.
+   *
+   * @generated from field: string in_source = 2;
+   */
+  inSource: string;
+
+  /**
+   * Where both resources are namespaced, look beyond the changed object's namespace.
+   *
+   * @generated from field: bool all_namespaces = 3;
+   */
+  allNamespaces: boolean;
+};
+
+/**
+ * Describes the message informerd.v1.BySelector.
+ * Use `create(BySelectorSchema)` to create a new message.
+ */
+export const BySelectorSchema: GenMessage<BySelector> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_queue, 7);
 
 /**
  * A primary's identity.
@@ -293,7 +413,7 @@ export type Key = Message<"informerd.v1.Key"> & {
  * Use `create(KeySchema)` to create a new message.
  */
 export const KeySchema: GenMessage<Key> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 6);
+  messageDesc(file_informerd_v1_queue, 8);
 
 /**
  * A coordination.k8s.io Lease, shared with client-go's leader election. The process
@@ -319,10 +439,10 @@ export type Lease = Message<"informerd.v1.Lease"> & {
  * Use `create(LeaseSchema)` to create a new message.
  */
 export const LeaseSchema: GenMessage<Lease> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 7);
+  messageDesc(file_informerd_v1_queue, 9);
 
 /**
- * The first message is empty, and says that the `join` was accepted. No item comes before
+ * The first message has no items, and says that the `join` was accepted. No item comes before
  * every source has synced.
  *
  * @generated from message informerd.v1.WorkResponse
@@ -332,6 +452,29 @@ export type WorkResponse = Message<"informerd.v1.WorkResponse"> & {
    * @generated from field: repeated informerd.v1.Item items = 1;
    */
   items: Item[];
+
+  /**
+   * On the first message, if the `join` had `single_active` or `item_timeout`.
+   *
+   * @generated from field: informerd.v1.Accepted accepted = 2;
+   */
+  accepted?: Accepted | undefined;
+
+  /**
+   * The ids of items that have overrun `item_timeout`. Cancel each one's handler, and send its
+   * `done` once the handler has ended.
+   *
+   * @generated from field: repeated uint64 cancel = 3;
+   */
+  cancel: bigint[];
+
+  /**
+   * This worker leads from now until its stream ends. It comes once, before any item, to a
+   * worker that has `single_active`, or both a `lease` and a `worker_id`.
+   *
+   * @generated from field: bool leading = 4;
+   */
+  leading: boolean;
 };
 
 /**
@@ -339,7 +482,31 @@ export type WorkResponse = Message<"informerd.v1.WorkResponse"> & {
  * Use `create(WorkResponseSchema)` to create a new message.
  */
 export const WorkResponseSchema: GenMessage<WorkResponse> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 8);
+  messageDesc(file_informerd_v1_queue, 10);
+
+/**
+ * The fields of a `join` that the server has applied.
+ *
+ * @generated from message informerd.v1.Accepted
+ */
+export type Accepted = Message<"informerd.v1.Accepted"> & {
+  /**
+   * @generated from field: bool single_active = 1;
+   */
+  singleActive: boolean;
+
+  /**
+   * @generated from field: bool item_timeout = 2;
+   */
+  itemTimeout: boolean;
+};
+
+/**
+ * Describes the message informerd.v1.Accepted.
+ * Use `create(AcceptedSchema)` to create a new message.
+ */
+export const AcceptedSchema: GenMessage<Accepted> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_queue, 11);
 
 /**
  * One key to reconcile.
@@ -384,11 +551,27 @@ export type Item = Message<"informerd.v1.Item"> & {
   } | { case: undefined; value?: undefined };
 
   /**
-   * 1, plus the number of consecutive failures of this key.
+   * 1, plus the number of consecutive failures of this key. Being lost with a worker is one.
    *
    * @generated from field: uint32 attempt = 6;
    */
   attempt: number;
+
+  /**
+   * What has enqueued the key since its last item that succeeded or failed for good: the first
+   * eight distinct things, oldest first. They explain an item, and are no record of changes. An
+   * older server sends none.
+   *
+   * @generated from field: repeated informerd.v1.Trigger triggers = 7;
+   */
+  triggers: Trigger[];
+
+  /**
+   * There were more triggers than these.
+   *
+   * @generated from field: bool more_triggers = 8;
+   */
+  moreTriggers: boolean;
 };
 
 /**
@@ -396,7 +579,7 @@ export type Item = Message<"informerd.v1.Item"> & {
  * Use `create(ItemSchema)` to create a new message.
  */
 export const ItemSchema: GenMessage<Item> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 9);
+  messageDesc(file_informerd_v1_queue, 12);
 
 /**
  * Why an item has no object.
@@ -435,7 +618,54 @@ export enum Item_Absence {
  * Describes the enum informerd.v1.Item.Absence.
  */
 export const Item_AbsenceSchema: GenEnum<Item_Absence> = /*@__PURE__*/
-  enumDesc(file_informerd_v1_queue, 9, 0);
+  enumDesc(file_informerd_v1_queue, 12, 0);
+
+/**
+ * One thing that enqueued a key.
+ *
+ * @generated from message informerd.v1.Trigger
+ */
+export type Trigger = Message<"informerd.v1.Trigger"> & {
+  /**
+   * ADDED, MODIFIED or DELETED for a change to an object. Otherwise START (a new queue, worker
+   * process or leader), RESYNC, RETRY, REQUEUE or ENQUEUE. Later releases may add more.
+   *
+   * @generated from field: string cause = 1;
+   */
+  cause: string;
+
+  /**
+   * This and the following fields are set only for a change. It is the source's place in this
+   * worker's `join`: `primary`, `owns[0]` or `watches[1]`.
+   *
+   * @generated from field: string source = 2;
+   */
+  source: string;
+
+  /**
+   * The changed object's resource, as `apps/v1/deployments` or `v1/pods`.
+   *
+   * @generated from field: string resource = 3;
+   */
+  resource: string;
+
+  /**
+   * @generated from field: string namespace = 4;
+   */
+  namespace: string;
+
+  /**
+   * @generated from field: string name = 5;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message informerd.v1.Trigger.
+ * Use `create(TriggerSchema)` to create a new message.
+ */
+export const TriggerSchema: GenMessage<Trigger> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_queue, 13);
 
 /**
  * The outcome of an item. It is ignored if this stream holds no item with that `id`.
@@ -449,9 +679,8 @@ export type Done = Message<"informerd.v1.Done"> & {
   id: bigint;
 
   /**
-   * If present, even empty, the item failed. Retries wait 5 ms, doubling to 1,000 s, under
-   * a rate limit for the whole queue (10 a second, burst 100). A change cuts the wait
-   * short.
+   * If present, even empty, the item failed. Retries wait as `backoff` says, under a rate
+   * limit for the whole queue (10 a second, burst 100). A change cuts the wait short.
    *
    * @generated from field: optional string error = 2;
    */
@@ -484,10 +713,11 @@ export type Done = Message<"informerd.v1.Done"> & {
  * Use `create(DoneSchema)` to create a new message.
  */
 export const DoneSchema: GenMessage<Done> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 10);
+  messageDesc(file_informerd_v1_queue, 14);
 
 /**
- * A write to the apiserver. A write that no cache covers does not delay the key.
+ * A write to the apiserver. A write that no cache covers does not delay the key. One that can't
+ * be understood is skipped, and shows among the queue's `hints` in `Status`.
  *
  * @generated from message informerd.v1.Write
  */
@@ -524,7 +754,7 @@ export type Write = Message<"informerd.v1.Write"> & {
  * Use `create(WriteSchema)` to create a new message.
  */
 export const WriteSchema: GenMessage<Write> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 11);
+  messageDesc(file_informerd_v1_queue, 15);
 
 /**
  * @generated from message informerd.v1.EnqueueRequest
@@ -553,7 +783,7 @@ export type EnqueueRequest = Message<"informerd.v1.EnqueueRequest"> & {
  * Use `create(EnqueueRequestSchema)` to create a new message.
  */
 export const EnqueueRequestSchema: GenMessage<EnqueueRequest> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 12);
+  messageDesc(file_informerd_v1_queue, 16);
 
 /**
  * @generated from message informerd.v1.EnqueueResponse
@@ -566,7 +796,7 @@ export type EnqueueResponse = Message<"informerd.v1.EnqueueResponse"> & {
  * Use `create(EnqueueResponseSchema)` to create a new message.
  */
 export const EnqueueResponseSchema: GenMessage<EnqueueResponse> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_queue, 13);
+  messageDesc(file_informerd_v1_queue, 17);
 
 /**
  * Work queues: changes become keys, and keys go to workers. Errors are those of `Cache`.
@@ -574,7 +804,7 @@ export const EnqueueResponseSchema: GenMessage<EnqueueResponse> = /*@__PURE__*/
  * A queue's primary is the resource that it reconciles, and a key is the namespace and name
  * of one such object. Delivery is at least once. A key is with one worker at a time, and a
  * key that changed meanwhile comes again, once. Live changes go before initial and resync
- * keys.
+ * keys, and namespaces take turns.
  *
  * @generated from service informerd.v1.Queue
  */
@@ -582,7 +812,7 @@ export const Queue: GenService<{
   /**
    * The worker sends `join`, then a `done` for each item. When it closes its side, the
    * stream ends with OK. However the stream ends, unfinished items go to other workers, so
-   * cancel their handlers. ABORTED means that the lease was lost: join again.
+   * cancel their handlers. After ABORTED or UNAVAILABLE, join again.
    *
    * @generated from rpc informerd.v1.Queue.Work
    */

@@ -4,15 +4,19 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Duration } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration } from "@bufbuild/protobuf/wkt";
 import type { State } from "./object_pb.js";
 import { file_informerd_v1_object } from "./object_pb.js";
+import type { Join } from "./queue_pb.js";
+import { file_informerd_v1_queue } from "./queue_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file informerd/v1/status.proto.
  */
 export const file_informerd_v1_status: GenFile = /*@__PURE__*/
-  fileDesc("ChlpbmZvcm1lcmQvdjEvc3RhdHVzLnByb3RvEgxpbmZvcm1lcmQudjEiDwoNU3RhdHVzUmVxdWVzdCKkAQoOU3RhdHVzUmVzcG9uc2USKQoGY2FjaGVzGAEgAygLMhkuaW5mb3JtZXJkLnYxLkNhY2hlU3RhdHVzEikKBnF1ZXVlcxgCIAMoCzIZLmluZm9ybWVyZC52MS5RdWV1ZVN0YXR1cxImCgdjbHVzdGVyGAMgASgLMhUuaW5mb3JtZXJkLnYxLkNsdXN0ZXISFAoMY29uZmlnX2Vycm9yGAQgASgJIioKB0NsdXN0ZXISDgoGc2VydmVyGAEgASgJEg8KB2NvbnRleHQYAiABKAkilAMKC0NhY2hlU3RhdHVzEhAKCHJlc291cmNlGAEgASgJEiIKBXNjb3BlGAIgASgLMhMuaW5mb3JtZXJkLnYxLlNjb3BlEi4KBXBoYXNlGAMgASgOMh8uaW5mb3JtZXJkLnYxLkNhY2hlU3RhdHVzLlBoYXNlEhIKCmxhc3RfZXJyb3IYBCABKAkSDwoHb2JqZWN0cxgFIAEoBBINCgVieXRlcxgGIAEoBBIqCgdpbmRleGVzGAcgAygLMhkuaW5mb3JtZXJkLnYxLkluZGV4U3RhdHVzEhAKCHdhdGNoZXJzGAggASgNEiIKBXN0YXRlGAkgASgLMhMuaW5mb3JtZXJkLnYxLlN0YXRlEhEKCW9uX2RlbWFuZBgKIAEoCBIPCgdyZWxpc3RzGAsgASgEEhEKCWxvZ19ieXRlcxgMIAEoBBIQCghvcHRpb25hbBgNIAEoCCJACgVQaGFzZRIVChFQSEFTRV9VTlNQRUNJRklFRBAAEgsKB1NZTkNJTkcQARIICgRMSVZFEAISCQoFU1RBTEUQAyKMAQoFU2NvcGUSEgoKbmFtZXNwYWNlcxgBIAMoCRIaChJuYW1lc3BhY2Vfc2VsZWN0b3IYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFQoNbWV0YWRhdGFfb25seRgFIAEoCBIMCgRkcm9wGAYgAygJIj4KC0luZGV4U3RhdHVzEgwKBG5hbWUYASABKAkSDwoHZW50cmllcxgCIAEoBBIQCghmYWlsdXJlcxgDIAEoBCLXAQoLUXVldWVTdGF0dXMSDAoEbmFtZRgBIAEoCRIPCgd3b3JrZXJzGAIgASgNEg0KBWRlcHRoGAMgASgEEhEKCWluX2ZsaWdodBgEIAEoBBIPCgdkZWxheWVkGAUgASgEEhcKD2F3YWl0aW5nX3dyaXRlcxgGIAEoBBIPCgdyZXRyaWVzGAcgASgEEisKC2xhc3RfZXJyb3JzGAggAygLMhYuaW5mb3JtZXJkLnYxLktleUVycm9yEg4KBnN5bmNlZBgJIAEoCBIPCgdzdGFuZGJ5GAogASgIIkwKCEtleUVycm9yEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJEg0KBWVycm9yGAMgASgJEhAKCGZhaWx1cmVzGAQgASgNYgZwcm90bzM", [file_informerd_v1_object]);
+  fileDesc("ChlpbmZvcm1lcmQvdjEvc3RhdHVzLnByb3RvEgxpbmZvcm1lcmQudjEiDwoNU3RhdHVzUmVxdWVzdCKkAQoOU3RhdHVzUmVzcG9uc2USKQoGY2FjaGVzGAEgAygLMhkuaW5mb3JtZXJkLnYxLkNhY2hlU3RhdHVzEikKBnF1ZXVlcxgCIAMoCzIZLmluZm9ybWVyZC52MS5RdWV1ZVN0YXR1cxImCgdjbHVzdGVyGAMgASgLMhUuaW5mb3JtZXJkLnYxLkNsdXN0ZXISFAoMY29uZmlnX2Vycm9yGAQgASgJIioKB0NsdXN0ZXISDgoGc2VydmVyGAEgASgJEg8KB2NvbnRleHQYAiABKAkilAMKC0NhY2hlU3RhdHVzEhAKCHJlc291cmNlGAEgASgJEiIKBXNjb3BlGAIgASgLMhMuaW5mb3JtZXJkLnYxLlNjb3BlEi4KBXBoYXNlGAMgASgOMh8uaW5mb3JtZXJkLnYxLkNhY2hlU3RhdHVzLlBoYXNlEhIKCmxhc3RfZXJyb3IYBCABKAkSDwoHb2JqZWN0cxgFIAEoBBINCgVieXRlcxgGIAEoBBIqCgdpbmRleGVzGAcgAygLMhkuaW5mb3JtZXJkLnYxLkluZGV4U3RhdHVzEhAKCHdhdGNoZXJzGAggASgNEiIKBXN0YXRlGAkgASgLMhMuaW5mb3JtZXJkLnYxLlN0YXRlEhEKCW9uX2RlbWFuZBgKIAEoCBIPCgdyZWxpc3RzGAsgASgEEhEKCWxvZ19ieXRlcxgMIAEoBBIQCghvcHRpb25hbBgNIAEoCCJACgVQaGFzZRIVChFQSEFTRV9VTlNQRUNJRklFRBAAEgsKB1NZTkNJTkcQARIICgRMSVZFEAISCQoFU1RBTEUQAyKMAQoFU2NvcGUSEgoKbmFtZXNwYWNlcxgBIAMoCRIaChJuYW1lc3BhY2Vfc2VsZWN0b3IYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFQoNbWV0YWRhdGFfb25seRgFIAEoCBIMCgRkcm9wGAYgAygJIj4KC0luZGV4U3RhdHVzEgwKBG5hbWUYASABKAkSDwoHZW50cmllcxgCIAEoBBIQCghmYWlsdXJlcxgDIAEoBCKiAwoLUXVldWVTdGF0dXMSDAoEbmFtZRgBIAEoCRIPCgd3b3JrZXJzGAIgASgNEg0KBWRlcHRoGAMgASgEEhEKCWluX2ZsaWdodBgEIAEoBBIPCgdkZWxheWVkGAUgASgEEhcKD2F3YWl0aW5nX3dyaXRlcxgGIAEoBBIPCgdyZXRyaWVzGAcgASgEEisKC2xhc3RfZXJyb3JzGAggAygLMhYuaW5mb3JtZXJkLnYxLktleUVycm9yEg4KBnN5bmNlZBgJIAEoCBIPCgdzdGFuZGJ5GAogASgIEiYKCmRlZmluaXRpb24YCyABKAsyEi5pbmZvcm1lcmQudjEuSm9pbhIyCg53b3JrZXJfZGV0YWlscxgMIAMoCzIaLmluZm9ybWVyZC52MS5Xb3JrZXJTdGF0dXMSMQoOa2V5c19pbl9mbGlnaHQYDSADKAsyGS5pbmZvcm1lcmQudjEuS2V5SW5GbGlnaHQSKwoHc291cmNlcxgOIAMoCzIaLmluZm9ybWVyZC52MS5Tb3VyY2VTdGF0dXMSDQoFaGludHMYDyADKAkitwEKDFdvcmtlclN0YXR1cxIRCgl3b3JrZXJfaWQYASABKAkSEwoLY29uY3VycmVuY3kYAiABKA0SEQoJaW5fZmxpZ2h0GAMgASgNEhMKC3N0YW5kaW5nX2J5GAQgASgIEiYKA2FnZRgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIvCgxpdGVtX3RpbWVvdXQYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iegoLS2V5SW5GbGlnaHQSEQoJbmFtZXNwYWNlGAEgASgJEgwKBG5hbWUYAiABKAkSEQoJd29ya2VyX2lkGAMgASgJEiYKA2FnZRgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIPCgdhdHRlbXB0GAUgASgNIpEBCgxTb3VyY2VTdGF0dXMSDgoGc291cmNlGAEgASgJEhAKCHJlc291cmNlGAIgASgJEhQKDGNoYW5nZXNfc2VlbhgDIAEoBBIXCg9jaGFuZ2VzX2Ryb3BwZWQYBCABKAQSEQoJa2V5c19tYWRlGAUgASgEEg4KBmFic2VudBgGIAEoCBINCgVoaW50cxgHIAMoCSJuCghLZXlFcnJvchIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRINCgVlcnJvchgDIAEoCRIQCghmYWlsdXJlcxgEIAEoDRIOCgZsb3NzZXMYBSABKA0SEAoIdGVybWluYWwYBiABKAhiBnByb3RvMw", [file_google_protobuf_duration, file_informerd_v1_object, file_informerd_v1_queue]);
 
 /**
  * @generated from message informerd.v1.StatusRequest
@@ -323,6 +327,8 @@ export type QueueStatus = Message<"informerd.v1.QueueStatus"> & {
   name: string;
 
   /**
+   * Open streams, including those that stand by.
+   *
    * @generated from field: uint32 workers = 2;
    */
   workers: number;
@@ -382,6 +388,42 @@ export type QueueStatus = Message<"informerd.v1.QueueStatus"> & {
    * @generated from field: bool standby = 10;
    */
   standby: boolean;
+
+  /**
+   * The definition in force, in its normal spelling. An older server leaves out this field and
+   * the following ones.
+   *
+   * @generated from field: informerd.v1.Join definition = 11;
+   */
+  definition?: Join | undefined;
+
+  /**
+   * The first 100 workers: those that work, and then those that stand by, in their order.
+   *
+   * @generated from field: repeated informerd.v1.WorkerStatus worker_details = 12;
+   */
+  workerDetails: WorkerStatus[];
+
+  /**
+   * The 20 keys that have been in flight for longest, oldest first.
+   *
+   * @generated from field: repeated informerd.v1.KeyInFlight keys_in_flight = 13;
+   */
+  keysInFlight: KeyInFlight[];
+
+  /**
+   * The primary, then `owns`, then `watches`.
+   *
+   * @generated from field: repeated informerd.v1.SourceStatus sources = 14;
+   */
+  sources: SourceStatus[];
+
+  /**
+   * Likely mistakes and limits reached, for people. Their wording may change.
+   *
+   * @generated from field: repeated string hints = 15;
+   */
+  hints: string[];
 };
 
 /**
@@ -390,6 +432,156 @@ export type QueueStatus = Message<"informerd.v1.QueueStatus"> & {
  */
 export const QueueStatusSchema: GenMessage<QueueStatus> = /*@__PURE__*/
   messageDesc(file_informerd_v1_status, 6);
+
+/**
+ * @generated from message informerd.v1.WorkerStatus
+ */
+export type WorkerStatus = Message<"informerd.v1.WorkerStatus"> & {
+  /**
+   * The `worker_id` of its join, which may be empty.
+   *
+   * @generated from field: string worker_id = 1;
+   */
+  workerId: string;
+
+  /**
+   * @generated from field: uint32 concurrency = 2;
+   */
+  concurrency: number;
+
+  /**
+   * @generated from field: uint32 in_flight = 3;
+   */
+  inFlight: number;
+
+  /**
+   * It waits for another worker process to leave, because of `single_active`.
+   *
+   * @generated from field: bool standing_by = 4;
+   */
+  standingBy: boolean;
+
+  /**
+   * The time since it joined.
+   *
+   * @generated from field: google.protobuf.Duration age = 5;
+   */
+  age?: Duration | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Duration item_timeout = 6;
+   */
+  itemTimeout?: Duration | undefined;
+};
+
+/**
+ * Describes the message informerd.v1.WorkerStatus.
+ * Use `create(WorkerStatusSchema)` to create a new message.
+ */
+export const WorkerStatusSchema: GenMessage<WorkerStatus> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_status, 7);
+
+/**
+ * @generated from message informerd.v1.KeyInFlight
+ */
+export type KeyInFlight = Message<"informerd.v1.KeyInFlight"> & {
+  /**
+   * @generated from field: string namespace = 1;
+   */
+  namespace: string;
+
+  /**
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string worker_id = 3;
+   */
+  workerId: string;
+
+  /**
+   * The time since its item was sent.
+   *
+   * @generated from field: google.protobuf.Duration age = 4;
+   */
+  age?: Duration | undefined;
+
+  /**
+   * @generated from field: uint32 attempt = 5;
+   */
+  attempt: number;
+};
+
+/**
+ * Describes the message informerd.v1.KeyInFlight.
+ * Use `create(KeyInFlightSchema)` to create a new message.
+ */
+export const KeyInFlightSchema: GenMessage<KeyInFlight> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_status, 8);
+
+/**
+ * What one source of a queue has done since the queue began.
+ *
+ * @generated from message informerd.v1.SourceStatus
+ */
+export type SourceStatus = Message<"informerd.v1.SourceStatus"> & {
+  /**
+   * Its place in `definition`: `primary`, `owns[0]` or `watches[1]`.
+   *
+   * @generated from field: string source = 1;
+   */
+  source: string;
+
+  /**
+   * As `apps/v1/deployments`; as the join spells it while it is `absent`.
+   *
+   * @generated from field: string resource = 2;
+   */
+  resource: string;
+
+  /**
+   * Creations, updates and deletions of matching objects. The first snapshot does not count.
+   *
+   * @generated from field: uint64 changes_seen = 3;
+   */
+  changesSeen: bigint;
+
+  /**
+   * Updates that enqueued nothing, because no path in `changed` differed.
+   *
+   * @generated from field: uint64 changes_dropped = 4;
+   */
+  changesDropped: bigint;
+
+  /**
+   * Keys that its changes enqueued, counted once for each change.
+   *
+   * @generated from field: uint64 keys_made = 5;
+   */
+  keysMade: bigint;
+
+  /**
+   * It is `optional`, and is not being followed.
+   *
+   * @generated from field: bool absent = 6;
+   */
+  absent: boolean;
+
+  /**
+   * Likely mistakes in this source, for people. Their wording may change.
+   *
+   * @generated from field: repeated string hints = 7;
+   */
+  hints: string[];
+};
+
+/**
+ * Describes the message informerd.v1.SourceStatus.
+ * Use `create(SourceStatusSchema)` to create a new message.
+ */
+export const SourceStatusSchema: GenMessage<SourceStatus> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_status, 9);
 
 /**
  * @generated from message informerd.v1.KeyError
@@ -418,6 +610,20 @@ export type KeyError = Message<"informerd.v1.KeyError"> & {
    * @generated from field: uint32 failures = 4;
    */
   failures: number;
+
+  /**
+   * How many times in a row the key was lost with its worker. These count among `failures`.
+   *
+   * @generated from field: uint32 losses = 5;
+   */
+  losses: number;
+
+  /**
+   * It is not retried until the next change or restart.
+   *
+   * @generated from field: bool terminal = 6;
+   */
+  terminal: boolean;
 };
 
 /**
@@ -425,5 +631,5 @@ export type KeyError = Message<"informerd.v1.KeyError"> & {
  * Use `create(KeyErrorSchema)` to create a new message.
  */
 export const KeyErrorSchema: GenMessage<KeyError> = /*@__PURE__*/
-  messageDesc(file_informerd_v1_status, 7);
+  messageDesc(file_informerd_v1_status, 10);
 
