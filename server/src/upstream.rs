@@ -39,6 +39,8 @@ pub struct Upstream {
     pub server: String,
     /// The kubeconfig's context. Empty with a pod's service account.
     pub context: String,
+    /// The objects come from files and never change, so no write will ever show in a cache.
+    pub is_static: bool,
     /// It renews its credentials itself, and always after a 401.
     client: Client,
     pinged: AtomicBool,
@@ -50,6 +52,7 @@ impl Upstream {
         Self {
             server: address.clone(),
             context: String::new(),
+            is_static: false,
             address,
             client,
             pinged: true.into(),
