@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,11 +44,25 @@ type line struct {
 
 	Event        string
 	OldObject    *object `json:"old_object"`
-	DeleteReason string  `json:"delete_reason"`
+	DeleteReason enum    `json:"delete_reason"`
 	ResumeToken  string  `json:"resume_token"`
+
+	Stale *bool
 
 	Item      *item
 	Cancelled string
+	Leading   *bool
+	Finalizer *finalizer
+}
+
+// An enum is a value's name. A library may have only the number of a value that it does not know.
+type enum string
+
+func (e *enum) UnmarshalJSON(text []byte) error {
+	if string(text) != "null" {
+		*e = enum(strings.Trim(string(text), `"`))
+	}
+	return nil
 }
 
 func (l line) String() string { return l.text[:min(len(l.text), 1000)] }
@@ -65,10 +80,21 @@ func whole(u *unstructured.Unstructured) *object {
 }
 
 type item struct {
-	Namespace, Name, Absent string
-	Attempt                 int
-	Object                  *object
+	Namespace, Name string
+	Absent          enum
+	Attempt         int
+	Object          *object
+	Triggers        []trigger
+	MoreTriggers    bool `json:"more_triggers"`
 }
+
+// withoutTriggers returns what the item says of its key.
+func (i item) withoutTriggers() item {
+	i.Triggers = nil
+	return i
+}
+
+type trigger struct{ Cause, Source, Resource, Namespace, Name string }
 
 // A driver is one process that wraps one library.
 type driver struct {

@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"informerd/tests/rig"
@@ -91,6 +92,28 @@ func readsTakeEveryOption(w *world) {
 		d.refused("FAILED_PRECONDITION", op, request)
 		rig.Equal(w.t, op+" cached_scope", d.found(d.call(op, with(request, fields{"cached_scope": true}))), each.want)
 	}
+}
+
+func readsTakeObjectsAndPaths(w *world) {
+	a := whole(w.create("configmaps", "{metadata: {name: a, labels: {tier: web}}, data: {first: x}}"))
+	b := whole(w.create("configmaps", "{metadata: {name: b, labels: {tier: db}}, data: {second: x}}"))
+	w.serve()
+	tierIs := func(operator string) fields {
+		expression := fields{"key": "tier", "operator": operator, "values": []string{"web", "edge"}}
+		return fields{"label_selector": fields{"matchExpressions": []fields{expression}}}
+	}
+	d := w.driver(w.unix)
+	for _, op := range reads {
+		rig.Equal(w.t, op+" In", d.found(d.call(op, w.ask(op, "a", tierIs("In")))), []*object{a})
+		rig.Equal(w.t, op+" NotIn", slices.ContainsFunc(d.found(d.call(op, w.ask(op, "a", tierIs("NotIn")))),
+			func(o *object) bool { return o.Name == "a" }), false)
+	}
+	byPaths := w.configMaps(fields{"index": []string{".data.first", ".data.second"}, "values": []string{"x"}})
+	rig.Equal(w.t, "an index of several paths", d.found(d.call("get_by_index", byPaths)), []*object{a, b})
+
+	d.begin("watch", w.configMaps(tierIs("NotIn")))
+	d.event("ADDED", "b")
+	d.event("SYNCED", "")
 }
 
 func readsAreFresh(w *world) {

@@ -12,8 +12,11 @@ import (
 	"informerd/tests/rig"
 )
 
-// A relay stands between a sidecar and the apiserver, to make the cache lag or go stale.
+// A relay stands between a sidecar and the apiserver, to make the cache lag or go stale, or between
+// a driver and a sidecar, to break a connection that both of them outlive.
 type relay struct {
+	address string
+
 	mu      sync.Mutex
 	changed *sync.Cond
 	held    bool
@@ -21,19 +24,23 @@ type relay struct {
 	conns   []net.Conn
 }
 
-// startRelay also writes a kubeconfig that leads through the relay.
-func startRelay(t *testing.T, cluster *rig.Cluster, kubeconfig string) *relay {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
+// relayToCluster also writes a kubeconfig that leads through the relay.
+func relayToCluster(t *testing.T, cluster *rig.Cluster, kubeconfig string) *relay {
+	r := startRelay(t, strings.TrimPrefix(cluster.Config.Host, "https://"))
 	config, err := clientcmd.LoadFromFile(rig.Env(t, "KUBECONFIG"))
 	rig.Check(t, err)
 	rig.Check(t, clientcmd.ResolveLocalPaths(config))
 	for _, entry := range config.Clusters {
-		entry.Server = "https://" + listener.Addr().String()
+		entry.Server = "https://" + r.address
 	}
 	rig.Check(t, clientcmd.WriteToFile(*config, kubeconfig))
+	return r
+}
 
-	r := &relay{}
+func startRelay(t *testing.T, target string) *relay {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	r := &relay{address: listener.Addr().String()}
 	r.changed = sync.NewCond(&r.mu)
 	t.Cleanup(func() {
 		listener.Close()
@@ -45,21 +52,21 @@ func startRelay(t *testing.T, cluster *rig.Cluster, kubeconfig string) *relay {
 			if err != nil {
 				return
 			}
-			go r.carry(conn, strings.TrimPrefix(cluster.Config.Host, "https://"))
+			go r.carry(conn, target)
 		}
 	}()
 	return r
 }
 
-func (r *relay) carry(sidecar net.Conn, address string) {
-	defer sidecar.Close()
-	apiserver, err := net.Dial("tcp", address)
+func (r *relay) carry(client net.Conn, target string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", target)
 	if err != nil {
 		return
 	}
-	defer apiserver.Close()
+	defer server.Close()
 	r.mu.Lock()
-	r.conns = append(r.conns, sidecar)
+	r.conns = append(r.conns, client)
 	cut := r.cut
 	r.mu.Unlock()
 	if cut {
@@ -67,10 +74,10 @@ func (r *relay) carry(sidecar net.Conn, address string) {
 	}
 	// When the copy in either direction ends, for any reason, close the connection.
 	go func() {
-		_, _ = io.Copy(gate{r, sidecar}, apiserver)
-		sidecar.Close()
+		_, _ = io.Copy(gate{r, client}, server)
+		client.Close()
 	}()
-	_, _ = io.Copy(apiserver, sidecar)
+	_, _ = io.Copy(server, client)
 }
 
 type gate struct {
@@ -87,7 +94,7 @@ func (g gate) Write(data []byte) (int, error) {
 	return g.to.Write(data)
 }
 
-// hold keeps back what the apiserver sends.
+// hold keeps back what the server sends.
 func (r *relay) hold() { r.set(true, false) }
 
 // sever closes every connection, and those to come.

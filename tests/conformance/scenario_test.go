@@ -30,6 +30,20 @@ var steps = []struct {
 	{"a_controller_follows_every_source", controllerFollowsSources},
 	{"a_controller_rejoins_and_stops_cleanly", controllerRejoinsAndStops},
 	{"the_ca_and_the_token_rotate", credentialsRotate},
+	{"reads_take_selector_objects_and_several_paths", readsTakeObjectsAndPaths},
+	{"an_informer_skips_the_first_snapshot_and_reports_staleness", informerSkipsAndReportsStaleness},
+	{"a_raw_watch_reconnects", rawWatchReconnects},
+	{"a_controller_takes_every_option_and_says_what_woke_it", controllerTakesEveryOption},
+	{"a_restart_brings_every_key_and_a_reconnect_none", controllerRestarts},
+	{"a_handler_that_overruns_is_cancelled", handlersTimeOut},
+	{"a_single_active_worker_hands_over", controllersHandOver},
+	{"a_key_stays_text_in_the_log", logsAreEscaped},
+	{"finalizer_patches_apply", finalizerPatchesApply},
+	{"an_older_server_is_noticed", olderServerIsNoticed},
+	{"unknown_values_in_an_item_do_no_harm", itemsTolerateUnknownValues},
+	{"event_vectors", playEvents},
+	{"status_vectors", playStatuses},
+	{"selector_vectors", playSelectors},
 }
 
 func TestConformance(t *testing.T) {
@@ -41,7 +55,9 @@ func TestConformance(t *testing.T) {
 			command := rig.Env(t, "CONFORMANCE_"+strings.ToUpper(strings.ReplaceAll(library, "-", "_")))
 			for i, step := range steps {
 				t.Run(step.name, func(t *testing.T) {
-					step.run(newWorld(t, cluster, command, fmt.Sprintf("%s-%d", library, i)))
+					w := newWorld(t, cluster, command, fmt.Sprintf("%s-%d", library, i))
+					w.library = library
+					step.run(w)
 				})
 			}
 		})
@@ -53,6 +69,7 @@ func TestConformance(t *testing.T) {
 type world struct {
 	t         *testing.T
 	cluster   *rig.Cluster
+	library   string
 	command   string
 	namespace string
 	dir       string
@@ -65,7 +82,7 @@ type world struct {
 func newWorld(t *testing.T, cluster *rig.Cluster, command, namespace string) *world {
 	w := &world{t: t, cluster: cluster, command: command, namespace: namespace, dir: rig.TempDir(t)}
 	w.unix, w.tcp = "unix://"+w.file("grpc.sock"), "127.0.0.1:0"
-	w.relay = startRelay(t, cluster, w.file("kubeconfig"))
+	w.relay = relayToCluster(t, cluster, w.file("kubeconfig"))
 	cluster.Create(t, "/api/v1/namespaces", "metadata: {name: "+namespace+"}")
 	rig.WriteFile(t, w.file("config.yaml"), fmt.Sprintf(`
 caches:

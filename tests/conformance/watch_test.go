@@ -1,8 +1,10 @@
 package conformance
 
 import (
+	"fmt"
 	"time"
 
+	informerd "informerd/client/go"
 	"informerd/tests/rig"
 )
 
@@ -109,4 +111,66 @@ func informerOutlivesTheSidecar(w *world) {
 	// Nothing else is under way, and the watch is live again.
 	w.delete("configmaps/same")
 	d.event("delete", "same")
+}
+
+func (d *driver) stale(want bool) {
+	d.t.Helper()
+	l := d.next()
+	d.require(l.Stale != nil && *l.Stale == want, fmt.Sprint("stale ", want), l)
+}
+
+func informerSkipsAndReportsStaleness(w *world) {
+	for _, name := range []string{"deleted", "same", "updated"} {
+		w.configMap(name, "web")
+	}
+	w.serve()
+	d := w.driver(w.unix)
+	d.begin("inform", w.configMaps(fields{
+		"skip_initial": true, "callbacks": true, "label_selector": fields{"matchLabels": fields{"tier": "web"}},
+	}))
+	d.event("synced", "")
+	w.configMap("other", "db")
+	w.setCount("updated", 1)
+	d.event("update", "updated")
+
+	w.relay.sever()
+	d.stale(true)
+	w.relay.heal()
+	d.stale(false)
+
+	// The informer knows the objects that it skipped, so it can tell which of them is gone.
+	w.sidecar.Kill()
+	d.stale(true)
+	w.delete("configmaps/deleted")
+	d.silent("the informer is stale already")
+	w.serve()
+	d.event("delete", "deleted")
+	d.stale(false)
+}
+
+func rawWatchReconnects(w *world) {
+	w.configMap("a", "web")
+	w.serve()
+	link := startRelay(w.t, w.tcp)
+	d := w.driver(link.address)
+	d.begin("watch", w.configMaps(fields{"reconnect": true, "skip_initial": true}))
+	d.event("SYNCED", "")
+	d.nextToken()
+
+	link.sever()
+	w.configMap("b", "web")
+	rig.Eventually(w.t, "the cache has b", func() bool {
+		_, _, err := w.client().Get(w.t.Context(), informerd.Query{Resource: "configmaps", Namespace: w.namespace}, "b")
+		return err == nil
+	})
+	link.heal()
+	d.event("ADDED", "b")
+	d.event("SYNCED", "")
+
+	w.sidecar.Kill()
+	w.delete("configmaps/b")
+	w.serve()
+	d.event("RESET", "")
+	d.event("ADDED", "a")
+	d.event("SYNCED", "")
 }
