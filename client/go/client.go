@@ -58,8 +58,8 @@ func WithCAFile(path string) Option { return func(s *settings) { s.caFile = path
 // each call. While it is missing or empty, the last token that it held is sent.
 func WithTokenFile(path string) Option { return func(s *settings) { s.tokenFile = path } }
 
-// WithLogger sets where informers and controllers report reconnects and failed items, in place
-// of [slog.Default].
+// WithLogger sets where informers and controllers report reconnects, failed items and changes of
+// leadership, in place of [slog.Default].
 func WithLogger(log *slog.Logger) Option { return func(s *settings) { s.log = log } }
 
 // New returns a client for INFORMERD_ADDRESS, or else 127.0.0.1:7411. It connects on first use.

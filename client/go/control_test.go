@@ -17,13 +17,13 @@ import (
 
 func outcome(t *testing.T, handle Handler) *pb.Done {
 	t.Helper()
-	outcomes := make(chan *pb.WorkRequest)
-	go reconcile(t.Context(), &Item{}, slog.New(slog.DiscardHandler), handle, outcomes)
-	request := <-outcomes
-	if _, err := proto.Marshal(request); err != nil {
+	outcomes := make(chan *pb.Done)
+	go reconcile(t.Context(), &Item{}, slog.New(slog.DiscardHandler), handle, func(done *pb.Done) { outcomes <- done })
+	done := <-outcomes
+	if _, err := proto.Marshal(done); err != nil {
 		t.Fatalf("the outcome can't be sent: %v", err)
 	}
-	return request.GetDone()
+	return done
 }
 
 func TestHoweverAHandlerFailsItsItemIsRetried(t *testing.T) {
@@ -80,5 +80,41 @@ func TestAFailedWriteNotesNothing(t *testing.T) {
 	want := &pb.Done{Wrote: []*pb.Write{{Resource: "pods", Namespace: "shop", ResourceVersion: "7"}}}
 	if !proto.Equal(done, want) {
 		t.Errorf("got %v, want %v", done, want)
+	}
+}
+
+func TestAHandlerThatOverranFailsWhateverItReturns(t *testing.T) {
+	for want, result := range map[string]error{
+		"the handler overran ItemTimeout":     nil,
+		"the handler overran ItemTimeout: no": Terminal(errors.New("no")),
+	} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		var log strings.Builder
+		var done *pb.Done
+		handle := func(_ context.Context, item *Item) error {
+			item.Wrote("pods", &written{"7"})
+			item.RequeueAfter(time.Hour)
+			cancel(errItemTimeout)
+			return result
+		}
+		reconcile(ctx, &Item{}, slog.New(slog.NewTextHandler(&log, nil)), handle, func(d *pb.Done) { done = d })
+		if done.GetError() != want || done.Terminal || done.RequeueAfter != nil || len(done.Wrote) != 1 {
+			t.Errorf("want the error %q and the write, got %v", want, done)
+		}
+		if !strings.Contains(log.String(), want) {
+			t.Errorf("want %q in the log, got %q", want, &log)
+		}
+	}
+}
+
+func TestLeadershipIsLoggedWithNoCallback(t *testing.T) {
+	var log strings.Builder
+	w := worker{controller: &controller{queue: Queue{SingleActive: true}, log: slog.New(slog.NewTextHandler(&log, nil))}}
+	for _, leading := range []bool{false, true, true, false} {
+		w.setLeading(leading)
+	}
+	lines := strings.Split(strings.TrimSpace(log.String()), "\n")
+	if len(lines) != 2 || !strings.Contains(lines[0], "started leading") || !strings.Contains(lines[1], "stopped leading") {
+		t.Errorf("got %q", lines)
 	}
 }

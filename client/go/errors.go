@@ -49,7 +49,8 @@ var kinds = map[codes.Code]error{
 // code.
 type Error struct {
 	Code codes.Code
-	// Reason names the cause for programs. It is empty unless informerd itself answered.
+	// Reason names the cause for programs. It is empty unless informerd itself answered, or is
+	// "SERVER_TOO_OLD" where informerd ignored an option of a [Queue].
 	Reason string
 	// Message names the cause for people.
 	Message string
@@ -70,7 +71,9 @@ func fromStatus(err error) error {
 	for _, detail := range s.Details() {
 		switch detail := detail.(type) {
 		case *errdetails.ErrorInfo:
-			e.Reason = detail.GetReason()
+			if detail.GetDomain() == "informerd" {
+				e.Reason = detail.GetReason()
+			}
 		case *pb.State:
 			e.State = newState(detail)
 		}

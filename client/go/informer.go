@@ -1,4 +1,4 @@
-// A watch that lasts through reconnects, turned into adds, updates and deletes.
+// A reconnecting watch, turned into adds, updates and deletes.
 
 package informerd
 
@@ -21,8 +21,11 @@ type InformerOptions struct {
 	OnDelete func(object *Object, reason DeleteReason)
 	// OnState is told when the view goes stale or recovers, and when the cause or the missing
 	// namespaces change. Losing the connection to informerd also counts as stale, with the reason
-	// "UNREACHABLE".
+	// "UNREACHABLE", until the handlers have caught up.
 	OnState func(state State)
+	// SkipInitial calls no handler for the objects of the first snapshot. The informer still reads
+	// them, to know later which have changed or are gone.
+	SkipInitial bool
 
 	// These mean what they do in [WatchOptions]. After a gap, every new version is an update,
 	// since there is no old body to compare for Changed.
@@ -49,8 +52,9 @@ type Informer struct {
 	// unseen holds the known keys that the current snapshot has not included yet. It is nil between
 	// snapshots.
 	unseen map[Key]struct{}
-	token  string
 	state  State
+	// behind is true from the loss of a synced stream until the next stream has synced.
+	behind bool
 }
 
 type version struct{ uid, resourceVersion string }
@@ -75,27 +79,12 @@ func (i *Informer) Run(ctx context.Context) error {
 		return errors.New("informerd: this informer has already been run")
 	}
 	defer close(i.stopped)
-	log := i.client.log.With("resource", i.query.Resource)
-	i.err = i.client.reconnect(ctx, log, func() (accepted bool, err error) {
-		if i.token == "" {
-			i.beginSnapshot()
-		}
-		o := i.options
-		watch := WatchOptions{ResumeToken: i.token, WithOld: o.WithOld, Changed: o.Changed, ResyncPeriod: o.ResyncPeriod}
-		err = i.client.watch(ctx, i.query, watch, func(batch Batch) bool {
-			accepted = true
-			i.apply(batch)
-			return true
-		}, failFast)
-		if accepted && ctx.Err() == nil && transient(err) {
-			lost := i.state
-			lost.Stale = true
-			lost.Reason = "UNREACHABLE"
-			lost.Message = err.Error()
-			i.setState(lost)
-		}
-		return accepted, err
-	})
+	watch := WatchOptions{WithOld: i.options.WithOld, Changed: i.options.Changed, ResyncPeriod: i.options.ResyncPeriod}
+	each := func(batch Batch) bool {
+		i.apply(batch)
+		return true
+	}
+	i.err = i.client.resumeWatch(ctx, i.query, watch, each, i.streamLost)
 	return i.err
 }
 
@@ -119,6 +108,18 @@ func (i *Informer) WaitForSync(ctx context.Context) error {
 	}
 }
 
+func (i *Informer) streamLost(cause error) {
+	i.behind = closed(i.synced)
+	lost := i.state
+	lost.Stale = true
+	lost.Reason = "UNREACHABLE"
+	lost.Message = cause.Error()
+	i.setState(lost)
+}
+
+// skipping reports whether events are kept from the handlers.
+func (i *Informer) skipping() bool { return i.options.SkipInitial && !closed(i.synced) }
+
 func (i *Informer) setState(now State) {
 	was := i.state
 	i.state = now
@@ -129,7 +130,9 @@ func (i *Informer) setState(now State) {
 }
 
 func (i *Informer) apply(batch Batch) {
-	i.setState(batch.State)
+	if !i.behind {
+		i.setState(batch.State)
+	}
 	for _, event := range batch.Events {
 		switch event.Type {
 		case Added, Modified, Resync:
@@ -139,11 +142,10 @@ func (i *Informer) apply(batch Batch) {
 		case Reset:
 			i.beginSnapshot()
 		case Synced:
-			i.endSnapshot()
+			i.endSnapshot(batch.State)
+			i.behind = false
+			i.setState(batch.State)
 		}
-	}
-	if batch.ResumeToken != "" {
-		i.token = batch.ResumeToken
 	}
 }
 
@@ -158,6 +160,7 @@ func (i *Informer) upsert(event Event) {
 	delete(i.unseen, key)
 
 	switch {
+	case i.skipping():
 	case !known:
 		if i.options.OnAdd != nil {
 			i.options.OnAdd(object)
@@ -175,23 +178,22 @@ func (i *Informer) upsert(event Event) {
 func (i *Informer) remove(object *Object, reason DeleteReason) {
 	delete(i.known, object.Key())
 	delete(i.unseen, object.Key())
-	if i.options.OnDelete != nil {
+	if i.options.OnDelete != nil && !i.skipping() {
 		i.options.OnDelete(object, reason)
 	}
 }
 
 func (i *Informer) beginSnapshot() {
-	i.token = ""
 	i.unseen = make(map[Key]struct{}, len(i.known))
 	for key := range i.known {
 		i.unseen[key] = struct{}{}
 	}
 }
 
-func (i *Informer) endSnapshot() {
+func (i *Informer) endSnapshot(state State) {
 	for key := range i.unseen {
 		reason := Inferred
-		if slices.Contains(i.state.MissingNamespaces, key.Namespace) {
+		if slices.Contains(state.MissingNamespaces, key.Namespace) {
 			reason = LeftScope
 		}
 		i.remove(i.known[key].object(key), reason)

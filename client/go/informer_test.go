@@ -9,33 +9,36 @@ import (
 )
 
 // play feeds a new informer one batch for each step, "TYPE [namespace/name uid version]", and
-// returns the calls to its handlers.
-func play(state State, steps ...string) (calls []string, token string) {
+// returns the calls to its handlers. The step "LOST" breaks the stream.
+func play(state State, skipInitial bool, steps ...string) (calls []string) {
 	describe := func(o *Object) string { return o.Name + " " + o.UID + " " + o.ResourceVersion }
 	informer := new(Client).NewInformer(Query{}, InformerOptions{
-		OnAdd:    func(o *Object) { calls = append(calls, "add "+describe(o)) },
-		OnUpdate: func(old, o *Object) { calls = append(calls, "update "+describe(old)+" to "+o.ResourceVersion) },
-		OnDelete: func(o *Object, why DeleteReason) { calls = append(calls, "delete "+describe(o)+" "+string(why)) },
-		OnState:  func(s State) { calls = append(calls, "state "+s.Reason) },
+		OnAdd:       func(o *Object) { calls = append(calls, "add "+describe(o)) },
+		OnUpdate:    func(old, o *Object) { calls = append(calls, "update "+describe(old)+" to "+o.ResourceVersion) },
+		OnDelete:    func(o *Object, why DeleteReason) { calls = append(calls, "delete "+describe(o)+" "+string(why)) },
+		OnState:     func(s State) { calls = append(calls, "state "+s.Reason) },
+		SkipInitial: skipInitial,
 	})
-	informer.beginSnapshot()
 	for _, step := range steps {
+		if step == "LOST" {
+			informer.streamLost(ErrUnavailable)
+			continue
+		}
 		words := strings.Fields(step)
 		batch := Batch{Events: []Event{{Type: EventType(words[0])}}, State: state}
 		if len(words) > 1 {
 			namespace, name, _ := strings.Cut(words[1], "/")
 			batch.Events[0].Object = &Object{Namespace: namespace, Name: name, UID: words[2], ResourceVersion: words[3]}
-		} else if batch.Events[0].Type == Synced {
-			batch.ResumeToken = "token"
 		}
 		informer.apply(batch)
 	}
-	return calls, informer.token
+	return calls
 }
 
 func TestInformerTurnsEventsIntoCalls(t *testing.T) {
 	for name, test := range map[string]struct {
 		state       State
+		skipInitial bool
 		steps, want []string
 	}{
 		"a snapshot that is cut short deletes nothing": {
@@ -59,6 +62,15 @@ func TestInformerTurnsEventsIntoCalls(t *testing.T) {
 			steps: []string{"ADDED n/a u 1", "SYNCED", "RESET", "SYNCED"},
 			want:  []string{"state ", "add a u 1", "delete a u 1 LEFT_SCOPE"},
 		},
+		"SkipInitial also skips a first snapshot that starts again": {
+			skipInitial: true,
+			steps:       []string{"ADDED n/a u 1", "ADDED n/b v 1", "RESET", "ADDED n/a u 2", "SYNCED", "MODIFIED n/a u 3"},
+			want:        []string{"update a u 2 to 3"},
+		},
+		"the view is stale until the handlers have caught up": {
+			steps: []string{"SYNCED", "LOST", "ADDED n/a u 1", "LOST", "ADDED n/b v 2", "SYNCED"},
+			want:  []string{"state UNREACHABLE", "add a u 1", "add b v 2", "state "},
+		},
 		"staleness is reported once": {
 			state: State{Stale: true, Reason: "UNREACHABLE"},
 			steps: []string{"ADDED n/a u 1", "SYNCED"},
@@ -66,16 +78,10 @@ func TestInformerTurnsEventsIntoCalls(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if calls, _ := play(test.state, test.steps...); !slices.Equal(calls, test.want) {
+			if calls := play(test.state, test.skipInitial, test.steps...); !slices.Equal(calls, test.want) {
 				t.Errorf("got %q, want %q", calls, test.want)
 			}
 		})
-	}
-}
-
-func TestResetDropsTheToken(t *testing.T) {
-	if _, token := play(State{}, "SYNCED", "RESET", "ADDED n/a u 1"); token != "" {
-		t.Errorf("a reconnect would resume in the middle of a snapshot, from %q", token)
 	}
 }
 

@@ -38,11 +38,28 @@ type Item struct {
 	Absent Absence
 	// Attempt is 1, plus the number of consecutive failures of this key.
 	Attempt int
+	// Triggers are the first few things that enqueued the key since it last succeeded or failed for
+	// good, oldest first. They explain an item, and are no record of changes.
+	Triggers []Trigger
+	// MoreTriggers says that there were others.
+	MoreTriggers bool
 
 	id           uint64
 	mu           sync.Mutex
 	wrote        []*pb.Write
 	requeueAfter *durationpb.Duration
+}
+
+// A Trigger is one thing that enqueued a key.
+type Trigger struct {
+	// Cause is "ADDED", "MODIFIED" or "DELETED" for a change to an object. Otherwise it is "START",
+	// "RESYNC", "RETRY", "REQUEUE", "ENQUEUE", or a word that a later informerd adds.
+	Cause string
+	// Source is "primary", "owns[0]" or "watches[1]". It and the following fields are set only for a
+	// change.
+	Source string
+	// Resource, as "apps/v1/deployments", Namespace and Name identify the changed object.
+	Resource, Namespace, Name string
 }
 
 // Written is what [Item.Wrote] needs of an object. Every metav1.Object has it.
@@ -100,16 +117,22 @@ type terminalError struct{ error }
 func (e terminalError) Unwrap() error { return e.error }
 
 func newItem(item *pb.Item) *Item {
+	var triggers []Trigger
+	for _, t := range item.Triggers {
+		triggers = append(triggers, Trigger{t.Cause, t.Source, t.Resource, t.Namespace, t.Name})
+	}
 	return &Item{
-		Key:     Key{item.Namespace, item.Name},
-		Object:  newObject(item.GetObject()),
-		Absent:  enumName[Absence](item.GetAbsent()),
-		Attempt: int(item.Attempt),
-		id:      item.Id,
+		Key:          Key{item.Namespace, item.Name},
+		Object:       newObject(item.GetObject()),
+		Absent:       enumName[Absence](item.GetAbsent()),
+		Attempt:      int(item.Attempt),
+		Triggers:     triggers,
+		MoreTriggers: item.MoreTriggers,
+		id:           item.Id,
 	}
 }
 
-func (i *Item) done(err error) *pb.WorkRequest {
+func (i *Item) done(err error) *pb.Done {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	done := &pb.Done{Id: i.id, Wrote: i.wrote}
@@ -122,5 +145,5 @@ func (i *Item) done(err error) *pb.WorkRequest {
 		done.Error = &text
 		done.Terminal = errors.As(err, new(terminalError))
 	}
-	return &pb.WorkRequest{Message: &pb.WorkRequest_Done{Done: done}}
+	return done
 }

@@ -20,7 +20,7 @@ type Query struct {
 	Resource string
 	// Namespace is empty for all, and for a cluster-scoped resource.
 	Namespace string
-	// LabelSelector has the apiserver's grammar.
+	// LabelSelector has the apiserver's grammar. [FormatSelector] makes one from an object.
 	LabelSelector string
 	// FieldSelector has the apiserver's grammar, and also takes paths: ".spec.replicas=3".
 	FieldSelector string
@@ -87,7 +87,7 @@ func (c *Client) List(ctx context.Context, q Query) (*List, error) {
 }
 
 // GetByIndex returns every matching object that has one of the values in an index: "namespace",
-// "owner" (by UID), "label:KEY", a name from informerd's config file, or a path.
+// "owner" (by UID), "label:KEY", a name from informerd's config file, a path, or several [Paths].
 func (c *Client) GetByIndex(ctx context.Context, q Query, index string, values ...string) (*List, error) {
 	stream, err := c.cache.GetByIndex(ctx, &pb.GetByIndexRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,

@@ -1,4 +1,4 @@
-// When and how soon an informer or a controller opens its stream again.
+// When and how soon a watch or a controller opens its stream again.
 
 package informerd
 
@@ -59,7 +59,7 @@ func transient(err error) bool {
 		return false
 	}
 	switch e.Code {
-	case codes.Unavailable, codes.Aborted:
+	case codes.Unavailable, codes.Aborted, codes.ResourceExhausted:
 		return true
 	case codes.Internal, codes.Unknown, codes.Canceled, codes.DeadlineExceeded:
 		// Without a reason from informerd, these codes come from a reset stream or a proxy.

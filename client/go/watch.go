@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	pb "informerd/client/go/informerdv1"
 )
@@ -28,6 +29,9 @@ type WatchOptions struct {
 	Changed []string
 	// ResyncPeriod, unless 0, replays the matching objects as [Resync] this often.
 	ResyncPeriod time.Duration
+	// Reconnect resumes the watch whenever its stream breaks. Where it can't resume, [Reset] and a
+	// snapshot follow.
+	Reconnect bool
 }
 
 // An EventType is the kind of an [Event].
@@ -81,12 +85,28 @@ type Batch struct {
 }
 
 // Watch yields [Added] for each object, [Synced], then every change in order. It goes on until
-// the loop is left or it yields an error. It does not reconnect; an [Informer] does.
+// the loop is left or it yields an error. With [WatchOptions.Reconnect], an error comes only if ctx
+// ends or a retry would not help.
 func (c *Client) Watch(ctx context.Context, q Query, options WatchOptions) iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
-		if err := c.watch(ctx, q, options, func(batch Batch) bool { return yield(batch, nil) }); err != nil {
-			yield(Batch{}, err)
+		wanted := true
+		each := func(batch Batch) bool {
+			wanted = yield(batch, nil)
+			return wanted
 		}
+		var err error
+		if options.Reconnect {
+			err = c.resumeWatch(ctx, q, options, each, func(error) {})
+		} else {
+			err = c.watch(ctx, q, options, each)
+		}
+		if !wanted {
+			return
+		}
+		if err == nil {
+			err = fromStatus(status.FromContextError(ctx.Err()).Err())
+		}
+		yield(Batch{}, err)
 	}
 }
 
@@ -129,13 +149,17 @@ func streamEnded(err error) error {
 }
 
 func newBatch(reply *pb.WatchResponse) Batch {
-	events := make([]Event, len(reply.Events))
-	for i, e := range reply.Events {
-		events[i] = Event{
-			Type:         enumName[EventType](e.Type),
-			Object:       newObject(e.Object),
-			Old:          newObject(e.OldObject),
-			DeleteReason: enumName[DeleteReason](e.DeleteReason),
+	events := make([]Event, 0, len(reply.Events))
+	for _, e := range reply.Events {
+		// An event of any other type comes from a later informerd, and is left out.
+		switch kind := enumName[EventType](e.Type); kind {
+		case Added, Modified, Deleted, Synced, Reset, Resync:
+			events = append(events, Event{
+				Type:         kind,
+				Object:       newObject(e.Object),
+				Old:          newObject(e.OldObject),
+				DeleteReason: enumName[DeleteReason](e.DeleteReason),
+			})
 		}
 	}
 	return Batch{events, reply.ResumeToken, newState(reply.State)}

@@ -9,9 +9,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"strings"
-	"sync"
-	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
 
@@ -60,13 +57,19 @@ func main() {
 }
 
 func run(ctx context.Context, client *informerd.Client, c command) error {
+	if c.Op == "finalizer" {
+		return finalizer(c.Request)
+	}
 	var r struct {
 		informerd.Query
 		informerd.WatchOptions
 		Name, Index string
 		Values      []string
+		Callbacks   bool
 	}
-	c.decode(&r)
+	if err := c.decode(&r); err != nil {
+		return err
+	}
 	switch c.Op {
 	case "get":
 		found, s, err := client.Get(ctx, r.Query, r.Name)
@@ -85,11 +88,34 @@ func run(ctx context.Context, client *informerd.Client, c command) error {
 	case "watch":
 		return watch(ctx, client, r.Query, r.WatchOptions)
 	case "inform":
-		return inform(ctx, client, r.Query, r.Changed)
+		return inform(ctx, client, r.Query, r.WatchOptions, r.Callbacks)
 	case "control":
-		return control(ctx, client, c.queue())
+		return control(ctx, client, c)
 	}
 	return fmt.Errorf("unknown op %q", c.Op)
+}
+
+func finalizer(request json.RawMessage) error {
+	var r struct {
+		Object json.RawMessage
+		Name   string
+	}
+	check(json.Unmarshal(request, &r))
+	item, err := informerd.NewItem(r.Object)
+	if err != nil {
+		return err
+	}
+	finalizers, err := item.Object.Finalizers()
+	if err != nil {
+		return err
+	}
+	emit(line{"finalizer": line{
+		"terminating": finalizers.Terminating,
+		"has":         finalizers.Has(r.Name),
+		"add":         json.RawMessage(finalizers.AddPatch(r.Name)),
+		"remove":      json.RawMessage(finalizers.RemovePatch(r.Name)),
+	}})
+	return nil
 }
 
 func watch(ctx context.Context, client *informerd.Client, q informerd.Query, options informerd.WatchOptions) error {
@@ -107,9 +133,18 @@ func watch(ctx context.Context, client *informerd.Client, q informerd.Query, opt
 	return nil
 }
 
-func inform(ctx context.Context, client *informerd.Client, q informerd.Query, changed []string) error {
+func inform(ctx context.Context, client *informerd.Client, q informerd.Query, options informerd.WatchOptions, callbacks bool) error {
+	stale := false
 	informer := client.NewInformer(q, informerd.InformerOptions{
-		Changed:  changed,
+		Changed:     options.Changed,
+		SkipInitial: options.SkipInitial,
+		// OnState also hears of a change of the reason, which the protocol has no line for.
+		OnState: func(s informerd.State) {
+			if callbacks && s.Stale != stale {
+				stale = s.Stale
+				emit(line{"stale": stale})
+			}
+		},
 		OnAdd:    func(o *informerd.Object) { emit(line{"event": "add", "object": object(o)}) },
 		OnUpdate: func(_, o *informerd.Object) { emit(line{"event": "update", "object": object(o)}) },
 		OnDelete: func(o *informerd.Object, _ informerd.DeleteReason) {
@@ -123,118 +158,6 @@ func inform(ctx context.Context, client *informerd.Client, q informerd.Query, ch
 	}()
 	return informer.Run(ctx)
 }
-
-func control(ctx context.Context, client *informerd.Client, queue informerd.Queue) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var waiting sync.Map
-	go func() {
-		for {
-			if c := read(); c.Op == "stop" {
-				stop()
-				emit(line{"stopping": true})
-			} else if answer, ok := waiting.LoadAndDelete(c.Name); ok {
-				answer.(chan command) <- c
-			}
-		}
-	}()
-	err := client.Control(ctx, queue, func(ctx context.Context, item *informerd.Item) error {
-		answer := make(chan command, 1)
-		waiting.Store(item.Name, answer)
-		emit(line{"item": line{
-			"namespace": item.Namespace, "name": item.Name, "attempt": item.Attempt,
-			"object": object(item.Object), "absent": item.Absent,
-		}})
-		select {
-		case c := <-answer:
-			return c.finish(item)
-		case <-ctx.Done():
-			emit(line{"cancelled": item.Name})
-			return ctx.Err()
-		}
-	})
-	if err == nil {
-		emit(line{"stopped": true})
-	}
-	return err
-}
-
-func (c command) finish(item *informerd.Item) error {
-	for _, b := range c.Wrote {
-		item.Wrote(b.resource(), b)
-	}
-	for _, b := range c.Deleted {
-		m := b.Metadata
-		item.Deleted(b.resource(), &informerd.Object{Namespace: m.Namespace, UID: m.UID, ResourceVersion: m.ResourceVersion})
-	}
-	switch {
-	case c.Error != nil && c.Terminal:
-		return informerd.Terminal(errors.New(*c.Error))
-	case c.Error != nil:
-		return errors.New(*c.Error)
-	case c.RequeueAfter > 0:
-		item.RequeueAfter(seconds(c.RequeueAfter))
-	}
-	return nil
-}
-
-func (c command) queue() informerd.Queue {
-	var queue informerd.Queue
-	var rest struct {
-		Queue   string
-		Watches []struct {
-			ByPath  *informerd.ByPath
-			ByIndex *informerd.ByIndex
-			Key     *informerd.Key
-		}
-	}
-	c.decode(&queue)
-	c.decode(&rest)
-	queue.Name = rest.Queue
-	for i, to := range rest.Watches {
-		switch {
-		case to.ByPath != nil:
-			queue.Watches[i].To = *to.ByPath
-		case to.ByIndex != nil:
-			queue.Watches[i].To = *to.ByIndex
-		case to.Key != nil:
-			queue.Watches[i].To = *to.Key
-		}
-	}
-	return queue
-}
-
-// decode fills the library's own structs from the request.
-func (c command) decode(into any) {
-	var request any
-	check(json.Unmarshal(c.Request, &request))
-	text, err := json.Marshal(native(request))
-	check(err)
-	check(json.Unmarshal(text, into))
-}
-
-// native respells a request for the library's structs: it drops the underscores from keys
-// (encoding/json ignores their case), and converts durations.
-func native(value any) any {
-	switch value := value.(type) {
-	case []any:
-		for i := range value {
-			value[i] = native(value[i])
-		}
-	case line:
-		renamed := line{}
-		for key, field := range value {
-			if key == "max_staleness" || key == "resync_period" {
-				field = seconds(field.(float64))
-			}
-			renamed[strings.ReplaceAll(key, "_", "")] = native(field)
-		}
-		return renamed
-	}
-	return value
-}
-
-func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
 func object(o *informerd.Object) line {
 	if o == nil {
