@@ -14,7 +14,7 @@ def control(client: informerd.Client, join: Json) -> None:
     def reconcile(item: informerd.Item) -> informerd.RequeueAfter | None:
         answer = answers[item.name] = SimpleQueue()
         protocol.emit_item(item)
-        while not item.cancelled.is_set():
+        while join.get("stubborn") or not item.cancelled.is_set():
             try:
                 return protocol.finish(item, answer.get(timeout=0.05))
             except Empty:
@@ -44,12 +44,14 @@ def run(client: informerd.Client, op: str, request: Json) -> None:
             protocol.emit_list(client.list(**request))
         case "get_by_index":
             protocol.emit_list(client.get_by_index(**request))
+        case "finalizer":
+            protocol.emit_finalizer(request)
         case "watch":
-            with client.watch(**request) as events:
+            with client.watch(**protocol.without(request, "reconnect")) as events:
                 for event in events:
                     protocol.emit_event(event)
         case "inform":
-            with informerd.Informer(client, **request, **protocol.HANDLERS) as informer:
+            with informerd.Informer(client, **protocol.informer_arguments(request)) as informer:
                 informer.wait_for_sync()
                 emit(event="synced")
                 informer.wait()
@@ -63,7 +65,7 @@ def main() -> None:
         while command := protocol.read():
             try:
                 run(client, command["op"], command["request"])
-            except informerd.Error as error:
+            except (informerd.Error, ValueError) as error:
                 protocol.emit_error(error)
 
 

@@ -14,11 +14,13 @@ async def control(client: aio.Client, join: Json) -> None:
     async def reconcile(item: informerd.Item) -> informerd.RequeueAfter | None:
         answer = answers[item.name] = asyncio.Queue()
         protocol.emit_item(item)
-        try:
-            return protocol.finish(item, await answer.get())
-        except asyncio.CancelledError:
-            emit(cancelled=item.name)
-            raise
+        while True:
+            try:
+                return protocol.finish(item, await answer.get())
+            except asyncio.CancelledError:
+                if not join.get("stubborn"):
+                    emit(cancelled=item.name)
+                    raise
 
     async def read_answers() -> None:
         while line := await asyncio.to_thread(protocol.read):
@@ -45,12 +47,14 @@ async def run(client: aio.Client, op: str, request: Json) -> None:
             protocol.emit_list(await client.list(**request))
         case "get_by_index":
             protocol.emit_list(await client.get_by_index(**request))
+        case "finalizer":
+            protocol.emit_finalizer(request)
         case "watch":
-            async with client.watch(**request) as events:
+            async with client.watch(**protocol.without(request, "reconnect")) as events:
                 async for event in events:
                     protocol.emit_event(event)
         case "inform":
-            async with aio.Informer(client, **request, **protocol.HANDLERS) as informer:
+            async with aio.Informer(client, **protocol.informer_arguments(request)) as informer:
                 await informer.wait_for_sync()
                 emit(event="synced")
                 await informer.wait()
@@ -64,7 +68,7 @@ async def main() -> None:
         while command := await asyncio.to_thread(protocol.read):
             try:
                 await run(client, command["op"], command["request"])
-            except informerd.Error as error:
+            except (informerd.Error, ValueError) as error:
                 protocol.emit_error(error)
 
 

@@ -3,9 +3,11 @@
 import json
 import sys
 import threading
+from dataclasses import asdict
 from typing import Any
 
 import informerd
+from informerd.testing import make_item
 
 Json = dict[str, Any]
 
@@ -48,8 +50,27 @@ def emit_list(found: informerd.ObjectList) -> None:
     emit(objects=[shown(o) for o in found], state=_state(found.state), truncated=found.truncated)
 
 
-def emit_error(error: informerd.Error) -> None:
-    emit(error={"code": type(error).code, "reason": error.reason, "message": str(error)})
+def emit_error(error: informerd.Error | ValueError) -> None:
+    if isinstance(error, ValueError):
+        emit(error={"code": "INVALID_ARGUMENT", "message": str(error)})
+        return
+    # A code with no class of its own is only in the instance.
+    code = error.code if type(error) is informerd.Error else type(error).code
+    emit(error={"code": code, "reason": error.reason, "message": str(error)})
+
+
+def emit_finalizer(request: Json) -> None:
+    obj = make_item(request["object"]).object
+    assert obj is not None
+    name = request["name"]
+    emit(
+        finalizer={
+            "terminating": obj.terminating,
+            "has": obj.has_finalizer(name),
+            "add": obj.add_finalizer_patch(name),
+            "remove": obj.remove_finalizer_patch(name),
+        }
+    )
 
 
 def emit_event(event: informerd.Event) -> None:
@@ -65,21 +86,34 @@ def emit_event(event: informerd.Event) -> None:
 
 
 def emit_item(item: informerd.Item) -> None:
-    fields = {name: getattr(item, name) for name in ("namespace", "name", "attempt", "absent")}
-    emit(item=fields | {"object": shown(item.object)})
+    plain = ("namespace", "name", "attempt", "absent", "more_triggers")
+    fields = {name: getattr(item, name) for name in plain}
+    triggers = [asdict(trigger) for trigger in item.triggers]
+    emit(item=fields | {"object": shown(item.object), "triggers": triggers})
 
 
-HANDLERS: Json = {
-    "on_add": lambda new: emit(event="add", object=shown(new)),
-    "on_update": lambda _, new: emit(event="update", object=shown(new)),
-    "on_delete": lambda old, _: emit(event="delete", object=shown(old)),
-}
+def without(request: Json, *names: str) -> Json:
+    return {name: value for name, value in request.items() if name not in names}
+
+
+def informer_arguments(request: Json) -> Json:
+    return without(request, "callbacks") | {
+        "on_add": lambda new: emit(event="add", object=shown(new)),
+        "on_update": lambda _, new: emit(event="update", object=shown(new)),
+        "on_delete": lambda old, _: emit(event="delete", object=shown(old)),
+        "on_stale": (lambda stale: emit(stale=stale)) if request.get("callbacks") else None,
+    }
 
 
 def definition(join: Json) -> Json:
     """A `Join` as the keyword arguments of a controller."""
-    kinds = {"by_path": informerd.ByPath, "by_index": informerd.ByIndex, "key": informerd.ToKey}
-    return join | {
+    kinds = {
+        "by_path": informerd.ByPath,
+        "by_index": informerd.ByIndex,
+        "by_selector": informerd.BySelector,
+        "key": informerd.ToKey,
+    }
+    return without(join, "callbacks", "stubborn") | {
         "primary": informerd.Source(**join["primary"]),
         "owns": [informerd.Source(**source) for source in join.get("owns", [])],
         "watches": [
@@ -89,6 +123,8 @@ def definition(join: Json) -> Json:
             if name in mapping
         ],
         "lease": informerd.Lease(**join["lease"]) if "lease" in join else None,
+        "backoff": informerd.Backoff(**join["backoff"]) if "backoff" in join else None,
+        "on_leading": (lambda leading: emit(leading=leading)) if join.get("callbacks") else None,
     }
 
 

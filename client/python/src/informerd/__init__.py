@@ -1,7 +1,8 @@
 """Read, watch and reconcile Kubernetes objects through informerd.
 
 `Client`, `Watch`, `Informer` and `Controller` block and use threads. `informerd.aio` has their
-twins for asyncio, and everything else here serves both.
+twins for asyncio, and everything else here serves both. `informerd.testing` makes items for unit
+tests.
 """
 
 from ._client import Client
@@ -19,16 +20,18 @@ from ._errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from ._items import Item, RequeueAfter, TerminalError
-from ._join import ByIndex, ByPath, Lease, Source, ToKey
+from ._items import Item, RequeueAfter, TerminalError, Trigger
+from ._join import Backoff, ByIndex, ByPath, BySelector, Lease, Source, ToKey
 from ._objects import DeleteReason, Event, Object, ObjectList, State
 from ._requests import ReadOptions, WatchOptions
 from ._watch import Informer, Watch
 
 __all__ = [
     "AbortedError",
+    "Backoff",
     "ByIndex",
     "ByPath",
+    "BySelector",
     "CancelledError",
     "Client",
     "Controller",
@@ -52,6 +55,7 @@ __all__ = [
     "State",
     "TerminalError",
     "ToKey",
+    "Trigger",
     "UnauthenticatedError",
     "UnavailableError",
     "Watch",

@@ -12,7 +12,7 @@ from ._connection import Connection, FilePath
 from ._errors import CancelledError, NotFoundError, error_of
 from ._items import current_item
 from ._objects import Object, ObjectList, list_of
-from ._requests import ReadOptions, WatchOptions, fields_of, strings
+from ._requests import ReadOptions, WatchOptions, fields_of, index_name, strings
 from ._retry import Retry
 from ._tracking import Cursor
 from ._watch import Watch
@@ -80,7 +80,7 @@ class Client:
     def get_by_index(
         self,
         resource: str,
-        index: str,
+        index: str | Sequence[str],
         values: str | Sequence[str],
         *,
         limit: int = 0,
@@ -88,10 +88,10 @@ class Client:
         **options: Unpack[ReadOptions],
     ) -> ObjectList:
         """Every matching object with one of `values` in an index: `namespace`, `owner`,
-        `label:KEY`, a configured index or a path."""
+        `label:KEY`, a configured index, a path or a list of paths."""
         request = GetByIndexRequest(
             resource=resource,
-            index=index,
+            index=index_name(index),
             values=strings(values),
             limit=limit,
             **fields_of(options),
@@ -142,5 +142,5 @@ class Client:
             # A handler's thread can't be cancelled from outside, and its controller waits for it.
             # So stop retrying once the handler's item is cancelled.
             if (item := current_item.get()) and item.cancelled.is_set():
-                raise CancelledError("the item went back to the queue") from error
+                raise CancelledError("the handler's item was cancelled") from error
             timeout = None if deadline is None else deadline - time.monotonic()

@@ -6,7 +6,6 @@ channel is made, so a new CA gets a new channel, and streams on the old one run 
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 import threading
@@ -15,9 +14,8 @@ from typing import Any, Protocol, TypeAlias
 import grpc
 
 from ._errors import CancelledError
+from ._log import log
 from .v1 import cache_pb2, queue_pb2, status_pb2
-
-log = logging.getLogger("informerd")
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Metadata: TypeAlias = tuple[tuple[str, str], ...] | None

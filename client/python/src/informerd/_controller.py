@@ -9,21 +9,20 @@ from __future__ import annotations
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, TypeAlias
+from typing import Any
 
 import grpc
 
 from ._client import Client
 from ._errors import Error, UnavailableError, error_of
 from ._items import Item, RequeueAfter, current_item, failed, succeeded
-from ._join import FLUSH_SECONDS, Worker
-from .v1.queue_pb2 import WorkRequest, WorkResponse
-
-# Items, a handler's outcome, the end of the stream, or None to make `run` check `_stopping`.
-Message: TypeAlias = WorkResponse | WorkRequest | Error | None
+from ._pool import DaemonPool
+from ._worker import FLUSH_SECONDS, GRACE_SECONDS, Message, Session, Worker
+from .v1.queue_pb2 import Done, WorkRequest, WorkResponse
 
 
 class Controller(Worker[Client, RequeueAfter | None]):
@@ -31,6 +30,13 @@ class Controller(Worker[Client, RequeueAfter | None]):
 
     A handler returns None or `RequeueAfter`. An exception is a retry with backoff, unless it is a
     `TerminalError`. Processes that use one queue name share its keys.
+
+    With `single_active`, one of those processes works, and the others stand by, whatever their
+    definitions. With that or a `lease`, `on_leading` is called with True before the first item, and
+    with False when the lead ends. The controller waits for it, so keep it short.
+
+    An item that takes longer than `item_timeout` is cancelled, and counts as failed. With
+    `debounce`, a changed key waits until it has had no change for that long.
     """
 
     _inbox: SimpleQueue[Message] | None = None
@@ -39,6 +45,7 @@ class Controller(Worker[Client, RequeueAfter | None]):
         """Works until `stop`, and joins again whenever the sidecar or the lease is lost. On the
         main thread, the first SIGTERM or SIGINT calls `stop`. Raises any error that a retry would
         not fix."""
+        self._begin_run()
         with stop_on_signal(self.stop):
             while not self._connection.closed:
                 inbox = self._inbox = SimpleQueue()
@@ -60,35 +67,48 @@ class Controller(Worker[Client, RequeueAfter | None]):
             self._inbox.put(None)
 
     def _session(self, inbox: SimpleQueue[Message]) -> Error | None:
-        """Serves one stream until it fails or we stop. No handler outlives this call."""
+        """Serves one stream until it fails or we stop. Only with `item_timeout` can a handler
+        outlive this call."""
         outbox: SimpleQueue[WorkRequest | None] = SimpleQueue()
-        outbox.put(self._join)
+        pool = DaemonPool(self._join.concurrency, "informerd-worker")
+        session = Session(self, outbox.put, partial(self._start, pool, inbox))
         call = self._connection.call("Work", iter(outbox.get, None))
         reader = threading.Thread(target=_read, args=(call, inbox), daemon=True)
         reader.start()
-        running: dict[int, Item] = {}
-        with ThreadPoolExecutor(self._join.join.concurrency, "informerd-worker") as pool:
+        try:
+            while not session.is_over:
+                message = inbox.get()
+                if isinstance(message, Error):
+                    return message
+                if isinstance(message, Done):
+                    session.report(message)
+                elif isinstance(message, WorkResponse):
+                    if session.accept(message):
+                        self._set_leading(True)
+                    session.serve(message)
+            self._set_leading(False)  # First, since the next worker leads once the stream closes.
+            outbox.put(None)
+            reader.join(FLUSH_SECONDS)
+            return session.refusal
+        finally:
+            handlers = session.cancel_all()
+            call.cancel()  # Before the half-close, which would pass for a clean stop.
+            outbox.put(None)
+            pool.close()
+            wait(handlers, GRACE_SECONDS)
+            self._set_leading(False)
+            wait(handlers, self._rest_of_wait)
+            session.abandon()
+
+    def _set_leading(self, leading: bool) -> None:
+        if self._note_leading(leading) and self._on_leading:
             try:
-                while running or not self._stopping:
-                    message = inbox.get()
-                    if isinstance(message, Error):
-                        return message
-                    if isinstance(message, WorkRequest):
-                        del running[message.done.id]
-                        outbox.put(message)
-                    elif message is not None and not self._stopping:
-                        self._retry.accepted()
-                        for raw in message.items:
-                            item = running[raw.id] = Item(raw)
-                            pool.submit(self._handle, item, inbox)
-                outbox.put(None)
-                reader.join(FLUSH_SECONDS)
-                return None
-            finally:
-                for item in running.values():
-                    item.cancelled.set()
-                outbox.put(None)
-                call.cancel()
+                self._on_leading(leading)
+            except Exception:
+                self._callback_failed()
+
+    def _start(self, pool: DaemonPool, inbox: SimpleQueue[Message], item: Item) -> Future[None]:
+        return pool.submit(partial(self._handle, item, inbox))
 
     def _handle(self, item: Item, inbox: SimpleQueue[Message]) -> None:
         current_item.set(item)

@@ -36,7 +36,8 @@ class InvalidArgumentError(Error):
 
 
 class FailedPreconditionError(Error):
-    """The resource is not served or not cached, or the request is wider than the cache."""
+    """The resource is not served or not cached, the request is wider than the cache, or the sidecar
+    is too old for an option."""
 
     code = "FAILED_PRECONDITION"
 
@@ -66,7 +67,7 @@ class ResourceExhaustedError(Error):
 
 
 class AbortedError(Error):
-    """The queue's lease was lost."""
+    """The queue's lease was lost, or a handler overran `item_timeout` and did not end."""
 
     code = "ABORTED"
 
@@ -78,7 +79,7 @@ class DeadlineExceededError(Error):
 
 
 class CancelledError(Error):
-    """The client was closed, or the item whose handler made the call went back to the queue."""
+    """The client was closed, or the item whose handler made the call was cancelled."""
 
     code = "CANCELLED"
 
@@ -108,7 +109,8 @@ def _read_details(status: bytes, error: Error) -> None:
     for detail in _field(status, 3):
         kind = b"".join(_field(detail, 1)).rpartition(b"/")[2]
         value = b"".join(_field(detail, 2))
-        if kind == b"google.rpc.ErrorInfo":
+        # A proxy may send an ErrorInfo too, under a domain of its own.
+        if kind == b"google.rpc.ErrorInfo" and _field(value, 2) == [b"informerd"]:
             error.reason = b"".join(_field(value, 1)).decode(errors="replace")
         elif kind == b"informerd.v1.State":
             error.state = state_of(object_pb2.State.FromString(value))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeVar
 
-from ._connection import log
+from ._log import log
 from ._objects import Object, enum_names
 from ._requests import Seconds, duration
 from .v1 import queue_pb2
@@ -30,6 +30,27 @@ class TerminalError(Exception):
     """Raise it from a handler to fail with no retry until the next change."""
 
 
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """One thing that enqueued a key."""
+
+    cause: str
+    """ADDED, MODIFIED or DELETED for a change to an object. Otherwise START, RESYNC, RETRY, REQUEUE
+    or ENQUEUE. A later sidecar may have more."""
+    _: KW_ONLY
+    source: str = ""
+    """For a change: `primary`, `owns[0]` or `watches[1]`. The other fields name the object."""
+    resource: str = ""
+    namespace: str = ""
+    name: str = ""
+
+
+def _trigger(raw: queue_pb2.Trigger) -> Trigger:
+    return Trigger(
+        raw.cause, source=raw.source, resource=raw.resource, namespace=raw.namespace, name=raw.name
+    )
+
+
 class Item:
     """One key to reconcile."""
 
@@ -43,9 +64,15 @@ class Item:
         """Why there is no `object`. Only NOT_FOUND means that it does not exist."""
         self.attempt: int = raw.attempt
         """1, plus the number of consecutive failures of this key."""
+        self.triggers: tuple[Trigger, ...] = tuple(map(_trigger, raw.triggers))
+        """The first few things that enqueued the key. They are no record of every change."""
+        self.more_triggers: bool = raw.more_triggers
+        """There were more triggers than those."""
         self.cancelled = threading.Event()
-        """Set when the key may be with another worker. A long blocking handler should check it."""
-        self._done = queue_pb2.Done(id=raw.id)
+        """Set when the item has overrun `item_timeout`, or its key may be with another worker. A
+        long blocking handler should check it."""
+        self._id = raw.id
+        self._writes: list[tuple[str, queue_pb2.Write]] = []  # Each with its object's name.
 
     def wrote(self, written: _T) -> _T:
         """Notes what a create, update or patch returned, and returns it. This key will not come
@@ -69,12 +96,13 @@ class Item:
                 f"can't note a write of this {kind or type(obj).__name__}: pass an object with "
                 "apiVersion, kind, metadata.resourceVersion and metadata.uid"
             )
-        self._done.wrote.add(
+        write = queue_pb2.Write(
             resource=f"{api_version}/{kind}",
             namespace=_field(metadata, "namespace"),
             resource_version=version,
             gone_uid=uid,
         )
+        self._writes.append((_field(metadata, "name") or "", write))
 
     def __repr__(self) -> str:
         return f"<Item {self.namespace}/{self.name}>" if self.namespace else f"<Item {self.name}>"
@@ -91,18 +119,31 @@ def _field(holder: object, *spellings: str) -> Any:
     return None
 
 
-def succeeded(item: Item, outcome: object) -> queue_pb2.WorkRequest:
+def succeeded(item: Item, outcome: object) -> queue_pb2.Done:
+    done = _done(item)
     if isinstance(outcome, RequeueAfter):
-        item._done.requeue_after.CopyFrom(duration(outcome.delay))
+        done.requeue_after.CopyFrom(duration(outcome.delay))
     elif outcome is not None:
         raise TypeError(f"a handler returns None or RequeueAfter, not {type(outcome).__name__}")
-    return queue_pb2.WorkRequest(done=item._done)
+    return done
 
 
-def failed(item: Item, error: BaseException) -> queue_pb2.WorkRequest:
+def failed(item: Item, error: BaseException) -> queue_pb2.Done:
     if not item.cancelled.is_set():
-        log.error("attempt %d at %r failed", item.attempt, item, exc_info=error)
+        log.error("attempt %d at %s failed", item.attempt, item, exc_info=error)
     text = f"{type(error).__name__}: {error}"[:_MAX_ERROR_LENGTH]
-    item._done.error = text.encode(errors="replace").decode()  # Protobuf refuses lone surrogates.
-    item._done.terminal = isinstance(error, TerminalError)
-    return queue_pb2.WorkRequest(done=item._done)
+    done = _done(item)
+    done.error = text.encode(errors="replace").decode()  # Protobuf refuses lone surrogates.
+    done.terminal = isinstance(error, TerminalError)
+    return done
+
+
+def to_retry(item: Item, why: str) -> queue_pb2.Done:
+    """A failure that the library has decided on, whatever a handler returned."""
+    done = _done(item)
+    done.error = why
+    return done
+
+
+def _done(item: Item) -> queue_pb2.Done:
+    return queue_pb2.Done(id=item._id, wrote=[write for _, write in item._writes])

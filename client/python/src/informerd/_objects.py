@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeAlias
 from .v1 import cache_pb2, object_pb2
 
 DeleteReason: TypeAlias = Literal["OBSERVED", "INFERRED", "LEFT_SELECTOR", "LEFT_SCOPE"]
+JsonPatch: TypeAlias = list[dict[str, Any]]
 
 
 def enum_names(enum: Any) -> dict[int, Any]:
@@ -96,6 +97,38 @@ class Object:
     def state(self) -> State | None:
         """The state of the `get` that returned this. Lists and events carry their own."""
         return None if self._state is None else state_of(self._state)
+
+    @property
+    def terminating(self) -> bool:
+        """Whether the object has been deleted, and stays only until its finalizers are removed."""
+        return bool(self["metadata"].get("deletionTimestamp"))
+
+    def has_finalizer(self, name: str) -> bool:
+        return name in self._finalizers()
+
+    def add_finalizer_patch(self, name: str) -> JsonPatch | None:
+        """A JSON Patch that adds a finalizer. None if the object has it, or is terminating."""
+        if self.terminating or self.has_finalizer(name):
+            return None
+        return self._finalizers_patch([*self._finalizers(), name])
+
+    def remove_finalizer_patch(self, name: str) -> JsonPatch | None:
+        """A JSON Patch that removes a finalizer. None if the object does not have it."""
+        if not self.has_finalizer(name):
+            return None
+        return self._finalizers_patch([other for other in self._finalizers() if other != name])
+
+    def _finalizers(self) -> list[str]:
+        return list(self["metadata"].get("finalizers") or ())
+
+    def _finalizers_patch(self, finalizers: list[str]) -> JsonPatch:
+        # The tests fail the patch if the object was replaced, or its finalizers have changed. The
+        # apiserver leaves out an empty list, and a test for null matches a missing field.
+        return [
+            {"op": "test", "path": "/metadata/uid", "value": self.uid},
+            {"op": "test", "path": "/metadata/finalizers", "value": self._finalizers() or None},
+            {"op": "add", "path": "/metadata/finalizers", "value": finalizers},
+        ]
 
     def __getitem__(self, key: str) -> Any:
         return self.body[key]

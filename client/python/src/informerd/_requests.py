@@ -8,6 +8,8 @@ from typing import Any, TypeAlias, TypedDict
 
 from google.protobuf.duration_pb2 import Duration
 
+from ._selectors import LabelSelector, selector_text
+
 Seconds: TypeAlias = float | timedelta
 
 
@@ -16,7 +18,8 @@ class ReadOptions(TypedDict, total=False):
 
     namespace: str
     """Empty means all. `get` of a namespaced resource needs one."""
-    label_selector: str
+    label_selector: LabelSelector
+    """Text, or a Kubernetes LabelSelector as a dict or as the official client's model."""
     field_selector: str
     cached_scope: bool
     """If the request is wider than the cache, answer from what it holds instead of failing."""
@@ -57,7 +60,13 @@ def strings(values: Sequence[str]) -> Sequence[str]:
     return [values] if isinstance(values, str) else values
 
 
+def index_name(index: str | Sequence[str]) -> str:
+    """Several paths, joined by commas, are one index."""
+    return ",".join(strings(index))
+
+
 _CONVERTERS: dict[str, Any] = {
+    "label_selector": selector_text,
     "fields": strings,
     "changed": strings,
     "max_staleness": duration,

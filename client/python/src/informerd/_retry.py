@@ -9,11 +9,14 @@ from __future__ import annotations
 import random
 import time
 
-from ._connection import Connection, log
+from ._connection import Connection
 from ._errors import CancelledError, Error, UnavailableError
+from ._log import log
 
-# What gRPC itself reports when a connection breaks under a stream.
-_BROKEN = ("UNAVAILABLE", "INTERNAL", "UNKNOWN", "CANCELLED")
+# These pass with time, whoever sends them.
+_TRANSIENT = ("UNAVAILABLE", "ABORTED", "RESOURCE_EXHAUSTED")
+# What gRPC or a proxy reports when a connection breaks under a stream.
+_BROKEN = ("DEADLINE_EXCEEDED", "INTERNAL", "UNKNOWN", "CANCELLED")
 
 
 class Retry:
@@ -45,7 +48,7 @@ class Retry:
 
     def after_stream(self, error: Error) -> float:
         """The wait before a stream is opened again. Raises any error that a retry would not fix."""
-        if error.code in ("UNAVAILABLE", "ABORTED") or (error.code in _BROKEN and not error.reason):
+        if error.code in _TRANSIENT or (error.code in _BROKEN and not error.reason):
             return self._next(error)
         raise error
 

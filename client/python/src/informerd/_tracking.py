@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Generic, TypeVar, Unpack
 
-from ._connection import AnyClient, Connection, log
+from ._connection import AnyClient, Connection
 from ._errors import Error
+from ._log import log
 from ._objects import DeleteReason, Event, Object, State, enum_names, state_of
 from ._requests import WatchOptions, fields_of
 from ._retry import Retry
@@ -19,6 +20,9 @@ from .v1 import cache_pb2, object_pb2
 
 _TYPES = enum_names(cache_pb2.Event.Type)
 _DELETE_REASONS = enum_names(cache_pb2.Event.DeleteReason)
+
+# Tells an informer that its stream has ended.
+_LOST = Event("BOOKMARK", state_of(object_pb2.State(stale=True)))
 
 _C = TypeVar("_C", bound=AnyClient)
 
@@ -36,7 +40,7 @@ class Cursor:
         options: Mapping[str, Any],
         resume_token: str = "",
         *,
-        patient: bool = False,
+        for_informer: bool = False,
     ) -> None:
         self.connection = connection
         self.state: State | None = None
@@ -45,7 +49,8 @@ class Cursor:
             resource=resource, resume_token=resume_token, **fields_of(options)
         )
         self._retry = Retry(connection, f"watch of {resource}")
-        self._patient = patient
+        self._for_informer = for_informer
+        self._patient = for_informer
         self._delivered = self._owes_reset = False
 
     def open(self) -> Any:
@@ -63,9 +68,10 @@ class Cursor:
             self._owes_reset = False
             yield Event("RESET", state)
         token = response.resume_token
-        count = len(response.events)
-        for position, raw in enumerate(response.events, 1):
-            event = Event(_TYPES.get(raw.type, "BOOKMARK"), state)
+        known = [raw for raw in response.events if raw.type in _TYPES]
+        count = len(known)
+        for position, raw in enumerate(known, 1):
+            event = Event(_TYPES[raw.type], state)
             if raw.HasField("object"):
                 event.object = Object(raw.object)
             if raw.HasField("old_object"):
@@ -84,11 +90,16 @@ class Cursor:
 
     def ended(self, error: Error) -> float:
         """The wait before the next stream. Raises any error that a retry would not fix, and also
-        the sidecar's refusal of the first stream, unless `patient` is set."""
+        the sidecar's refusal of the first stream, unless this is for an informer."""
         self.state = None
         if error.reason and not self._patient:
             raise error
         return self._retry.after_stream(error)
+
+    def loss(self) -> Iterator[Event]:
+        """What to deliver between two streams. A raw watch has only the sidecar's own events."""
+        if self._for_informer:
+            yield _LOST
 
 
 class Tracker(Generic[_C]):
@@ -102,16 +113,20 @@ class Tracker(Generic[_C]):
         on_add: Callable[[Object], object] | None = None,
         on_update: Callable[[Object, Object], object] | None = None,
         on_delete: Callable[[Object, DeleteReason], object] | None = None,
+        on_stale: Callable[[bool], object] | None = None,
         **options: Unpack[WatchOptions],
     ) -> None:
         # The first snapshot is read even when the handlers skip it, or a later one could not
         # show which of those objects are gone.
         self._quiet = options.pop("skip_initial", False)
-        self._cursor = Cursor(client._connection, resource, options, patient=True)
+        self._cursor = Cursor(client._connection, resource, options, for_informer=True)
         self._resource = resource
         self._on_add = on_add
         self._on_update = on_update
         self._on_delete = on_delete
+        self._on_stale = on_stale
+        self._stale = False  # What `on_stale` was last told.
+        self._catching_up = True  # A SYNCED is due.
         self._known: dict[str, str] = {}  # "namespace/name" to "uid version": two strings, not six.
         self._unseen: set[str] = set()  # Known keys that the snapshot under way has not shown.
         self._entered = self._synced = False
@@ -137,8 +152,22 @@ class Tracker(Generic[_C]):
         calls = [partial(handler, *args) for handler, *args in self._apply(event) if handler]
         if self._quiet:
             self._quiet = event.type != "SYNCED"
-            return []
+            calls = []
+        if self._staleness_changes(event) and self._on_stale:
+            # The program hears of staleness before a change, and of its end after one.
+            calls.insert(0 if self._stale else len(calls), partial(self._on_stale, self._stale))
         return calls
+
+    def _staleness_changes(self, event: Event) -> bool:
+        if event is _LOST or event.type == "RESET":
+            self._catching_up = True
+        elif event.type == "SYNCED":
+            self._catching_up = False
+        if not self._synced and event.type != "SYNCED":
+            return False
+        was_stale = self._stale
+        self._stale = event.state.stale or (was_stale and self._catching_up)
+        return self._stale != was_stale
 
     def _apply(self, event: Event) -> Iterator[tuple[Any, ...]]:
         if event.type == "RESET":
@@ -155,7 +184,7 @@ class Tracker(Generic[_C]):
         self._unseen.discard(key)
         known = self._known.pop(key, None)
         if event.type == "DELETED":
-            yield self._on_delete, new, event.delete_reason
+            yield self._on_delete, new, event.delete_reason or "INFERRED"
             return
         self._known[key] = f"{new.uid} {new.resource_version}"
         if known is None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import grpc
 
-from ._connection import log
 from ._errors import CancelledError, Error, UnavailableError, error_of
+from ._log import log
 from ._objects import Event
 from ._tracking import Cursor, Tracker
 
@@ -65,7 +65,9 @@ class Watch:
                 return
             if self._closed.is_set() or self._cursor.connection.closed:
                 return
-            if self._closed.wait(self._cursor.ended(error)):
+            delay = self._cursor.ended(error)
+            yield from self._cursor.loss()
+            if self._closed.wait(delay):
                 return
 
 
@@ -77,6 +79,10 @@ class Informer(Tracker["Client"]):
     `on_update(old, new)` and `on_delete(old, reason)` are optional. An `old` has no body if the
     change was found by comparing a new snapshot, or in an update without `with_old`. An exception
     in a handler is logged, and the informer goes on.
+
+    After the first sync, `on_stale(True)` says that changes may be missing, because the sidecar is
+    out of reach or out of touch with the apiserver. `on_stale(False)` follows once the handlers
+    have caught up.
     """
 
     def __enter__(self) -> Self:

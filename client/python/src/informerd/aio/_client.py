@@ -12,7 +12,7 @@ import grpc.aio
 from .._connection import Connection, FilePath
 from .._errors import CancelledError, NotFoundError, error_of
 from .._objects import Object, ObjectList, list_of
-from .._requests import ReadOptions, WatchOptions, fields_of, strings
+from .._requests import ReadOptions, WatchOptions, fields_of, index_name, strings
 from .._retry import Retry
 from .._tracking import Cursor
 from ..v1.cache_pb2 import GetByIndexRequest, GetRequest, ListRequest
@@ -75,7 +75,7 @@ class Client:
     async def get_by_index(
         self,
         resource: str,
-        index: str,
+        index: str | Sequence[str],
         values: str | Sequence[str],
         *,
         limit: int = 0,
@@ -83,10 +83,10 @@ class Client:
         **options: Unpack[ReadOptions],
     ) -> ObjectList:
         """Every matching object with one of `values` in an index: `namespace`, `owner`,
-        `label:KEY`, a configured index or a path."""
+        `label:KEY`, a configured index, a path or a list of paths."""
         request = GetByIndexRequest(
             resource=resource,
-            index=index,
+            index=index_name(index),
             values=strings(values),
             limit=limit,
             **fields_of(options),

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 import grpc
 
-from .._connection import Connection, log
+from .._connection import Connection
 from .._errors import CancelledError, Error, UnavailableError, error_of
+from .._log import log
 from .._objects import Event
 from .._tracking import Cursor, Tracker
 
@@ -28,6 +29,20 @@ def task_is_cancelled() -> bool:
 
 def closed_under_us(connection: Connection) -> bool:
     return connection.closed and not task_is_cancelled()
+
+
+async def call_handler(handler: Callable[[], object], on_failure: Callable[[], None]) -> None:
+    """Calls a function or a coroutine function, and `on_failure` if it raises."""
+    try:
+        if inspect.isawaitable(result := handler()):
+            await result
+    except asyncio.CancelledError:
+        # A handler can raise a CancelledError although this task was not cancelled.
+        if task_is_cancelled():
+            raise
+        on_failure()
+    except Exception:
+        on_failure()
 
 
 class Watch:
@@ -76,6 +91,8 @@ class Watch:
                 self._call.cancel()
             if not self._closed.is_set() and not self._cursor.connection.closed:
                 delay = self._cursor.ended(error)
+                for event in self._cursor.loss():
+                    yield event
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._closed.wait(), delay)
 
@@ -125,16 +142,7 @@ class Informer(Tracker["Client"]):
         for call in self._calls(event):
             if self._watch._closed.is_set():
                 return False
-            try:
-                if inspect.isawaitable(result := call()):
-                    await result
-            except asyncio.CancelledError:
-                # A handler can raise a CancelledError although this task was not cancelled.
-                if task_is_cancelled():
-                    raise
-                self._handler_failed()
-            except Exception:
-                self._handler_failed()
+            await call_handler(call, self._handler_failed)
         return True
 
     async def _run(self) -> None:
