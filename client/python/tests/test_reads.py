@@ -1,7 +1,8 @@
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import pytest
-from kubernetes.client import V1ConfigMap
+from kubernetes.client import V1ConfigMap, V1LabelSelector, V1LabelSelectorRequirement
 
 import informerd
 from cluster import create, new_namespace
@@ -44,6 +45,38 @@ def test_a_missing_body_is_an_error_and_not_an_empty_one(
 def test_a_misspelt_option_is_refused(cache: informerd.Client) -> None:
     with pytest.raises(ValueError, match="labels"):
         cache.list("configmaps", labels="a=b")  # type: ignore[call-arg]
+
+
+def test_the_official_model_is_a_label_selector(cache: informerd.Client) -> None:
+    namespace = new_namespace()
+    for name, labels in {"a": {"x": "1"}, "b": {"x": "1", "y": "1"}, "c": {}}.items():
+        create("v1", "ConfigMap", {"namespace": namespace, "name": name, "labels": labels})
+    last = create("v1", "ConfigMap", {"namespace": namespace, "name": "last"})
+    no_y = V1LabelSelectorRequirement(key="y", operator="DoesNotExist")
+    found = cache.list(
+        "configmaps",
+        namespace=namespace,
+        label_selector=V1LabelSelector(match_labels={"x": "1"}, match_expressions=[no_y]),
+        min_resource_version=last["metadata"]["resourceVersion"],
+    )
+    assert [obj.name for obj in found] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("selector", "message"),
+    [
+        ({"app": "web"}, "no field 'app': it takes matchLabels"),
+        (["app=web"], "type list"),
+        ({"matchLabels": "app=web"}, "must be a mapping"),
+        ({"matchLabels": {"version": 1}}, "1 is not a label's value"),
+        ({"matchExpressions": [{"key": "a", "operator": "In", "values": "bc"}]}, "must be a list"),
+    ],
+)
+def test_a_malformed_selector_object_is_refused(
+    cache: informerd.Client, selector: Any, message: str
+) -> None:
+    with pytest.raises(ValueError, match=message):
+        cache.list("configmaps", label_selector=selector)
 
 
 def test_integers_are_exact(cache: informerd.Client) -> None:
