@@ -6,7 +6,8 @@ const ORDERS: [(&str, &str); 3] = [
     ("", "model config store upstream registry auth read queue net api cli"),
     (
         "queue",
-        "definition failures retry schedule state writes item source running worker access queues",
+        "retry definition failures schedule trigger state processes writes item mapping source \
+         hints running worker access queues",
     ),
     ("cli", "flags check_config rbac serve"),
 ];

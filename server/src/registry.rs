@@ -174,6 +174,11 @@ impl Registry {
         self.discovery.mapper().find(spelling)
     }
 
+    /// Why the latest discovery does not know `spelling`.
+    pub fn explain(&self, spelling: &str) -> String {
+        self.discovery.mapper().explain(spelling).message.to_string()
+    }
+
     /// The running cache that would serve a request, or `None` if one would be started.
     pub fn find(&self, request: &CacheRequest) -> Result<Option<Handle<Cache>>, Error> {
         match self.table.route(request, self.on_demand)? {

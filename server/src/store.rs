@@ -15,11 +15,12 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod transform;
+mod waiters;
 mod writer;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub use index::{Index, IndexStats, MAX_VALUE_BYTES};
+pub use index::{Index, IndexStats, MAX_VALUE_BYTES, selector_lookup};
 pub use log::{Change, Cursor, DeleteReason, Log, LogEntry};
 use object::Compressor;
 pub use object::Object;
@@ -27,6 +28,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub use status::ReflectorStatus;
 use tokio::sync::watch;
 pub use transform::Transform;
+pub use waiters::{Milestone, Wakeup};
 pub use writer::{List, Writer};
 
 use crate::model::Key;
@@ -40,6 +42,8 @@ pub struct Store {
     /// Whoever needs both locks takes this one before `contents`.
     recent: Mutex<recent::Recent>,
     contents: RwLock<Contents>,
+    /// Whoever needs both locks takes this one after `contents`.
+    waiters: Mutex<waiters::Waiters>,
     changed: watch::Sender<()>,
 }
 
@@ -83,6 +87,7 @@ impl Store {
                 reflectors: BTreeMap::new(),
                 membership: None,
             }),
+            waiters: Mutex::default(),
             changed: watch::Sender::new(()),
         })
     }

@@ -14,8 +14,8 @@ mod writes;
 use std::{collections::VecDeque, time::Duration};
 
 use informerd_proto::v1::{
-    Done, EnqueueRequest, Item, Join, QueueStatus, Source, WorkRequest, WorkResponse, item,
-    queue_client::QueueClient, work_request::Message,
+    Accepted, Done, EnqueueRequest, Item, Join, QueueStatus, Source, WorkRequest, WorkResponse,
+    item, queue_client::QueueClient, work_request::Message,
 };
 use informerd_tests::{
     Api, ControlPlane, Proxy, Relay, Sidecar, config_map, eventually, parse, within,
@@ -72,6 +72,12 @@ impl World {
         Worker::join(self.sidecar.queue(), join).await.expect("join")
     }
 
+    /// Cutting the relay is a crash of the worker.
+    async fn join_by_relay(&self, join: Join) -> (Worker, Relay) {
+        let relay = Relay::start(self.sidecar.address().parse().unwrap()).await;
+        (Worker::join(through(&relay), join).await.expect("join"), relay)
+    }
+
     /// Creates or changes a ConfigMap.
     async fn put(&self, name: &str, value: &str) -> Value {
         self.api.apply(&config_map(&self.ns, name, value)).await
@@ -126,6 +132,7 @@ async fn status_is(sidecar: &Sidecar, wanted: impl Fn(&QueueStatus) -> bool) -> 
 
 /// One Work stream. Dropping it breaks the stream off.
 struct Worker {
+    accepted: Option<Accepted>,
     requests: Option<mpsc::UnboundedSender<WorkRequest>>,
     responses: Streaming<WorkResponse>,
     items: VecDeque<Item>,
@@ -145,8 +152,9 @@ impl Worker {
         let call = client.work(UnboundedReceiverStream::new(receiver));
         let mut responses = within("Work", call).await?.into_inner();
         let accepted = within("the join's answer", responses.message()).await?;
-        assert_eq!(accepted, Some(WorkResponse::default()));
-        Ok(Self { requests: Some(requests), responses, items: VecDeque::new() })
+        let WorkResponse { items, accepted, .. } = accepted.expect("an open stream");
+        assert_eq!(items, []);
+        Ok(Self { accepted, requests: Some(requests), responses, items: VecDeque::new() })
     }
 
     /// The next item, which must be for `name`.

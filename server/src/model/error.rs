@@ -56,6 +56,7 @@ pub enum Reason {
     TokenLapsed,
 
     LeaseLost,
+    ItemOverdue,
 
     TooManyCaches,
     TooManyIndexes,

@@ -1,6 +1,6 @@
 //! What an index maps objects by.
 
-use std::{fmt, sync::LazyLock};
+use std::{fmt, slice, sync::LazyLock};
 
 use informerd_syntax::{path::Path, selector::LabelSelector};
 
@@ -12,18 +12,38 @@ static OWNER: LazyLock<Path> =
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum IndexBy {
     Label(String),
-    Path(Path),
+    /// The values at any of these paths, which are sorted and distinct.
+    Paths(Vec<Path>),
+    /// The label selectors at this path, each under the labels of one of its equalities.
+    Selector(Path),
+    /// The object's UID. informerd builds this index for its own use, and does not show it.
+    Uid,
 }
 
 impl IndexBy {
-    /// Parses `owner`, `label:KEY` or a path.
+    pub fn path(path: Path) -> Self {
+        Self::Paths(vec![path])
+    }
+
+    /// The paths that the index reads in an object's body.
+    pub fn paths(&self) -> &[Path] {
+        match self {
+            Self::Paths(paths) => paths,
+            Self::Selector(path) => slice::from_ref(path),
+            Self::Label(_) | Self::Uid => &[],
+        }
+    }
+
+    /// Parses `owner`, `label:KEY`, or paths with commas between them.
     pub fn parse(text: &str) -> Result<Self, Error> {
+        if text == "owner" {
+            return Ok(Self::path(OWNER.clone()));
+        }
         let Some(key) = text.strip_prefix("label:") else {
-            return Ok(Self::Path(if text == "owner" {
-                OWNER.clone()
-            } else {
-                Path::parse(text)?
-            }));
+            let mut paths = Path::parse_list(text)?;
+            paths.sort();
+            paths.dedup();
+            return Ok(Self::Paths(paths));
         };
         // As a selector, a key alone asks whether the label exists.
         let is_key = LabelSelector::parse(key)?.to_string() == key
@@ -41,8 +61,12 @@ impl fmt::Display for IndexBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Label(key) => write!(f, "label:{key}"),
-            Self::Path(path) if *path == *OWNER => f.write_str("owner"),
-            Self::Path(path) => path.fmt(f),
+            Self::Paths(paths) if paths == slice::from_ref(&*OWNER) => f.write_str("owner"),
+            Self::Paths(paths) => {
+                f.write_str(&paths.iter().map(Path::to_string).collect::<Vec<_>>().join(","))
+            }
+            Self::Selector(path) => write!(f, "selector:{path}"),
+            Self::Uid => f.write_str("uid"),
         }
     }
 }

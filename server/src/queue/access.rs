@@ -5,7 +5,7 @@ use std::iter;
 use super::{definition::Definition, writes::Write};
 use crate::{
     auth::{Caller, ResourceAttributes},
-    model::Error,
+    model::{Error, Reason},
     read::require_read,
     registry::Registry,
 };
@@ -24,6 +24,13 @@ pub async fn admit(
 ) -> Result<(), Error> {
     let Definition { primary, owns, watches, lease, .. } = definition;
     for source in iter::once(primary).chain(owns).chain(watches) {
+        if !source.is_resolved && source.resource().group.is_empty() {
+            return Err(Reason::InvalidRequest.because(format!(
+                "the cluster does not serve {:?}, so to check your permission for it informerd \
+                 needs its name as PLURAL.GROUP",
+                source.spelling
+            )));
+        }
         // A permission for one name is not enough, because a worker can enqueue any key, and the
         // item then tells it whether that object exists.
         require_read(caller, registry, &mut source.request, &["list", "watch"], "").await?;
@@ -44,10 +51,9 @@ pub async fn readable(
 ) -> Result<Vec<Write>, Error> {
     let mut kept = Vec::new();
     for write in writes {
-        let Some(named) = registry.known(&write.resource) else { continue };
-        let namespace = if named.resource.namespaced { &write.namespace } else { "" };
-        let permission = |verb| ResourceAttributes::new(verb, &named.resource, namespace, "");
-        if registry.caches_of(&named.resource).is_empty() {
+        let permission =
+            |verb| ResourceAttributes::new(verb, &write.resource, &write.namespace, "");
+        if registry.caches_of(&write.resource).is_empty() {
             continue;
         }
         if caller.may(&permission("list")).await? {

@@ -7,6 +7,7 @@ use std::{collections::BTreeSet, iter, time::Duration};
 
 use informerd_syntax::path::Path;
 
+use super::retry::Backoff;
 use crate::{
     auth::ResourceAttributes,
     model::{Error, IndexBy, Key, Reason, Resource},
@@ -30,6 +31,9 @@ pub struct Definition {
     pub watches: Vec<Source>,
     pub resync_period: Option<Duration>,
     pub lease: Option<Key>,
+    pub single_active: bool,
+    pub debounce: Option<Duration>,
+    pub backoff: Backoff,
     /// The permissions needed to join the queue, to enqueue in it or to see its status. There are
     /// none without authentication.
     pub permissions: Vec<ResourceAttributes>,
@@ -38,6 +42,11 @@ pub struct Definition {
 /// Objects whose changes become keys.
 #[derive(Clone, Debug)]
 pub struct Source {
+    /// The resource's name, as the join spells it.
+    pub spelling: String,
+    pub optional: bool,
+    /// The cluster served the resource at the join. If not, `request` has only a guess of it.
+    pub is_resolved: bool,
     pub request: CacheRequest,
     pub changed: Vec<Path>,
     pub mapping: Mapping,
@@ -55,16 +64,38 @@ pub enum Mapping {
     /// To the primaries that an index has under the object's `value`. An `index` of `None` stands
     /// for the index `namespace`.
     Index { index: Option<IndexBy>, value: Path, all_namespaces: bool },
+    /// To the primaries that select the object, or that it selects, by the selector at `path`.
+    Selector { path: Path, side: SelectorIn, all_namespaces: bool },
     /// To one key, whatever the object.
     Fixed(Key),
 }
 
+/// Which of two objects holds the selector that ties them together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SelectorIn {
+    Primary,
+    Source,
+}
+
+impl Mapping {
+    /// The index that the mapping needs on the primary.
+    pub fn index(&self) -> Option<IndexBy> {
+        match self {
+            Self::Index { index, .. } => index.clone(),
+            Self::Selector { path, side: SelectorIn::Primary, .. } => {
+                Some(IndexBy::Selector(path.clone()))
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Makes a key of text from a client or from an object's fields. Fails if no object could have it.
 pub fn key(namespace: &str, name: &str) -> Result<Key, Error> {
-    let slash = name.contains('/') || namespace.contains('/');
-    if name.is_empty() || slash || namespace.len() + name.len() > MAX_KEY_BYTES {
+    let illegal = [name, namespace].iter().any(|text| text.contains(['/', '\0']));
+    if name.is_empty() || illegal || namespace.len() + name.len() > MAX_KEY_BYTES {
         return Err(Reason::InvalidRequest.because(format!(
-            "a key needs a `name`; that and `namespace` may have no slash, and at most \
+            "a key needs a `name`; that and `namespace` may have no slash or NUL, and at most \
              {MAX_KEY_BYTES} bytes together"
         )));
     }
@@ -90,33 +121,50 @@ impl Definition {
             ("watches", alike(&self.watches, &other.watches)),
             ("resync_period", self.resync_period == other.resync_period),
             ("lease", self.lease == other.lease),
+            ("single_active", self.single_active == other.single_active),
+            ("debounce", self.debounce == other.debounce),
+            ("backoff", self.backoff == other.backoff),
         ];
         fields.into_iter().find(|(_, same)| !same).map(|(field, _)| field)
     }
 
+    /// For each of this definition's sources, its place in `other`, which means the same but may
+    /// list them in another order.
+    pub(super) fn places_in(&self, other: &Self) -> Vec<String> {
+        let place = |(own, source): (String, &Source)| {
+            let same = other.sources().filter(|(_, theirs)| theirs.means_the_same(source));
+            same.map(|(place, _)| place).min_by_key(|place| *place != own).unwrap_or(own)
+        };
+        self.sources().map(place).collect()
+    }
+
     /// Refuses a mapping whose keys could not be the primary's.
     pub(super) fn check(&self) -> Result<(), Error> {
-        let primary = self.primary.resource();
         for (place, source) in self.sources() {
-            let lacks_namespace = primary.namespaced && !source.resource().namespaced;
-            let problem = match &source.mapping {
-                Mapping::Owner if lacks_namespace => {
-                    "is namespaced, so it cannot own a cluster-scoped object: use `watches`"
-                }
-                Mapping::Path { namespace: None, .. } if lacks_namespace => {
-                    "is namespaced, and this source is not: give `by_path` a `namespace`"
-                }
-                Mapping::Path { namespace: Some(_), .. } if !primary.namespaced => CLUSTER_SCOPED,
-                Mapping::Fixed(key) if !primary.namespaced && !key.namespace().is_empty() => {
-                    CLUSTER_SCOPED
-                }
-                _ => continue,
-            };
-            return Err(Reason::InvalidRequest
-                .because(format!("{primary} {problem}"))
-                .within(&place));
+            if self.primary.is_resolved && source.is_resolved {
+                self.check_source(source).map_err(|error| error.within(&place))?;
+            }
         }
         Ok(())
+    }
+
+    pub(super) fn check_source(&self, source: &Source) -> Result<(), Error> {
+        let primary = self.primary.resource();
+        let lacks_namespace = primary.namespaced && !source.resource().namespaced;
+        let problem = match &source.mapping {
+            Mapping::Owner if lacks_namespace => {
+                "is namespaced, so it cannot own a cluster-scoped object: use `watches`"
+            }
+            Mapping::Path { namespace: None, .. } if lacks_namespace => {
+                "is namespaced, and this source is not: give `by_path` a `namespace`"
+            }
+            Mapping::Path { namespace: Some(_), .. } if !primary.namespaced => CLUSTER_SCOPED,
+            Mapping::Fixed(key) if !primary.namespaced && !key.namespace().is_empty() => {
+                CLUSTER_SCOPED
+            }
+            _ => return Ok(()),
+        };
+        Err(Reason::InvalidRequest.because(format!("{primary} {problem}")))
     }
 
     /// Refuses a key that is neither a fixed one nor one that a primary could have.
@@ -146,21 +194,19 @@ impl Definition {
         match &source.mapping {
             Mapping::Itself => {
                 request.bodies = true;
-                request.paths.extend(self.watches.iter().filter_map(
-                    |source| match &source.mapping {
-                        Mapping::Index { index: Some(IndexBy::Path(path)), .. } => {
-                            Some(path.clone())
-                        }
-                        _ => None,
-                    },
-                ));
+                for index in self.watches.iter().filter_map(|source| source.mapping.index()) {
+                    request.paths.extend_from_slice(index.paths());
+                }
             }
             Mapping::Owner => request.paths.push(Path::of(&["metadata", "ownerReferences"])),
             Mapping::Path { name, namespace } => {
                 request.paths.extend(iter::once(name).chain(namespace).cloned());
             }
-            Mapping::Index { value, .. } => request.paths.push(value.clone()),
-            Mapping::Fixed(_) => {}
+            Mapping::Index { value: path, .. }
+            | Mapping::Selector { path, side: SelectorIn::Source, .. } => {
+                request.paths.push(path.clone());
+            }
+            Mapping::Selector { .. } | Mapping::Fixed(_) => {}
         }
         request
     }
@@ -171,23 +217,24 @@ impl Source {
         &self.request.resource
     }
 
+    /// The resource's full name, if it is known.
+    pub fn name(&self) -> String {
+        if self.is_resolved { self.resource().to_string() } else { self.spelling.clone() }
+    }
+
     fn means_the_same(&self, other: &Self) -> bool {
         fn meaning(source: &Source) -> impl PartialEq {
             let CacheRequest { namespace, labels, fields, cached_scope, namespaces, .. } =
                 &source.request;
             let changed: BTreeSet<_> = source.changed.iter().collect();
-            let resource = source.resource().to_string();
-            (
-                resource,
-                namespace,
-                namespaces,
-                labels,
-                fields,
-                cached_scope,
-                changed,
-                &source.mapping,
-            )
+            let scope = (namespace, namespaces, labels, fields, cached_scope);
+            (scope, changed, source.optional, &source.mapping)
         }
-        meaning(self) == meaning(other)
+        let same_resource = if self.is_resolved && other.is_resolved {
+            self.resource().to_string() == other.resource().to_string()
+        } else {
+            self.spelling.eq_ignore_ascii_case(&other.spelling)
+        };
+        same_resource && meaning(self) == meaning(other)
     }
 }

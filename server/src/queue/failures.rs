@@ -4,7 +4,10 @@
 //! latest `MAX_TERMINAL` such keys are therefore remembered. Forgetting a key restarts its count,
 //! and changes nothing else.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    mem::take,
+};
 
 use crate::model::Key;
 
@@ -16,6 +19,17 @@ pub struct Failure {
     pub key: Key,
     pub error: String,
     pub in_a_row: u32,
+    /// How many of those failures, counting back from the last, were losses.
+    pub losses: u32,
+    pub terminal: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Retried,
+    Terminal,
+    /// The item's worker went away with it.
+    Lost,
 }
 
 #[derive(Default)]
@@ -29,24 +43,41 @@ pub struct Failures {
 }
 
 impl Failures {
-    /// Records a failure, and returns how many times in a row the key has now failed.
-    pub fn record(&mut self, key: &Key, error: &str, terminal: bool) -> u32 {
-        let in_a_row = self.in_a_row(key).saturating_add(1);
-        self.forget(key);
+    /// Records a failure, and returns it with its counts.
+    pub fn record(&mut self, key: &Key, error: &str, kind: Kind) -> Failure {
+        let (in_a_row, losses) = self.get(key).map_or((0, 0), |last| (last.in_a_row, last.losses));
+        let failure = Failure {
+            key: key.clone(),
+            error: error[..error.floor_char_boundary(MAX_ERROR_BYTES)].to_owned(),
+            in_a_row: in_a_row.saturating_add(1),
+            losses: if kind == Kind::Lost { losses.saturating_add(1) } else { 0 },
+            terminal: kind == Kind::Terminal,
+        };
+        self.insert(failure.clone());
+        failure
+    }
+
+    pub fn insert(&mut self, failure: Failure) {
+        self.forget(&failure.key);
         self.last_serial += 1;
-        let error = error[..error.floor_char_boundary(MAX_ERROR_BYTES)].to_owned();
-        self.serials.insert(key.clone(), self.last_serial);
-        self.by_age.insert(self.last_serial, Failure { key: key.clone(), error, in_a_row });
-        if terminal {
+        self.serials.insert(failure.key.clone(), self.last_serial);
+        if failure.terminal {
             self.terminal.insert(self.last_serial);
         }
+        self.by_age.insert(self.last_serial, failure);
         if self.terminal.len() > MAX_TERMINAL
             && let Some(oldest) = self.terminal.pop_first()
             && let Some(failure) = self.by_age.remove(&oldest)
         {
             self.serials.remove(&failure.key);
         }
-        in_a_row
+    }
+
+    /// Forgets all but the losses.
+    pub fn keep_only_losses(&mut self) {
+        for failure in take(self).by_age.into_values().filter(|failure| failure.losses > 0) {
+            self.insert(Failure { in_a_row: failure.losses, ..failure });
+        }
     }
 
     pub fn forget(&mut self, key: &Key) {
@@ -56,9 +87,12 @@ impl Failures {
         }
     }
 
+    fn get(&self, key: &Key) -> Option<&Failure> {
+        self.by_age.get(self.serials.get(key)?)
+    }
+
     pub fn in_a_row(&self, key: &Key) -> u32 {
-        let failure = self.serials.get(key).and_then(|serial| self.by_age.get(serial));
-        failure.map_or(0, |failure| failure.in_a_row)
+        self.get(key).map_or(0, |failure| failure.in_a_row)
     }
 
     pub fn newest_first(&self) -> impl Iterator<Item = &Failure> {
@@ -73,7 +107,7 @@ mod tests {
     #[test]
     fn a_long_error_is_cut_between_characters() {
         let mut failures = Failures::default();
-        failures.record(&Key::new("", "a"), &"€".repeat(1000), false);
+        failures.record(&Key::new("", "a"), &"€".repeat(1000), Kind::Retried);
         assert_eq!(failures.newest_first().next().unwrap().error, "€".repeat(341));
     }
 
@@ -81,9 +115,9 @@ mod tests {
     fn only_the_latest_terminal_failures_are_kept() {
         let mut failures = Failures::default();
         let key = |n: usize| Key::new("", &n.to_string());
-        failures.record(&key(0), "retried", false);
+        failures.record(&key(0), "retried", Kind::Retried);
         for n in 1..=MAX_TERMINAL + 1 {
-            failures.record(&key(n), "terminal", true);
+            failures.record(&key(n), "terminal", Kind::Terminal);
         }
         assert_eq!([0, 1, 2].map(|n| failures.in_a_row(&key(n))), [1, 0, 1]);
         assert_eq!(failures.serials.len(), MAX_TERMINAL + 1);

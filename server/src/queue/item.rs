@@ -1,5 +1,6 @@
 //! What a worker is handed for a key: the primary object, or the reason why there is none.
 
+use super::trigger::Triggers;
 use crate::{
     model::{FaultReason, Key},
     read::{DecodedObject, View},
@@ -10,6 +11,7 @@ pub struct Item {
     pub id: u64,
     pub key: Key,
     pub attempt: u32,
+    pub triggers: Triggers,
     pub object: Result<DecodedObject, Absence>,
 }
 

@@ -1,20 +1,23 @@
 //! The queues by name. Each has one definition, and lasts for as long as it has workers and for
 //! `idleTimeout` after that.
 
+mod standby;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use standby::{Line, Standby};
+use tokio::time::{sleep, timeout};
 
 use super::{
     definition::{Definition, QueueId, key},
-    running::{Queue, Report},
-    state::MAX_OUTSIDE_KEYS,
+    running::{Diagnosis, Legacy, Queue, Report},
+    state::{MAX_OUTSIDE_KEYS, WorkerOptions},
     worker::{Host, Worker},
 };
 use crate::{
     auth::ResourceAttributes,
-    model::{Deadline, Error, Key, Reason, Resource},
+    model::{Deadline, Error, Reason},
     registry::Registry,
     upstream::Leases,
 };
@@ -22,24 +25,36 @@ use crate::{
 /// How long a shutdown waits for the apiserver to take the Leases back.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
-type Running = BTreeMap<QueueId, Arc<Queue>>;
-
 pub struct Queues {
     host: Arc<Host>,
     /// Other processes serve the same clients, so a queue without a Lease would run twice.
     replicated: bool,
-    /// Held to add a worker and to retire a queue, so that no worker joins a retired one.
-    running: Mutex<Running>,
-    /// Locked after `running`.
-    legacies: Mutex<BTreeMap<QueueId, Legacy>>,
+    /// Held to add a worker or a key, and to retire a queue, so that none goes to a retired one.
+    table: Mutex<Table>,
 }
 
-/// What a queue that stopped with its cache leaves to the next one of its name. Without it, a
-/// worker would never hear of an object that went between the two caches.
-struct Legacy {
-    primary: Resource,
-    keys: Vec<Key>,
-    left_at: Instant,
+#[derive(Default)]
+struct Table {
+    running: BTreeMap<QueueId, Arc<Queue>>,
+    /// No line is empty.
+    lines: BTreeMap<QueueId, Line>,
+    /// What the queues that stopped with their caches have left.
+    legacies: BTreeMap<QueueId, Legacy>,
+}
+
+/// The result of a join that was accepted.
+pub enum Joined {
+    Working(Worker),
+    StandingBy(Standby),
+}
+
+/// Where a join can go at this moment.
+enum Seat {
+    In(Arc<Queue>),
+    /// A queue with its definition may start, in place of any that has no workers.
+    InNewQueue,
+    /// It must stand by.
+    Taken,
 }
 
 impl Queues {
@@ -49,13 +64,9 @@ impl Queues {
             registry,
             draining: Default::default(),
             workers: Default::default(),
+            turnover: Default::default(),
         };
-        Arc::new(Self {
-            host: Arc::new(host),
-            replicated,
-            running: Mutex::default(),
-            legacies: Mutex::default(),
-        })
+        Arc::new(Self { host: Arc::new(host), replicated, table: Mutex::default() })
     }
 
     /// Adds a worker to a queue, which starts now if need be, once its sources have synced.
@@ -63,9 +74,9 @@ impl Queues {
         self: &Arc<Self>,
         id: QueueId,
         definition: Definition,
-        concurrency: usize,
+        options: WorkerOptions,
         deadline: Deadline,
-    ) -> Result<Worker, Error> {
+    ) -> Result<Joined, Error> {
         definition.check()?;
         if self.replicated && definition.lease.is_none() {
             return Err(Reason::LeaseRequired.because(
@@ -73,19 +84,25 @@ impl Queues {
             ));
         }
         let mut opened = None;
+        let worker_of = |queue| Worker::new(self.host.clone(), queue, &definition, options.clone());
         let worker = loop {
             {
-                let mut running = self.running.lock();
-                // Another join may have started it while this one opened its sources.
-                let queue = self.find(&mut running, &id, &definition)?;
-                if let Some(queue) = queue.or_else(|| Some(self.start(&mut running, opened?))) {
-                    break Worker::new(self.host.clone(), queue, concurrency);
+                let table = &mut *self.table.lock();
+                // Another join may have started the queue while this one opened its sources.
+                match (self.seat(table, &id, &definition, &options, None)?, opened) {
+                    (Seat::In(queue), _) => break worker_of(queue),
+                    (Seat::InNewQueue, Some(queue)) => break worker_of(self.start(table, queue)),
+                    (Seat::Taken, Some(queue)) => {
+                        let standby = Standby::new(self.clone(), table, queue, options.clone());
+                        return Ok(Joined::StandingBy(standby));
+                    }
+                    (_, None) => {}
                 }
             }
             opened = Some(Queue::open(&self.host.registry, &id, &definition, deadline).await?);
         };
         worker.admitted().await?;
-        Ok(worker)
+        Ok(Joined::Working(worker))
     }
 
     /// Adds a key from outside.
@@ -93,38 +110,62 @@ impl Queues {
         if self.host.draining.is_cancelled() {
             return Err(Error::shutting_down());
         }
-        let queue = self.running.lock().get(id).cloned().ok_or_else(|| {
+        let table = self.table.lock();
+        let queue = table.running.get(id).ok_or_else(|| {
             let message =
                 format!("there is no queue {:?} here: a worker must join it first", id.name);
             Reason::UnknownQueue.because(message)
         })?;
         let key = key(namespace, name)?;
+        if queue.primary().is_none() {
+            let primary = queue.definition.primary.name();
+            return Err(Reason::NotServed.because(format!("the primary {primary:?} is absent")));
+        }
         queue.definition.check_key(&key)?;
-        if let Some(lease) = queue.definition.lease.as_ref().filter(|_| self.is_standby(&queue)) {
+        if let Some(lease) = queue.definition.lease.as_ref().filter(|_| self.is_standby(queue)) {
             let message = format!("this process does not hold the Lease {lease}: call its holder");
             return Err(Reason::NotLeader.because(message));
         }
-        queue.add_from_outside(key).then_some(()).ok_or_else(|| {
-            Reason::TooManyKeys.because(format!(
+        tracing::debug!(queue = id.name, key = key.as_str(), cause = "ENQUEUE", "enqueued");
+        queue
+            .change(|shared, now| shared.state.add_from_outside(key, now))
+            .then_some(())
+            .ok_or_else(|| {
+                Reason::TooManyKeys.because(format!(
                 "{MAX_OUTSIDE_KEYS} enqueued keys are waiting, which is the limit: let the workers \
                  catch up"
             ))
-        })
+            })
     }
 
     /// What it takes to see or feed a queue. It is empty if there is no such queue.
     pub fn permissions(&self, id: &QueueId) -> Vec<ResourceAttributes> {
-        self.running
-            .lock()
-            .get(id)
-            .map(|queue| queue.definition.permissions.clone())
-            .unwrap_or_default()
+        self.get(id).map(|queue| queue.definition.permissions.clone()).unwrap_or_default()
+    }
+
+    fn get(&self, id: &QueueId) -> Option<Arc<Queue>> {
+        self.table.lock().running.get(id).cloned()
     }
 
     /// Every queue of every identity, by name.
     pub fn reports(&self) -> Vec<Report> {
-        let queues: Vec<_> = self.running.lock().values().cloned().collect();
-        queues.iter().map(|queue| queue.report(self.is_standby(queue))).collect()
+        let queues: Vec<_> = self.table.lock().running.values().cloned().collect();
+        let report = |queue: Arc<Queue>| {
+            let mut report = queue.report(self.is_standby(&queue));
+            let table = self.table.lock();
+            report
+                .summary
+                .workers
+                .extend(table.lines.get(&queue.id).into_iter().flat_map(Line::reports));
+            report
+        };
+        queues.into_iter().map(report).collect()
+    }
+
+    /// Returns `None` if the queue that `report` is about has gone, or now needs other permissions.
+    pub fn diagnose(&self, report: &Report) -> Option<Diagnosis> {
+        let queue = self.get(&report.id)?;
+        (queue.definition.permissions == report.permissions).then(|| queue.diagnose())
     }
 
     /// Hands out no more items, and waits until the workers have ended and the Leases are dealt
@@ -140,13 +181,15 @@ impl Queues {
         queue.definition.lease.as_ref().is_some_and(|lease| !self.host.leases.holds(lease))
     }
 
-    /// The queue to join, or `None` if one may be started.
-    fn find(
+    /// `place` is the serial number of a worker that already stands by.
+    fn seat(
         &self,
-        running: &mut Running,
+        Table { running, lines, .. }: &mut Table,
         id: &QueueId,
         definition: &Definition,
-    ) -> Result<Option<Arc<Queue>>, Error> {
+        options: &WorkerOptions,
+        place: Option<u64>,
+    ) -> Result<Seat, Error> {
         if self.host.draining.is_cancelled() {
             return Err(Error::shutting_down());
         }
@@ -161,60 +204,64 @@ impl Queues {
             let message = format!("another identity's workers use the Lease {lease}: join again");
             return Err(Reason::NotLeader.because(message));
         }
+        let queue = running.get(id);
+        let difference = queue.and_then(|queue| queue.definition.difference(definition));
         let most = self.host.registry.limits().max_queues;
-        match running.get(id).map(|queue| (queue, queue.definition.difference(definition))) {
-            Some((queue, None)) => Ok(Some(queue.clone())),
-            Some((queue, Some(field))) if queue.idle_for().is_none() => Err(Reason::QueueConflict
-                .because(format!(
-                    "the queue {:?} has workers that joined with another `{field}`: stop them, or \
-                     use another name",
-                    id.name
-                ))),
+        match queue {
+            Some(queue) if queue.idle_for().is_none() => {
+                let is_exclusive = definition.single_active || queue.definition.single_active;
+                let is_at_work = queue.shared.lock().processes.has_stream(&options.process);
+                match difference {
+                    None if !is_exclusive || is_at_work => Ok(Seat::In(queue.clone())),
+                    Some(field) if !is_exclusive => Err(Reason::QueueConflict.because(format!(
+                        "the queue {:?} has workers that joined with another `{field}`: stop them, \
+                         or join with `single_active` to take over when they stop",
+                        id.name
+                    ))),
+                    _ => Ok(Seat::Taken),
+                }
+            }
+            _ if lines.get(id).is_some_and(|line| line.first() != place) => Ok(Seat::Taken),
+            Some(queue) if difference.is_none() => Ok(Seat::In(queue.clone())),
             None if running.len() >= most => Err(Reason::TooManyQueues.because(format!(
                 "{most} queues are running, which is the limit: wait for one to go idle, or raise \
                  limits.maxQueues"
             ))),
-            _ => Ok(None),
+            _ => Ok(Seat::InNewQueue),
         }
     }
 
-    fn start(self: &Arc<Self>, running: &mut Running, queue: Arc<Queue>) -> Arc<Queue> {
-        if let Some(replaced) = running.insert(queue.id.clone(), queue.clone()) {
+    fn start(self: &Arc<Self>, table: &mut Table, queue: Arc<Queue>) -> Arc<Queue> {
+        let mut legacy = table.legacies.remove(&queue.id);
+        if let Some(replaced) = table.running.insert(queue.id.clone(), queue.clone()) {
             replaced.stop.cancel();
+            legacy = Some(replaced.legacy());
         }
-        let legacy = self.legacies.lock().remove(&queue.id);
-        let legacy = legacy
-            .filter(|legacy| legacy.primary.is_version_of(queue.definition.primary.resource()));
-        let inherited = legacy.map(|legacy| legacy.keys).unwrap_or_default();
+        let upstream = &self.host.registry.upstream;
+        let inherited = legacy.map(|legacy| queue.inherit(legacy, upstream)).unwrap_or_default();
         let queues = self.clone();
         let own = queue.clone();
         tokio::spawn(queue.stop.clone().run_until_cancelled_owned(async move {
             // After a panic the workers must hear of it, not wait on a queue that nothing feeds.
             let _stop = own.stop.clone().drop_guard();
             tokio::select! {
-                () = own.run(&queues.host.registry, inherited) => {}
-                why = own.cache_retired() => queues.stop(&own, why),
+                why = own.run(&queues.host.registry, inherited) => queues.stop(&own, &why),
                 () = queues.keep_until_idle(&own) => {}
             }
         }));
         queue
     }
 
-    /// Stops a queue because one of its caches is retired. Its workers join again.
+    /// Stops a queue that must start afresh. Its workers join again.
     fn stop(&self, queue: &Queue, why: &str) {
-        let mut running = self.running.lock();
+        let mut table = self.table.lock();
         if queue.stop.is_cancelled() {
             return;
         }
-        running.remove(&queue.id);
+        table.running.remove(&queue.id);
         let idle_timeout = self.host.registry.limits().idle_timeout;
-        let mut legacies = self.legacies.lock();
-        legacies.retain(|_, legacy| legacy.left_at.elapsed() < idle_timeout);
-        let primary = queue.definition.primary.resource().clone();
-        legacies.insert(
-            queue.id.clone(),
-            Legacy { primary, keys: queue.known_keys(), left_at: Instant::now() },
-        );
+        table.legacies.retain(|_, legacy| legacy.left_at.elapsed() < idle_timeout);
+        table.legacies.insert(queue.id.clone(), queue.legacy());
         tracing::info!(queue = queue.id.name, "stopped a queue, since {why}");
         queue.why_stopped.get_or_init(|| why.to_owned());
         queue.stop.cancel();
@@ -227,9 +274,9 @@ impl Queues {
             if self.is_standby(queue) {
                 queue.forget_old_keys();
             }
-            let mut running = self.running.lock();
+            let mut table = self.table.lock();
             if !queue.stop.is_cancelled() && queue.idle_for().is_some_and(|time| time >= idle) {
-                running.remove(&queue.id);
+                table.running.remove(&queue.id);
                 return tracing::info!(queue = queue.id.name, "retired an idle queue");
             }
         }

@@ -1,57 +1,49 @@
 //! One queue: its state under a lock, and the sources that fill it.
 //!
-//! Every known key is enqueued at the start, at each resync, on taking over from another leader,
-//! and after a source has missed changes.
+//! A *pass* enqueues every known key. There is one at the start, for each new worker process, on
+//! taking over from another leader, at each resync, and after a source has missed changes.
+
+mod feed;
+mod open;
 
 use std::{
-    collections::HashSet,
-    future::pending,
+    collections::{HashMap, HashSet},
     mem::take,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use futures::{
-    TryFutureExt,
-    future::{join_all, select_all, try_join_all},
-};
 use parking_lot::Mutex;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use tokio::{
-    sync::Notify,
-    task::yield_now,
-    time::{Instant, sleep},
-};
+use prometheus_client::metrics::histogram::Histogram;
+use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    definition::{Definition, Mapping, QueueId},
-    item::may_miss_objects,
-    schedule::Priority,
-    source::SourceMapper,
+    definition::{Definition, QueueId},
+    failures::Failure,
+    hints,
+    processes::Processes,
+    source::{SourceMapper, SourceReport},
     state::{QueueState, Summary},
-    writes,
+    writes::{Awaited, SkippedWrites},
 };
 use crate::{
     auth::ResourceAttributes,
-    model::{Deadline, Error, Key, block_in_place_if_large, jittered},
-    read::{Batch, Event, Projection, View},
-    registry::Registry,
-    upstream::Term,
+    model::{Key, Resource},
+    read::View,
+    upstream::{Term, Upstream},
 };
 
-/// Keys added each time the lock is taken.
-const CHUNK: usize = 512;
 /// How long a standby keeps a key. By then the leader has dealt with it, or has been replaced.
 const STANDBY_MEMORY: Duration = Duration::from_secs(300);
-/// How often the keys that are parked are looked at.
-const UNPARK_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Queue {
     pub id: QueueId,
     pub definition: Definition,
-    pub primary: View,
+    /// In the order of [`Definition::sources`], and so the primary first.
+    pub sources: Vec<SourceMapper>,
     pub shared: Mutex<Shared>,
+    pub skipped_writes: SkippedWrites,
     /// Notified whenever a worker may have something new to do.
     pub changed: Notify,
     /// Has a permit while there may be keys parked.
@@ -61,21 +53,47 @@ pub struct Queue {
     pub why_stopped: OnceLock<String>,
     pub queue_duration: Histogram,
     pub work_duration: Histogram,
-    sources: Vec<SourceMapper>,
-    enqueue_all_wanted: Notify,
+    pass_wanted: Notify,
 }
 
 pub struct Shared {
     pub state: QueueState,
-    /// Every source has synced, and every key has been enqueued once.
-    pub synced: bool,
+    pub processes: Processes,
     /// Keys whose last item had an object: those whose deletion a worker must hear of.
     pub present: HashSet<Key>,
     pub last_left: Instant,
+    /// The last term ran out under the workers, who did not give it up.
+    pub lost_term: bool,
+    /// Every source has synced, and every key has been enqueued once.
+    synced: bool,
     syncing_sources: usize,
-    /// The `leaseTransitions` of the last term in which this queue worked.
-    transitions: Option<i32>,
+    /// The pass for a restart that has yet to begin.
+    wanted_pass: Option<Restart>,
+    is_passing: bool,
+    withheld: HashMap<Key, Awaited>,
+    /// The last term in which this queue worked.
+    term: Option<Term>,
     forgot_keys: bool,
+}
+
+/// Why every key is to come again. The later variant does all that the earlier one does.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Restart {
+    /// The code may be the same, so failure counts are kept.
+    Possible,
+    /// A new process has come, which starts with no failures.
+    Certain,
+}
+
+/// What a queue leaves to the next one of its name. Without it, a worker would never hear of an
+/// object that went between the two.
+pub struct Legacy {
+    primary: Resource,
+    namespace: String,
+    keys: Vec<Key>,
+    losses: Vec<Failure>,
+    withheld: HashMap<Key, Awaited>,
+    pub left_at: Instant,
 }
 
 /// A queue as `Status` and the metrics show it.
@@ -91,128 +109,24 @@ pub struct Report {
     pub work_duration: Histogram,
 }
 
+/// What `Status` adds to a [`Report`]. It takes more work to make.
+pub struct Diagnosis {
+    pub definition: Definition,
+    pub sources: Vec<SourceReport>,
+    pub hints: Vec<String>,
+}
+
+impl Shared {
+    /// No item flows during a pass for a restart, or its key would come twice.
+    pub fn may_hand_out(&self) -> bool {
+        self.synced && self.wanted_pass.is_none() && !self.is_passing
+    }
+}
+
 impl Queue {
-    /// Waits for the caches and indexes that the definition needs.
-    pub async fn open(
-        registry: &Registry,
-        id: &QueueId,
-        definition: &Definition,
-        deadline: Deadline,
-    ) -> Result<Arc<Self>, Error> {
-        let needs: Vec<_> =
-            definition.sources().map(|(at, s)| (at, definition.request(s))).collect();
-        // One source that can have no cache must not start those of the others.
-        for (place, request) in &needs {
-            registry.find(request).map_err(|error| error.within(place))?;
-        }
-        let views = try_join_all(needs.iter().map(|(place, request)| {
-            View::open(registry, request, deadline).map_err(|error| error.within(place))
-        }));
-        let views = views.await?;
-        let primary = views[0].clone();
-        let mut sources = Vec::new();
-        for ((place, source), view) in definition.sources().zip(views) {
-            let mut index = None;
-            if let Mapping::Index { index: Some(by), .. } = &source.mapping {
-                let built = primary.index(by, registry.limits().max_indexes, deadline).await;
-                index = Some(built.map_err(|error| error.within(&place))?);
-            }
-            sources.push(SourceMapper::new(source.clone(), view, index));
-        }
-        // From 1 ms to 17 minutes.
-        let histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 11));
-        Ok(Arc::new(Self {
-            id: id.clone(),
-            definition: definition.clone(),
-            primary,
-            shared: Mutex::new(Shared {
-                state: QueueState::default(),
-                synced: false,
-                present: HashSet::new(),
-                last_left: Instant::now(),
-                syncing_sources: sources.len(),
-                transitions: None,
-                forgot_keys: false,
-            }),
-            changed: Notify::new(),
-            parked_keys: Notify::new(),
-            stop: CancellationToken::new(),
-            why_stopped: OnceLock::new(),
-            queue_duration: histogram(),
-            work_duration: histogram(),
-            sources,
-            enqueue_all_wanted: Notify::new(),
-        }))
-    }
-
-    /// Waits until the cache of some source is retired, and says why it was.
-    pub async fn cache_retired(&self) -> &str {
-        let caches = self.sources.iter().map(|source| &source.view.cache);
-        let (_, index, _) =
-            select_all(caches.map(|cache| Box::pin(cache.retired().cancelled()))).await;
-        self.sources[index].view.cache.why_retired()
-    }
-
-    /// The keys that a queue in this one's place must hand out, in case their objects have gone.
-    pub fn known_keys(&self) -> Vec<Key> {
-        let mut keys: Vec<_> = self.sources.iter().flat_map(SourceMapper::named_keys).collect();
-        let shared = self.shared.lock();
-        keys.extend(shared.present.iter().chain(shared.state.keys()).cloned());
-        keys
-    }
-
-    /// Fills the queue, starting with the keys that it has `inherited`. It never returns.
-    pub async fn run(&self, registry: &Registry, inherited: Vec<Key>) {
-        self.add(inherited, Priority::Background).await;
-        let sources = join_all(self.sources.iter().map(|source| self.follow(source, registry)));
-        tokio::join!(sources, self.keep_resyncing(), self.keep_unparking());
-    }
-
-    /// Adds the keys of one source's changes. It never returns.
-    async fn follow(&self, source: &SourceMapper, registry: &Registry) {
-        let mut watch = source.watch();
-        let mut has_synced = false;
-        let mut in_snapshot = true;
-        // The keys that the source named before a RESET, whose objects may have gone since.
-        let mut named_before = Vec::new();
-        loop {
-            let Batch { events, .. } = watch.next().await;
-            writes::let_other_caches_catch_up(registry, &source.view.cache, &events).await;
-            let mut keys = Vec::new();
-            for event in &events {
-                match event {
-                    Event::Reset => {
-                        in_snapshot = true;
-                        named_before.extend(source.reset());
-                    }
-                    Event::Synced if has_synced => {
-                        in_snapshot = false;
-                        self.enqueue_all(take(&mut named_before)).await;
-                    }
-                    Event::Synced => {
-                        in_snapshot = false;
-                        has_synced = true;
-                        self.source_synced(take(&mut named_before)).await;
-                    }
-                    event => source.add_keys(&self.primary, event, in_snapshot, &mut keys).await,
-                }
-            }
-            self.add(keys, Priority::Live).await;
-            yield_now().await;
-        }
-    }
-
-    async fn add(&self, keys: Vec<Key>, priority: Priority) {
-        for chunk in keys.chunks(CHUNK) {
-            self.change(|shared, now| {
-                chunk.iter().for_each(|key| shared.state.add(key.clone(), priority, now));
-            });
-            yield_now().await;
-        }
-    }
-
-    pub fn add_from_outside(&self, key: Key) -> bool {
-        self.change(|shared, now| shared.state.add_from_outside(key, now))
+    /// `None` if the primary is optional and the cluster does not serve it.
+    pub fn primary(&self) -> Option<&View> {
+        self.sources[0].view.get()
     }
 
     /// Changes the state, and wakes the workers.
@@ -222,49 +136,87 @@ impl Queue {
         result
     }
 
-    /// Lets items flow once each source has called this.
-    async fn source_synced(&self, keys: Vec<Key>) {
-        self.add(keys, Priority::Background).await;
-        let last = self.change(|shared, _| {
-            shared.syncing_sources -= 1;
-            shared.syncing_sources == 0
-        });
-        if last {
-            self.enqueue_all(Vec::new()).await;
-            self.change(|shared, _| shared.synced = true);
+    /// Asks for a pass. Before the first one there is no need.
+    pub fn restart(&self, shared: &mut Shared, restart: Restart) {
+        if shared.synced {
+            shared.wanted_pass = shared.wanted_pass.max(Some(restart));
+            self.pass_wanted.notify_one();
         }
     }
 
-    /// Enqueues every known key, and `keys`.
-    async fn enqueue_all(&self, mut keys: Vec<Key>) {
-        // It fails only while the primary's namespace is outside the cache, and so is empty.
-        if let Ok(mut primaries) = self.primary.list(None) {
-            loop {
-                let page = primaries.next(&Projection::Keys).await;
-                keys.extend(page.objects.iter().map(|object| object.key().clone()));
-                if page.last {
-                    break;
-                }
-            }
-        }
-        keys.extend(self.shared.lock().present.iter().cloned());
-        keys.extend(self.sources.iter().flat_map(SourceMapper::named_keys));
-        keys.extend(self.definition.fixed_keys().cloned());
-        block_in_place_if_large(keys.len() * 128, || keys.sort());
-        keys.dedup();
-        self.add(keys, Priority::Background).await;
-    }
-
-    /// Enqueues every key if another process may have led since the last term, as its timers died
-    /// with it.
-    pub fn work_in(&self, term: Term) {
-        let mut shared = self.shared.lock();
+    /// Notes that a worker works in `term`. There is a pass if another process may have led since
+    /// the last term, as its timers died with it, or if the worker may have restarted meanwhile.
+    pub fn work_in(&self, term: Term, worker_is_named: bool) {
+        let shared = &mut *self.shared.lock();
+        let last = shared.term.replace(term).filter(|last| !last.is(term));
         // Taking back a Lease that this process gave up is one transition.
-        let follows = |last: i32| matches!(term.transitions.checked_sub(last), Some(0 | 1));
-        let unbroken = shared.transitions.replace(term.transitions).is_none_or(follows);
-        if take(&mut shared.forgot_keys) || !unbroken {
-            self.enqueue_all_wanted.notify_one();
+        let follows =
+            |last: Term| matches!(term.transitions.checked_sub(last.transitions), Some(0 | 1));
+        let is_broken = last
+            .is_some_and(|last| take(&mut shared.lost_term) || !follows(last) || !worker_is_named);
+        if take(&mut shared.forgot_keys) || is_broken {
+            self.restart(shared, Restart::Possible);
         }
+    }
+
+    /// Keeps a key that the state withholds until the caches have `writes`, and then releases it.
+    pub fn withhold(
+        self: &Arc<Self>,
+        shared: &mut Shared,
+        key: Key,
+        writes: Awaited,
+        upstream: Arc<Upstream>,
+    ) {
+        shared.withheld.insert(key.clone(), writes.clone());
+        let own = self.clone();
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(async move {
+            let queue = &*own.id.name;
+            match writes.wait(&upstream).await {
+                Ok(()) => tracing::debug!(queue, key = key.as_str(), "the caches hold its writes"),
+                Err(cache) => tracing::warn!(
+                    queue,
+                    key = key.as_str(),
+                    "released the key, though the cache of {} lacks what it `wrote`: the apiserver \
+                     does not have that write either",
+                    **cache
+                ),
+            }
+            own.change(|shared, now| {
+                shared.withheld.remove(&key);
+                shared.state.release(key, now);
+            });
+        }));
+    }
+
+    pub fn legacy(&self) -> Legacy {
+        let mut keys: Vec<_> = self.sources.iter().flat_map(SourceMapper::named_keys).collect();
+        let shared = self.shared.lock();
+        keys.extend(shared.present.iter().chain(shared.state.keys()).cloned());
+        Legacy {
+            primary: self.definition.primary.resource().clone(),
+            namespace: self.definition.primary.request.namespace.clone(),
+            keys,
+            losses: shared.state.losses(),
+            withheld: shared.withheld.clone(),
+            left_at: Instant::now(),
+        }
+    }
+
+    /// Takes over what a queue with the same primaries has left, and returns its keys.
+    pub fn inherit(self: &Arc<Self>, legacy: Legacy, upstream: &Arc<Upstream>) -> Vec<Key> {
+        let primary = &self.definition.primary;
+        if !legacy.primary.is_version_of(primary.resource())
+            || legacy.namespace != primary.request.namespace
+        {
+            return Vec::new();
+        }
+        let shared = &mut *self.shared.lock();
+        shared.state.inherit_losses(legacy.losses);
+        for (key, writes) in legacy.withheld {
+            shared.state.inherit_withheld(&key, Instant::now());
+            self.withhold(shared, key, writes, upstream.clone());
+        }
+        legacy.keys
     }
 
     /// Keeps a standby from piling up the names of all objects that ever were.
@@ -294,38 +246,12 @@ impl Queue {
         }
     }
 
-    /// Brings back the keys that are parked, once the primary's cache can tell if they exist.
-    async fn keep_unparking(&self) {
-        let store = &self.primary.cache.store;
-        loop {
-            self.parked_keys.notified().await;
-            let mut keys = self.shared.lock().state.parked_keys();
-            if !keys.is_empty() {
-                self.parked_keys.notify_one();
-            }
-            block_in_place_if_large(keys.len() * 128, || {
-                keys.retain(|key| !may_miss_objects(&store.read(), key.namespace()));
-            });
-            sleep(UNPARK_PERIOD).await;
-            self.change(|shared, now| {
-                keys.into_iter().for_each(|key| shared.state.unpark(key, now));
-            });
+    pub fn diagnose(&self) -> Diagnosis {
+        let mut hints = self.skipped_writes.hints();
+        if self.idle_for().is_some() {
+            hints.push("it has no workers: its keys wait until one joins".into());
         }
-    }
-
-    async fn keep_resyncing(&self) {
-        loop {
-            let resync = async {
-                match self.definition.resync_period {
-                    Some(period) => sleep(jittered(period)).await,
-                    None => pending().await,
-                }
-            };
-            tokio::select! {
-                () = resync => {}
-                () = self.enqueue_all_wanted.notified() => {}
-            }
-            self.enqueue_all(Vec::new()).await;
-        }
+        let sources = self.sources.iter().map(|source| hints::report(source, self.primary()));
+        Diagnosis { definition: self.definition.clone(), sources: sources.collect(), hints }
     }
 }

@@ -1,4 +1,4 @@
-//! Maps the events of one source to keys.
+//! One source of a running queue: it maps the source's events to keys, and counts what it does.
 //!
 //! A watch that falls off the change log is not told which objects were deleted. The queue then
 //! enqueues every primary, but that leaves out the keys whose primary does not exist. So the mapper
@@ -6,35 +6,99 @@
 //! counts take memory for each key, not for each object.
 
 use std::{
-    collections::{BTreeSet, HashMap, hash_map},
+    collections::{HashMap, hash_map},
     mem::take,
+    sync::OnceLock,
 };
 
-use informerd_syntax::{json::Value, path::Path};
 use parking_lot::Mutex;
-use tokio::task::coop::consume_budget;
 
-use super::definition::{Mapping, Source, key};
+use super::{
+    definition::{Mapping, Source},
+    mapping::references,
+    trigger::{ChangeKind, Trigger},
+};
 use crate::{
-    model::{Handle, Key, Resource, block_in_place_if_large},
-    read::{DecodedObject, Event, Options, View, Watch, differs, indexed},
-    store::{Index, MAX_VALUE_BYTES},
+    model::{Handle, Key},
+    read::{DecodedObject, Event, Options, View, Watch, differs},
+    store::Index,
 };
 
-const MAX_KEYS_OF_ONE_OBJECT: usize = 10_000;
+/// The most keys that a queue's sources may name. Past it, a key counts only if its primary exists.
+pub const MAX_NAMED_KEYS: usize = 100_000;
 
 pub struct SourceMapper {
-    source: Source,
-    pub view: View,
+    pub source: Source,
+    /// Its field in the join request.
+    pub place: String,
+    /// Its position among the queue's sources.
+    number: usize,
+    /// Empty until an optional source is served.
+    pub view: OnceLock<View>,
     /// The primary's index that the mapping looks in.
-    index: Option<Handle<Index>>,
+    pub index: Option<Handle<Index>>,
+    pub observed: Mutex<Observed>,
     /// How many of the source's objects name each key.
     named: Mutex<HashMap<Key, usize>>,
 }
 
+/// What the source has met since the queue began.
+#[derive(Clone, Default)]
+pub struct Observed {
+    pub changes_seen: u64,
+    pub changes_dropped: u64,
+    pub keys_made: u64,
+    /// Keys that were left out because of `MAX_NAMED_KEYS`.
+    pub keys_skipped: u64,
+    /// An object that a primary owns, but does not control.
+    pub uncontrolled: Option<Key>,
+    /// Why an optional source was not opened when that was last tried.
+    pub why_absent: String,
+}
+
+/// A source as `Status` shows it.
+pub struct SourceReport {
+    pub place: String,
+    pub resource: String,
+    pub observed: Observed,
+    pub absent: bool,
+    pub hints: Vec<String>,
+}
+
+/// One batch of a source's events on its way to becoming keys.
+pub struct Mapped<'a> {
+    pub queue: &'a str,
+    pub primary: &'a View,
+    /// The objects of a snapshot are counted, but enqueue no key. The queue enqueues every known
+    /// key at the snapshot's end.
+    pub in_snapshot: bool,
+    /// How many more keys the queue's sources may name.
+    pub room: usize,
+    pub keys: Vec<(Key, Trigger)>,
+}
+
 impl SourceMapper {
-    pub fn new(source: Source, view: View, index: Option<Handle<Index>>) -> Self {
-        Self { source, view, index, named: Mutex::default() }
+    pub fn new(
+        (number, place): (usize, String),
+        source: Source,
+        view: Result<View, String>,
+        index: Option<Handle<Index>>,
+    ) -> Self {
+        let why_absent = view.as_ref().err().cloned().unwrap_or_default();
+        Self {
+            source,
+            place,
+            number,
+            view: view.map_or_else(|_| OnceLock::new(), OnceLock::from),
+            index,
+            observed: Observed { why_absent, ..Observed::default() }.into(),
+            named: Mutex::default(),
+        }
+    }
+
+    /// The resource's full name, if it is known.
+    pub fn resource(&self) -> String {
+        self.view.get().map_or_else(|| self.source.name(), |view| view.cache.resource.to_string())
     }
 
     /// The keys that this source's objects name now.
@@ -42,186 +106,117 @@ impl SourceMapper {
         self.named.lock().keys().cloned().collect()
     }
 
-    /// Starts the watch whose events are to be given to [`Self::add_keys`].
-    pub fn watch(&self) -> Watch {
+    pub fn named_count(&self) -> usize {
+        self.named.lock().len()
+    }
+
+    /// Starts the watch whose events are to be given to [`Self::map`].
+    pub fn watch(&self, view: &View) -> Watch {
         // The watch does not apply `changed`: an update that it hides can still change which keys
         // an object names. Only mappings that count those keys need the first snapshot.
-        let counts_keys = matches!(self.source.mapping, Mapping::Owner | Mapping::Path { .. });
-        Watch::new(self.view.clone(), Options { skip_initial: !counts_keys, ..Options::default() })
+        let skip_initial = !self.source.mapping.names_keys();
+        Watch::new(view.clone(), Options { skip_initial, ..Options::default() })
     }
 
     /// Forgets the counts, because a new snapshot follows, and returns the keys that they had.
     pub fn reset(&self) -> Vec<Key> {
+        self.observed.lock().uncontrolled = None;
         take(&mut *self.named.lock()).into_keys().collect()
     }
 
-    /// Adds to `keys` the keys that `event` should enqueue. An object of a snapshot is counted but
-    /// adds no key, since the queue enqueues every known key at the end of a snapshot.
-    pub async fn add_keys(
-        &self,
-        primary: &View,
-        event: &Event,
-        in_snapshot: bool,
-        keys: &mut Vec<Key>,
-    ) {
-        match event {
-            Event::Reset | Event::Synced => {}
-            Event::Added(new) | Event::Resync(new) => {
-                self.map(primary, None, Some(new), !in_snapshot, keys).await;
-            }
-            Event::Modified { old, new } => {
-                let enqueue = differs(&self.source.changed, old, new);
-                self.map(primary, Some(old), Some(new), enqueue, keys).await;
-            }
-            Event::Deleted { old, last, .. } => {
-                // The final state can name a key that no stored version did.
-                self.map(primary, Some(old), Some(last), true, keys).await;
-                self.map(primary, Some(last), None, false, keys).await;
-            }
-        }
-    }
-
-    /// Updates the counts, as `new` has replaced `old`. With `enqueue`, also adds the keys of both.
-    async fn map(
-        &self,
-        primary: &View,
-        old: Option<&DecodedObject>,
-        new: Option<&DecodedObject>,
-        enqueue: bool,
-        keys: &mut Vec<Key>,
-    ) {
-        let resource = &primary.cache.resource;
-        let mut count = |names: &dyn Fn(&DecodedObject) -> Vec<Key>| {
-            let names = |object: &DecodedObject| {
-                block_in_place_if_large(object.json_len(), || names(object))
-            };
-            let old = old.map(names).unwrap_or_default();
-            let new = new.map(names).unwrap_or_default();
-            self.recount(&old, &new);
-            if enqueue {
-                keys.extend(old.into_iter().chain(new));
-            }
+    /// Adds to `batch` the keys that `event` should enqueue.
+    pub async fn map(&self, event: &Event, batch: &mut Mapped<'_>) {
+        let (kind, old, new) = match event {
+            Event::Reset | Event::Synced => return,
+            Event::Added(new) | Event::Resync(new) => (ChangeKind::Added, None, new),
+            Event::Modified { old, new } => (ChangeKind::Modified, Some(old), new),
+            // The final state can name a key that no stored version did.
+            Event::Deleted { old, last, .. } => (ChangeKind::Deleted, Some(old), last),
         };
+        let mut keys = self.count_named(old, new, kind != ChangeKind::Deleted, batch);
+        if batch.in_snapshot {
+            return;
+        }
+        self.observed.lock().changes_seen += 1;
+        let object = new.key();
+        if let Some(old) = old.filter(|_| kind == ChangeKind::Modified)
+            && old.is_terminating() == new.is_terminating()
+            && !differs(&self.source.changed, old, new)
+        {
+            self.observed.lock().changes_dropped += 1;
+            return self.log(batch, object, "dropped an update: no path in `changed` differs");
+        }
         match &self.source.mapping {
-            Mapping::Owner => count(&|object| owner(object, resource).into_iter().collect()),
-            Mapping::Path { name, namespace } => {
-                count(&|object| at_paths(object, name, namespace.as_ref(), resource));
-            }
-            _ if !enqueue => {}
-            Mapping::Itself => keys.extend(new.or(old).map(|object| object.key().clone())),
+            Mapping::Itself => keys.push(object.clone()),
             Mapping::Fixed(key) => keys.push(key.clone()),
-            Mapping::Index { value, all_namespaces, .. } => {
-                let values = old.into_iter().chain(new).flat_map(|object| scalars(value, object));
-                let own_namespace = new.or(old).map_or("", |object| object.key().namespace());
-                let anywhere = *all_namespaces || own_namespace.is_empty() || !resource.namespaced;
-                let namespace = if anywhere { &primary.filter.namespace } else { own_namespace };
-                self.look_up(primary, namespace, values.collect(), keys).await;
+            mapping => {
+                let versions: Vec<_> = old.into_iter().chain([new]).collect();
+                keys.extend(mapping.look_up(batch.primary, self.index.as_deref(), &versions).await);
             }
         }
+        keys.sort_unstable();
+        keys.dedup();
+        if keys.is_empty() {
+            self.log(batch, object, "a change maps to no key");
+        }
+        self.observed.lock().keys_made += keys.len() as u64;
+        let trigger = Trigger::Change { kind, source: self.number, object: object.clone() };
+        batch.keys.extend(keys.into_iter().map(|key| (key, trigger.clone())));
     }
 
-    fn recount(&self, old: &[Key], new: &[Key]) {
-        let mut named = self.named.lock();
-        for key in new {
-            *named.entry(key.clone()).or_default() += 1;
+    fn log(&self, batch: &Mapped<'_>, object: &Key, message: &str) {
+        let key = (self.source.mapping == Mapping::Itself).then(|| object.as_str());
+        let (queue, source, object) = (batch.queue, &*self.place, object.as_str());
+        tracing::debug!(queue, key, source, object, "{message}");
+    }
+
+    /// Updates the counts, as `new` has replaced `old`, and returns the keys that the two name.
+    /// Unless `new` `remains`, its keys are not counted.
+    fn count_named(
+        &self,
+        old: Option<&DecodedObject>,
+        new: &DecodedObject,
+        remains: bool,
+        batch: &mut Mapped<'_>,
+    ) -> Vec<Key> {
+        let (mapping, primary) = (&self.source.mapping, &batch.primary.cache);
+        if !mapping.names_keys() {
+            return Vec::new();
         }
-        for key in old {
-            if let hash_map::Entry::Occupied(mut count) = named.entry(key.clone()) {
+        let old_keys = old.map(|old| mapping.named_by(old, &primary.resource)).unwrap_or_default();
+        let new_keys = mapping.named_by(new, &primary.resource);
+        if *mapping == Mapping::Owner {
+            let lacks_controller =
+                new_keys.is_empty() && references(new, &primary.resource).next().is_some();
+            let uncontrolled = &mut self.observed.lock().uncontrolled;
+            uncontrolled.take_if(|key| key == new.key());
+            if remains && lacks_controller {
+                *uncontrolled = Some(new.key().clone());
+            }
+        }
+        let mut named = self.named.lock();
+        for key in new_keys.iter().filter(|_| remains) {
+            if let Some(count) = named.get_mut(key) {
+                *count += 1;
+            } else if batch.room > 0 {
+                batch.room -= 1;
+                named.insert(key.clone(), 1);
+            }
+        }
+        let mut keys: Vec<_> = old_keys.iter().cloned().chain(new_keys).collect();
+        if batch.room == 0 {
+            let all = keys.len();
+            keys.retain(|key| named.contains_key(key) || primary.store.read().get(key).is_some());
+            self.observed.lock().keys_skipped += (all - keys.len()) as u64;
+        }
+        for key in old_keys {
+            if let hash_map::Entry::Occupied(mut count) = named.entry(key) {
                 *count.get_mut() -= 1;
                 if *count.get() == 0 {
                     count.remove();
                 }
             }
         }
-    }
-
-    /// Adds the keys of the matching primaries that the index has under any of `values`.
-    async fn look_up(
-        &self,
-        primary: &View,
-        namespace: &str,
-        values: BTreeSet<String>,
-        keys: &mut Vec<Key>,
-    ) {
-        // No index holds a longer value, and one would fail the whole lookup.
-        let values = values.iter().filter(|value| value.len() <= MAX_VALUE_BYTES);
-        let values: Vec<_> = values.map(String::as_str).collect();
-        let found = indexed(&primary.cache.store.read(), self.index.as_deref(), &values, namespace);
-        for object in found.into_iter().map(DecodedObject::new) {
-            keys.extend(primary.filter.matches(&object).then(|| object.key().clone()));
-            consume_budget().await;
-        }
-    }
-}
-
-fn scalars(path: &Path, object: &DecodedObject) -> Vec<String> {
-    path.select(object.text()).into_iter().filter_map(Value::scalar).map(String::from).collect()
-}
-
-/// The namespace of a primary that `object` refers to by name alone.
-fn default_namespace<'a>(object: &'a DecodedObject, primary: &Resource) -> &'a str {
-    if primary.namespaced { object.key().namespace() } else { "" }
-}
-
-/// The key of the controlling owner, if it has the primary's group and kind, in any version.
-fn owner(object: &DecodedObject, primary: &Resource) -> Option<Key> {
-    let references = Value::new(object.text()).get("metadata")?.get("ownerReferences")?;
-    let controls =
-        |reference: &Value| reference.get("controller").is_some_and(|c| c.text() == "true");
-    let controller = references.items().find(controls)?;
-    let field = |name| controller.get(name)?.scalar();
-    let api_version = field("apiVersion")?;
-    let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-    if group != primary.group || field("kind")? != primary.kind {
-        return None;
-    }
-    key(default_namespace(object, primary), &field("name")?).ok()
-}
-
-/// The keys that `object` has at the paths `name` and `namespace`.
-fn at_paths(
-    object: &DecodedObject,
-    name: &Path,
-    namespace: Option<&Path>,
-    primary: &Resource,
-) -> Vec<Key> {
-    let namespaces = namespace.map(|path| scalars(path, object)).unwrap_or_default();
-    let mut keys = pair(&scalars(name, object), &namespaces, default_namespace(object, primary));
-    keys.retain(|key| key.namespace().is_empty() != primary.namespaced);
-    keys
-}
-
-/// Pairs each name with its namespace. If the two lists differ in length, some references have no
-/// namespace, and it is not known which. Each name is then paired with every namespace.
-fn pair(names: &[String], namespaces: &[String], default: &str) -> Vec<Key> {
-    let namespaces = namespaces.iter().map(|name| if name.is_empty() { default } else { name });
-    let pairs: Vec<_> = if names.len() == namespaces.len() {
-        namespaces.zip(names).take(MAX_KEYS_OF_ONE_OBJECT).collect()
-    } else {
-        let all: BTreeSet<_> = namespaces.chain([default]).collect();
-        let each = all.into_iter().flat_map(|space| names.iter().map(move |name| (space, name)));
-        each.take(MAX_KEYS_OF_ONE_OBJECT).collect()
-    };
-    pairs.into_iter().filter_map(|(namespace, name)| key(namespace, name).ok()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_pair_with_namespaces_and_no_possible_key_is_left_out() {
-        let words = |text: &str| text.split_terminator(',').map(String::from).collect::<Vec<_>>();
-        for (names, namespaces, expected) in [
-            ("a,b", "", "own/a,own/b"),
-            ("a,b", "x,y", "x/a,y/b"),
-            ("a,b", ",y", "own/a,y/b"),
-            ("a,b", "x", "own/a,own/b,x/a,x/b"),
-            ("a/b,,c", "", "own/c"),
-            ("", "x", ""),
-        ] {
-            let keys = pair(&words(names), &words(namespaces), "own");
-            assert_eq!(keys.iter().map(Key::to_string).collect::<Vec<_>>(), words(expected));
-        }
+        keys
     }
 }

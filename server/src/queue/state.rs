@@ -4,10 +4,11 @@
 //! # Terms
 //!
 //! - A *key* names an object to reconcile. An *item* is one delivery of a key to a worker.
-//! - A key is *dirty* when it needs another item. It is *due* once any delay for a retry or a
-//!   requeue has passed.
+//! - A key is *dirty* when it needs another item. It is *due* once any delay for a retry, a requeue
+//!   or a debounce has passed.
 //! - The *schedule* orders the keys that wait for a worker. A *ticket* is a key's place in it.
 //! - An item is *in flight* until its worker finishes it or leaves.
+//! - An item is *lost* if its worker went away with it unannounced. The key may be what killed it.
 //! - A key is *withheld* after its item, until the caches hold what that reconcile wrote.
 //! - A key is *processing* while its item is in flight or it is withheld.
 //! - A key is *parked* if its item could not be made, because a stale cache can't tell whether the
@@ -24,82 +25,38 @@
 //!   number of keys, not of events.
 //! - An operation on one key takes logarithmic time.
 
+mod summary;
 #[cfg(test)]
 mod tests;
+mod workers;
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, mem::take, time::Duration};
 
+pub use summary::{KeyInFlight, Summary, Totals, WorkerReport};
 use tokio::time::Instant;
+pub use workers::{Delivery, Departure, Outcome, WorkerId, WorkerOptions};
 
 use super::{
     failures::{Failure, Failures},
-    retry::Limiter,
+    retry::{Backoff, Limiter},
     schedule::{Priority, Schedule, Ticket},
+    trigger::{Trigger, Triggers},
 };
 use crate::model::Key;
 
 /// The most keys that a queue holds only because they were added from outside.
 pub const MAX_OUTSIDE_KEYS: usize = 100_000;
-const LAST_ERRORS: usize = 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct WorkerId(u64);
-
-/// How an item ended.
-#[derive(Clone, Debug)]
-pub enum Outcome {
-    Success,
-    RequeueAfter(Duration),
-    Retry(String),
-    Terminal(String),
-}
-
-/// A key handed to a worker.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Delivery {
-    pub id: u64,
-    pub key: Key,
-    pub attempt: u32,
-    /// For how long the key had been due.
-    pub waited: Duration,
-}
-
-/// What has happened since the queue began.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Totals {
-    /// How often a key became dirty. An add of a key that is already due does not count.
-    pub adds: u64,
-    pub retries: u64,
-    pub successes: u64,
-    pub requeues: u64,
-    /// Items that failed, including those that failed terminally.
-    pub errors: u64,
-    pub terminal_errors: u64,
-}
-
-/// A queue at one moment.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub workers: usize,
-    /// The sum of the workers' concurrency.
-    pub capacity: usize,
-    pub depth: usize,
-    pub in_flight: usize,
-    pub delayed: usize,
-    pub awaiting_writes: usize,
-    /// The summed ages of the items in flight.
-    pub unfinished_work: Duration,
-    pub longest_running: Duration,
-    pub last_errors: Vec<Failure>,
-    pub totals: Totals,
-}
+/// A key that never stops changing still comes after this many times the debounce.
+const MAX_DEBOUNCES: u32 = 5;
 
 #[derive(Default)]
 pub struct QueueState {
+    debounce: Option<Duration>,
+    backoff: Backoff,
     keys: HashMap<Key, KeyState>,
     schedule: Schedule,
     parked: HashMap<Key, Priority>,
-    workers: HashMap<WorkerId, Worker>,
+    workers: workers::Workers,
     failures: Failures,
     limiter: Limiter,
     /// The source of worker ids, item ids and tickets.
@@ -111,86 +68,92 @@ pub struct QueueState {
 
 struct KeyState {
     dirty: Option<Ticket>,
+    triggers: Triggers,
     processing: bool,
     outside: bool,
     last_added: Instant,
-}
-
-struct Worker {
-    concurrency: usize,
-    items: HashMap<u64, InFlight>,
-}
-
-struct InFlight {
-    key: Key,
-    ticket: Ticket,
-    since: Instant,
+    /// The time of the first change that the key's debounce is waiting out.
+    debounced_since: Option<Instant>,
+    /// The end of the backoff of a key that was lost. No change makes it due sooner.
+    not_before: Option<Instant>,
 }
 
 impl QueueState {
-    /// Makes `key` dirty and due now. This cuts any delay short, and never lowers the key's
-    /// priority.
-    pub fn add(&mut self, key: Key, priority: Priority, now: Instant) {
-        self.mark_dirty(key, priority, now, now);
+    pub fn new(debounce: Option<Duration>, backoff: Backoff) -> Self {
+        Self { debounce, backoff, ..Self::default() }
     }
 
-    /// Adds a key that a client enqueued. Returns false if there are too many outside keys.
+    /// Makes `key` dirty. It is due now, or after the debounce if `trigger` is a change. This cuts
+    /// the delay of a retry or a requeue short, and never lowers the key's priority.
+    pub fn add(&mut self, key: Key, trigger: Trigger, now: Instant) {
+        let debounce = self.debounce.filter(|_| matches!(trigger, Trigger::Change { .. }));
+        let priority = trigger.priority();
+        let entry = self.entry(&key, now);
+        entry.triggers.push(trigger);
+        let due = match (debounce, entry.dirty, entry.debounced_since) {
+            (None, ..) => {
+                entry.debounced_since = None;
+                now
+            }
+            // The key is about to come for another reason.
+            (Some(wait), Some(ticket), None) if ticket.due <= now + wait => ticket.due,
+            (Some(wait), ..) => {
+                let since = *entry.debounced_since.get_or_insert(now);
+                (now + wait).min(since + wait * MAX_DEBOUNCES)
+            }
+        };
+        self.mark_dirty(key, priority, due.max(now), now);
+    }
+
+    /// Adds a key that a client enqueued, which cuts any delay short. Returns false if there are
+    /// too many outside keys.
     pub fn add_from_outside(&mut self, key: Key, now: Instant) -> bool {
         let new = !self.keys.contains_key(&key);
         if new && self.outside_keys >= MAX_OUTSIDE_KEYS {
             return false;
         }
         self.outside_keys += usize::from(new);
-        let entry = self.mark_dirty(key, Priority::Live, now, now);
+        let entry = self.entry(&key, now);
         entry.outside |= new;
+        entry.not_before = None;
+        self.add(key, Trigger::Enqueue, now);
         true
     }
 
-    pub fn join(&mut self, concurrency: usize) -> WorkerId {
-        self.serial += 1;
-        let id = WorkerId(self.serial);
-        self.workers.insert(id, Worker { concurrency, items: HashMap::new() });
-        id
-    }
-
-    /// Removes a worker, and puts the keys of its unfinished items back at their old places in the
-    /// schedule. Returns how many there were.
-    pub fn leave(&mut self, worker: WorkerId, now: Instant) -> usize {
-        let items = self.workers.remove(&worker).map(|worker| worker.items).unwrap_or_default();
-        let unfinished = items.len();
-        for InFlight { key, ticket, .. } in items.into_values() {
-            if let Some(entry) = self.keys.get_mut(&key) {
-                let priority = entry.dirty.unwrap_or(ticket).priority.max(ticket.priority);
-                entry.dirty = Some(Ticket { priority, ..ticket });
+    /// Prepares for a worker process that may run other code, and returns the keys that it must see
+    /// besides those in the caches. The backoff of a lost key starts again, or it would have run
+    /// out while the process was restarting, and the key would kill it before any other had run.
+    pub fn restart(&mut self, forget_failures: bool, now: Instant) -> Vec<Key> {
+        let failed = self.failures.newest_first().map(|failure| &failure.key);
+        let keys = self.keys.keys().chain(failed).cloned().collect();
+        if forget_failures {
+            self.failures.keep_only_losses();
+            self.limiter = Limiter::default();
+        }
+        for Failure { key, losses, .. } in self.losses() {
+            let wait = self.backoff.after_losses(losses);
+            if !wait.is_zero() {
+                self.entry(&key, now).not_before = Some(now + wait);
+                self.mark_dirty(key, Priority::Background, now, now);
             }
-            self.end_processing(key, now);
         }
-        unfinished
+        keys
     }
 
-    /// Hands out the next key that is due, if the worker has room for it.
-    pub fn take(&mut self, worker: WorkerId, now: Instant) -> Option<Delivery> {
-        let worker = self.workers.get_mut(&worker).filter(|w| w.items.len() < w.concurrency)?;
-        let (ticket, key) = self.schedule.pop(now)?;
-        let entry = self.keys.get_mut(&key)?;
-        entry.dirty = None;
-        entry.processing = true;
-        self.serial += 1;
-        worker.items.insert(self.serial, InFlight { key: key.clone(), ticket, since: now });
-        let attempt = self.failures.in_a_row(&key).saturating_add(1);
-        Some(Delivery { id: self.serial, key, attempt, waited: now - ticket.due })
+    /// The keys whose last item was lost.
+    pub fn losses(&self) -> Vec<Failure> {
+        self.failures.newest_first().filter(|failure| failure.losses > 0).cloned().collect()
     }
 
-    /// Takes back an item that was never sent. Its key waits for `unpark`, or for a change.
-    pub fn park(&mut self, worker: WorkerId, id: u64, now: Instant) {
-        let item = self.workers.get_mut(&worker).and_then(|worker| worker.items.remove(&id));
-        let Some(InFlight { key, ticket, .. }) = item else { return };
-        if let Some(entry) = self.keys.get_mut(&key).filter(|entry| entry.dirty.is_none()) {
-            entry.processing = false;
-            self.parked.insert(key, ticket.priority);
-        } else {
-            self.end_processing(key, now);
-        }
+    /// Takes over the losses of the queue that this one replaces.
+    pub fn inherit_losses(&mut self, losses: Vec<Failure>) {
+        losses.into_iter().rev().for_each(|loss| self.failures.insert(loss));
+    }
+
+    /// Withholds a key of a new queue, which the queue that it replaces was withholding.
+    pub fn inherit_withheld(&mut self, key: &Key, now: Instant) {
+        self.entry(key, now).processing = true;
+        self.withheld_keys += 1;
     }
 
     pub fn parked_keys(&self) -> Vec<Key> {
@@ -200,60 +163,11 @@ impl QueueState {
     /// Makes `key` dirty and due now, if it is still parked.
     pub fn unpark(&mut self, key: Key, now: Instant) {
         if let Some(&priority) = self.parked.get(&key) {
-            self.add(key, priority, now);
+            self.mark_dirty(key, priority, now, now);
         }
     }
 
-    /// Ends an item, and returns its key and how long it took. Returns `None` if the worker does
-    /// not hold the item. With `withhold`, the key stays processing until `release`.
-    pub fn finish(
-        &mut self,
-        worker: WorkerId,
-        id: u64,
-        outcome: &Outcome,
-        withhold: bool,
-        now: Instant,
-    ) -> Option<(Key, Duration)> {
-        let InFlight { key, ticket, since } = self.workers.get_mut(&worker)?.items.remove(&id)?;
-        let is_dirty = self.keys.get(&key).is_some_and(|entry| entry.dirty.is_some());
-        let wait = match outcome {
-            Outcome::Success => {
-                self.totals.successes += 1;
-                self.failures.forget(&key);
-                None
-            }
-            Outcome::RequeueAfter(wait) => {
-                self.totals.requeues += 1;
-                self.failures.forget(&key);
-                Some(*wait)
-            }
-            Outcome::Retry(error) => {
-                self.totals.errors += 1;
-                self.totals.retries += 1;
-                let in_a_row = self.failures.record(&key, error, false);
-                // A dirty key gets its next item with no delay, so it takes no token of the
-                // limiter's.
-                (!is_dirty).then(|| self.limiter.wait(in_a_row, now))
-            }
-            Outcome::Terminal(error) => {
-                self.totals.errors += 1;
-                self.totals.terminal_errors += 1;
-                self.failures.record(&key, error, true);
-                None
-            }
-        };
-        if let Some(wait) = wait.filter(|_| !is_dirty) {
-            self.mark_dirty(key.clone(), ticket.priority, now + wait, now);
-        }
-        if withhold {
-            self.withheld_keys += 1;
-        } else {
-            self.end_processing(key.clone(), now);
-        }
-        Some((key, now - since))
-    }
-
-    /// Stops withholding a key. Call it once for each `finish` that withheld one.
+    /// Stops withholding a key. Call it once for each time that the key was withheld.
     pub fn release(&mut self, key: Key, now: Instant) {
         self.withheld_keys -= 1;
         self.end_processing(key, now);
@@ -270,7 +184,7 @@ impl QueueState {
             if entry.processing || entry.last_added >= cutoff {
                 return true;
             }
-            self.schedule.remove(ticket);
+            self.schedule.remove(ticket, key);
             self.failures.forget(key);
             self.outside_keys -= usize::from(entry.outside);
             false
@@ -278,70 +192,57 @@ impl QueueState {
         self.keys.len() < before
     }
 
-    /// When `take` may next succeed for this worker if nothing else happens.
-    pub fn next_timer(&self, worker: WorkerId) -> Option<Instant> {
-        self.workers.get(&worker).filter(|w| w.items.len() < w.concurrency)?;
-        self.schedule.next_timer()
-    }
-
-    pub fn in_flight(&self, worker: WorkerId) -> usize {
-        self.workers.get(&worker).map_or(0, |worker| worker.items.len())
-    }
-
     /// Every key that is dirty, processing or parked.
-    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = &Key> {
         self.keys.keys()
     }
 
-    pub fn workers(&self) -> usize {
-        self.workers.len()
+    /// The state of `key`, which the caller must leave dirty, processing or parked.
+    fn entry(&mut self, key: &Key, now: Instant) -> &mut KeyState {
+        self.keys.entry(key.clone()).or_insert_with(|| KeyState {
+            dirty: None,
+            triggers: Triggers::default(),
+            processing: false,
+            outside: false,
+            last_added: now,
+            debounced_since: None,
+            not_before: None,
+        })
     }
 
-    pub fn summary(&mut self, now: Instant) -> Summary {
-        let (depth, delayed) = self.schedule.count(now);
-        let ages = || self.workers.values().flat_map(|w| w.items.values()).map(|i| now - i.since);
-        Summary {
-            workers: self.workers.len(),
-            capacity: self.workers.values().map(|worker| worker.concurrency).sum(),
-            depth,
-            in_flight: ages().count(),
-            delayed: delayed + self.parked.len(),
-            awaiting_writes: self.withheld_keys,
-            unfinished_work: ages().sum(),
-            longest_running: ages().max().unwrap_or_default(),
-            last_errors: self.failures.newest_first().take(LAST_ERRORS).cloned().collect(),
-            totals: self.totals,
-        }
-    }
-
-    /// Gives `key` a new ticket, unless it is already due at this priority or a higher one.
-    fn mark_dirty(
-        &mut self,
-        key: Key,
-        priority: Priority,
-        due: Instant,
-        now: Instant,
-    ) -> &mut KeyState {
+    /// Gives `key` a new ticket, unless it is already due at this priority or a higher one, and is
+    /// to stay due.
+    fn mark_dirty(&mut self, key: Key, priority: Priority, due: Instant, now: Instant) {
         let priority = self.parked.remove(&key).map_or(priority, |parked| parked.max(priority));
-        let fresh = KeyState { dirty: None, processing: false, outside: false, last_added: now };
-        let entry = self.keys.entry(key.clone()).or_insert(fresh);
+        let serial = self.next_serial();
+        let entry = self.entry(&key, now);
         entry.last_added = now;
-        let already_due = entry.dirty.filter(|ticket| ticket.due <= now);
-        if already_due.is_some_and(|ticket| ticket.priority >= priority) {
-            return entry;
+        let due = entry.not_before.map_or(due, |not_before| not_before.max(due));
+        let old = entry.dirty;
+        if old.is_some_and(|old| old.due <= now && due <= now && old.priority >= priority) {
+            return;
         }
-        self.totals.adds += u64::from(already_due.is_none());
-        self.serial += 1;
-        let priority = entry.dirty.map_or(priority, |old| old.priority.max(priority));
-        let ticket = Ticket { due, serial: self.serial, priority };
-        let replaced = entry.dirty.replace(ticket);
+        let priority = old.map_or(priority, |old| old.priority.max(priority));
+        let ticket = Ticket { due, serial, priority };
+        entry.dirty = Some(ticket);
         if !entry.processing {
-            if let Some(replaced) = replaced {
-                self.schedule.remove(replaced);
+            if let Some(old) = old {
+                self.schedule.remove(old, &key);
             }
             self.schedule.insert(ticket, key, now);
         }
-        entry
+        self.totals.adds += u64::from(old.is_none_or(|old| old.due > now && due <= now));
+    }
+
+    /// Starts the processing of the next key that is due.
+    fn pop(&mut self, now: Instant) -> Option<(Ticket, Key, Triggers)> {
+        let (ticket, key) = self.schedule.pop(now)?;
+        let entry = self.keys.get_mut(&key)?;
+        entry.dirty = None;
+        entry.debounced_since = None;
+        entry.not_before = None;
+        entry.processing = true;
+        Some((ticket, key, take(&mut entry.triggers)))
     }
 
     /// Ends the processing of `key`. A dirty key joins the schedule, and any other is forgotten.
@@ -357,5 +258,10 @@ impl QueueState {
         if self.keys.capacity() > 8 * self.keys.len().max(64) {
             self.keys.shrink_to(2 * self.keys.len());
         }
+    }
+
+    fn next_serial(&mut self) -> u64 {
+        self.serial += 1;
+        self.serial
     }
 }

@@ -10,17 +10,22 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
 use super::{
+    definition::Definition,
     item::{Item, read_primary},
-    running::Queue,
-    state::{Delivery, Outcome, WorkerId},
-    writes::{Awaited, Write},
+    processes::ProcessId,
+    running::{Queue, Restart, Shared},
+    state::{Delivery, Departure, Outcome, WorkerId, WorkerOptions},
+    writes::{Awaited, ReportedWrite, Write},
 };
 use crate::{
     model::{Error, Reason},
@@ -30,6 +35,13 @@ use crate::{
 
 /// How long a shutdown waits for the items that a Lease protects.
 const DRAIN: Duration = Duration::from_secs(10);
+/// How long a handler gets to end after its item has overrun.
+const CANCEL_GRACE: Duration = Duration::from_secs(5);
+/// How long the keys of a hung worker are kept after its stream has ended, so that it can cancel
+/// its other handlers.
+const HUNG_GRACE: Duration = Duration::from_secs(1);
+/// A process whose stream broke, and which has not come back after this long, counts as gone.
+const RECONNECT_GRACE: Duration = Duration::from_secs(10);
 
 /// What the workers of all queues share.
 pub struct Host {
@@ -39,24 +51,57 @@ pub struct Host {
     pub draining: CancellationToken,
     /// Counts the workers, so that a shutdown can wait for them.
     pub workers: TaskTracker,
+    /// Notified whenever a worker that stands by may be able to take over.
+    pub turnover: Notify,
 }
 
 pub struct Worker {
     id: WorkerId,
+    process: ProcessId,
+    options: WorkerOptions,
     host: Arc<Host>,
     queue: Arc<Queue>,
+    /// For each of the queue's sources, its place in this worker's join.
+    places: Vec<String>,
     /// `None` if the queue has no Lease.
     candidate: Option<Candidate>,
     /// The term that this worker belongs to, once it has been elected.
     term: OnceLock<Term>,
+    /// How it goes when it is dropped.
+    departure: Departure,
     _counted: TaskTrackerToken,
 }
 
 impl Worker {
-    pub(super) fn new(host: Arc<Host>, queue: Arc<Queue>, concurrency: usize) -> Self {
-        let id = queue.shared.lock().state.join(concurrency);
-        let candidate = queue.definition.lease.as_ref().map(|lease| host.leases.enter(lease));
-        Self { id, candidate, term: OnceLock::new(), _counted: host.workers.token(), host, queue }
+    /// `definition` is the worker's own, which means the same as the queue's.
+    pub(super) fn new(
+        host: Arc<Host>,
+        queue: Arc<Queue>,
+        definition: &Definition,
+        options: WorkerOptions,
+    ) -> Self {
+        let (id, process) = queue.change(|shared, now| {
+            let (process, is_new) = shared.processes.join(&options.process);
+            match (options.process.is_empty(), shared.state.workers()) {
+                (false, _) if is_new => queue.restart(shared, Restart::Certain),
+                (true, 0) => queue.restart(shared, Restart::Possible),
+                _ => {}
+            }
+            (shared.state.join(options.clone(), now), process)
+        });
+        tracing::debug!(queue = queue.id.name, worker = options.process, "a worker has joined");
+        Self {
+            id,
+            process,
+            options,
+            places: queue.definition.places_in(definition),
+            candidate: queue.definition.lease.as_ref().map(|lease| host.leases.enter(lease)),
+            term: OnceLock::new(),
+            departure: Departure::Vanished,
+            _counted: host.workers.token(),
+            host,
+            queue,
+        }
     }
 
     /// Fails if the apiserver refuses the queue's Lease in a way that a retry would not mend.
@@ -68,81 +113,130 @@ impl Worker {
 
     /// Whether the primary's cache leaves out fields.
     pub fn is_partial(&self) -> bool {
-        self.queue.primary.cache.scope.is_partial()
+        self.queue.primary().is_some_and(|primary| primary.cache.scope.is_partial())
+    }
+
+    /// The place in this worker's join, and the resource, of the source that a trigger names.
+    pub fn source(&self, number: usize) -> (String, String) {
+        (self.places[number].clone(), self.queue.sources[number].resource())
+    }
+
+    /// Whether the worker is to be told when it leads. One that asks for nothing new gets the
+    /// messages that it always did.
+    pub fn hears_of_leading(&self) -> bool {
+        let Definition { single_active, lease, .. } = &self.queue.definition;
+        *single_active || lease.is_some() && !self.options.process.is_empty()
+    }
+
+    /// Waits until the worker leads, which without a Lease it does from the start.
+    pub async fn leading(&self) {
+        self.elected().await;
     }
 
     /// Waits for an item. If the future is dropped, none is lost.
     pub async fn next(&self) -> Item {
         self.elected().await;
-        loop {
-            let changed = self.queue.changed.notified();
-            if let Some(item) = self.try_next() {
-                return item;
-            }
-            let timer = self.queue.shared.lock().state.next_timer(self.id);
-            match timer.filter(|_| self.may_work()) {
-                Some(timer) => drop(timeout_at(timer, changed).await),
-                None => changed.await,
-            }
-        }
+        self.wait_for(|| self.take()).await
     }
 
     /// Returns an item if one is ready.
     pub fn try_next(&self) -> Option<Item> {
-        let queue = &self.queue;
-        if !self.may_work() {
-            return None;
+        self.take().ok()
+    }
+
+    /// Waits until items have overrun, and returns their ids. Each id is returned once.
+    pub async fn overrun(&self) -> Vec<u64> {
+        if self.options.item_timeout.is_none() {
+            return pending().await;
         }
+        self.wait_for(|| self.queue.shared.lock().state.cancel(self.id, Instant::now())).await
+    }
+
+    /// Repeats `attempt` at each change of the queue, and at the time that its error gives.
+    async fn wait_for<T>(&self, attempt: impl Fn() -> Result<T, Option<Instant>>) -> T {
         loop {
-            let delivery = queue.shared.lock().state.take(self.id, Instant::now())?;
-            let was_present = queue.shared.lock().present.contains(&delivery.key);
-            let Some(object) = read_primary(&queue.primary, &delivery.key, was_present) else {
-                queue.change(|shared, now| shared.state.park(self.id, delivery.id, now));
+            let changed = self.queue.changed.notified();
+            match attempt() {
+                Ok(found) => return found,
+                Err(Some(timer)) => drop(timeout_at(timer, changed).await),
+                Err(None) => changed.await,
+            }
+        }
+    }
+
+    /// Returns an item or, if none is ready, when the next key is due. Finding no key and reading
+    /// the next timer are one step, so that no key can fall due between them unnoticed.
+    fn take(&self) -> Result<Item, Option<Instant>> {
+        let queue = &self.queue;
+        let primary = queue.primary().filter(|_| self.may_work()).ok_or(None)?;
+        loop {
+            let (Delivery { id, key, attempt, triggers, waited }, was_present) = {
+                let shared = &mut *queue.shared.lock();
+                if !shared.may_hand_out() {
+                    return Err(None);
+                }
+                let delivery = shared.state.take(self.id, Instant::now())?;
+                shared.processes.took_item(self.process);
+                let was_present = shared.present.contains(&delivery.key);
+                (delivery, was_present)
+            };
+            let (name, worker) = (&*queue.id.name, &*self.options.process);
+            let Some(object) = read_primary(primary, &key, was_present) else {
+                tracing::debug!(queue = name, key = key.as_str(), "held back: the cache is stale");
+                queue.change(|shared, now| shared.state.park(self.id, id, now));
                 queue.parked_keys.notify_one();
                 continue;
             };
-            queue.queue_duration.observe(delivery.waited.as_secs_f64());
+            queue.queue_duration.observe(waited.as_secs_f64());
             match &object {
                 Ok(object) => queue.shared.lock().present.insert(object.key().clone()),
-                Err(_) => queue.shared.lock().present.remove(&delivery.key),
+                Err(_) => queue.shared.lock().present.remove(&key),
             };
-            let Delivery { id, key, attempt, .. } = delivery;
-            return Some(Item { id, key, attempt, object });
+            let found = object.is_ok();
+            tracing::debug!(queue = name, key = key.as_str(), worker, attempt, found, "sent");
+            return Ok(Item { id, key, attempt, triggers, object });
         }
+    }
+
+    /// The reported writes that can be waited for.
+    pub fn check_writes(&self, wrote: Vec<ReportedWrite>) -> Vec<Write> {
+        let Queue { skipped_writes, id, .. } = &*self.queue;
+        let check = |write| skipped_writes.check(&self.host.registry, &id.name, write);
+        wrote.into_iter().filter_map(check).collect()
     }
 
     /// Ends an item, if this worker holds it. Its key is withheld until the caches have `wrote`.
     pub fn done(&self, id: u64, outcome: &Outcome, wrote: Vec<Write>) {
-        let queue = &self.queue;
-        let awaited = Awaited::new(&self.host.registry, wrote);
-        let withhold = !awaited.is_empty();
-        let finished =
-            queue.change(|shared, now| shared.state.finish(self.id, id, outcome, withhold, now));
+        let (queue, registry) = (&self.queue, &self.host.registry);
+        let awaited = Awaited::new(registry, wrote);
+        let withheld = !awaited.is_empty();
+        let finished = queue.change(|shared, now| {
+            let (key, took) = shared.state.finish(self.id, id, outcome, withheld, now)?;
+            if withheld {
+                queue.withhold(shared, key.clone(), awaited, registry.upstream.clone());
+            }
+            Some((key, took))
+        });
         let Some((key, took)) = finished else { return };
         queue.work_duration.observe(took.as_secs_f64());
-        if withhold {
-            let queue = queue.clone();
-            tokio::spawn(queue.stop.clone().run_until_cancelled_owned(async move {
-                if let Err(cache) = awaited.wait().await {
-                    tracing::warn!(
-                        queue = queue.id.name,
-                        "released {key}, though the cache of {} never reached what it `wrote`: \
-                         check that the version is of that resource",
-                        **cache
-                    );
-                }
-                queue.change(|shared, now| shared.state.release(key, now));
-            }));
-        }
+        // The error's text is left out, as it may quote an object.
+        let outcome = match outcome {
+            Outcome::Success => "success",
+            Outcome::RequeueAfter(_) => "requeue",
+            Outcome::Retry(_) => "error",
+            Outcome::Terminal(_) => "terminal error",
+        };
+        let queue = &*queue.id.name;
+        tracing::debug!(queue, key = key.as_str(), outcome, ?took, withheld, "done");
     }
 
     /// Waits until the worker's stream must end, and returns the reason.
     pub async fn ended(&self) -> Error {
         let deposed = async {
-            match self.elected().await {
-                Some((candidate, term)) => candidate.deposed(term).await,
-                None => pending().await,
-            }
+            let Some((candidate, term)) = self.elected().await else { return pending().await };
+            let error = candidate.deposed(term).await;
+            self.queue.shared.lock().lost_term = true;
+            error
         };
         let drained = async {
             self.host.draining.cancelled().await;
@@ -152,6 +246,7 @@ impl Worker {
         };
         tokio::select! {
             error = deposed => error,
+            error = self.hung() => error,
             () = drained => Error::shutting_down(),
             () = self.queue.stop.cancelled() => {
                 let why = self.queue.why_stopped.get().map_or("the log says why", String::as_str);
@@ -160,27 +255,42 @@ impl Worker {
         }
     }
 
-    /// Gives the keys back now, but keeps the Lease until `confirmed` says whether the client left
-    /// on purpose. If it did not, its handlers may still be running, so the Lease is left to
-    /// expire.
-    pub async fn leave(mut self, confirmed: impl Future<Output = bool>) {
-        let had_items = self.give_keys_back();
-        let candidate = self.candidate.take();
-        let left_on_purpose = confirmed.await;
-        if had_items
-            && !left_on_purpose
-            && let Some(candidate) = candidate
-        {
-            candidate.abandon();
+    /// Waits until the worker has kept an item for `CANCEL_GRACE` after it overran.
+    async fn hung(&self) -> Error {
+        let Some(limit) = self.options.item_timeout else { return pending().await };
+        loop {
+            let oldest = self.queue.shared.lock().state.first_deadline(self.id);
+            match oldest.map(|(key, deadline)| (key, deadline + CANCEL_GRACE)) {
+                Some((key, end)) if end <= Instant::now() => {
+                    return Reason::ItemOverdue.because(format!(
+                        "the item for {:?} is still not done {CANCEL_GRACE:?} after its \
+                         `item_timeout` of {limit:?}: cancel the handlers, and join again",
+                        key.as_str()
+                    ));
+                }
+                Some((_, end)) => sleep_until(end).await,
+                // An item that is sent from now on has a later deadline.
+                None => sleep(limit + CANCEL_GRACE).await,
+            }
         }
     }
 
-    /// Leaves the queue, and returns whether any items were unfinished.
-    fn give_keys_back(&self) -> bool {
-        self.queue.change(|shared, now| {
-            shared.last_left = now;
-            shared.state.leave(self.id, now) > 0
-        })
+    /// Leaves after the client has closed its side, and has heard the answer.
+    pub fn stop(mut self) {
+        self.departure = Departure::Stopped;
+    }
+
+    /// Leaves for the `reason` that [`Self::ended`] gave. `end_stream` tells the client.
+    pub async fn dismiss(mut self, reason: Reason, end_stream: impl FnOnce()) {
+        if reason == Reason::ItemOverdue {
+            self.departure = Departure::Hung;
+            end_stream();
+            sleep(HUNG_GRACE).await;
+        } else {
+            self.departure = Departure::Dismissed;
+            drop(self);
+            end_stream();
+        }
     }
 
     /// Waits for this worker's term. Returns `None` at once if the queue has no Lease.
@@ -189,7 +299,7 @@ impl Worker {
         if self.term.get().is_none() {
             let term = candidate.elected().await;
             if self.term.set(term).is_ok() {
-                self.queue.work_in(term);
+                self.queue.work_in(term, !self.options.process.is_empty());
             }
         }
         Some((candidate, *self.term.get()?))
@@ -198,9 +308,7 @@ impl Worker {
     fn may_work(&self) -> bool {
         let leads =
             |candidate: &Candidate| self.term.get().is_some_and(|term| candidate.is_in(*term));
-        !self.host.draining.is_cancelled()
-            && self.candidate.as_ref().is_none_or(leads)
-            && self.queue.shared.lock().synced
+        !self.host.draining.is_cancelled() && self.candidate.as_ref().is_none_or(leads)
     }
 
     /// Waits until this worker has no item in flight.
@@ -217,10 +325,42 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        if self.give_keys_back()
-            && let Some(candidate) = &self.candidate
+        let Self { id, process, departure, .. } = *self;
+        let (unfinished, left_keys_unseen) = self.queue.change(|shared, now| {
+            shared.last_left = now;
+            shared.processes.leave(process);
+            if departure == Departure::Stopped {
+                restart_if_gone(&self.queue, shared, process);
+            }
+            (shared.state.leave(id, departure, now), shared.processes.left_keys_unseen(process))
+        });
+        let (queue, worker) = (&*self.queue.id.name, &*self.options.process);
+        tracing::debug!(queue, worker, ?departure, "a worker has left");
+        for key in &unfinished {
+            tracing::debug!(queue, key = key.as_str(), worker, ?departure, "left unfinished");
+        }
+        // Unless it stopped on purpose its handlers may still run, so the Lease is left to expire.
+        if let Some(candidate) = &self.candidate
+            && !unfinished.is_empty()
+            && departure != Departure::Stopped
         {
             candidate.abandon();
         }
+        if left_keys_unseen {
+            let queue = self.queue.clone();
+            tokio::spawn(queue.stop.clone().run_until_cancelled_owned(async move {
+                sleep(RECONNECT_GRACE).await;
+                restart_if_gone(&queue, &mut queue.shared.lock(), process);
+            }));
+        }
+        self.host.turnover.notify_waiters();
+    }
+}
+
+/// Has every key come again if `process` is gone, and took keys that a newer process has not seen.
+fn restart_if_gone(queue: &Queue, shared: &mut Shared, process: ProcessId) {
+    if shared.processes.left_keys_unseen(process) {
+        shared.processes.forget(process);
+        queue.restart(shared, Restart::Certain);
     }
 }

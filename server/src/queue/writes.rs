@@ -4,36 +4,50 @@
 //! One that starts later lists afresh. One that failed to sync, or whose CRD is deleted, answers
 //! no read until it has listed afresh.
 
+mod skipped;
+
 use std::{collections::BTreeMap, mem::take, sync::Arc, time::Duration};
 
+use informerd_syntax::version::ResourceVersion;
+pub use skipped::{ReportedWrite, SkippedWrites};
 use tokio::{
     task::yield_now,
     time::{Instant, timeout, timeout_at},
 };
 
 use crate::{
-    model::{FaultReason, Tracked},
+    model::{FaultReason, Handle, IndexBy, Resource, Tracked},
     read::{Barrier, Event},
-    registry::{Cache, Registry, ResolvedName},
-    store::{ReflectorStatus, Store},
+    registry::{Cache, Registry},
+    store::{Index, ReflectorStatus, Store},
+    upstream::Upstream,
 };
 
-/// A live watch has had several bookmarks by then, so a version still ahead of it is not real.
+/// A live watch has had a bookmark by then. If it is still behind, the apiserver is asked why.
+const PROBE_AFTER: Duration = Duration::from_secs(90);
+/// How long a key waits for a write that a probe has not shown to be real.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(300);
+/// How often a wait that has lasted for `PROBE_AFTER` is looked at again.
+const PROBE_PERIOD: Duration = Duration::from_secs(30);
 /// How long another cache of the same resource may hold up a batch of changes.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A namespace of up to this many objects is scanned for a deleted UID. A larger one gets an index.
+const MAX_SCANNED: usize = 256;
 
 /// A write that a worker made.
 pub struct Write {
-    pub resource: String,
+    pub resource: Arc<Resource>,
+    /// Empty for a cluster-scoped resource.
     pub namespace: String,
     pub barrier: Barrier,
 }
 
 /// Writes by resource.
+#[derive(Clone)]
 pub struct Awaited(Vec<Written>);
 
 /// The writes to one resource by namespace, and the caches that are to hold them.
+#[derive(Clone)]
 struct Written {
     caches: Vec<Arc<Tracked<Cache>>>,
     barriers: BTreeMap<String, Vec<Barrier>>,
@@ -43,17 +57,12 @@ impl Awaited {
     pub fn new(registry: &Registry, writes: Vec<Write>) -> Self {
         let mut by_resource = BTreeMap::new();
         for Write { resource, namespace, barrier } in writes {
-            // What discovery has not found has no cache.
-            let Some(ResolvedName { resource, .. }) = registry.known(&resource) else { continue };
-            let namespace = if resource.namespaced { namespace } else { String::new() };
-            let name = (resource.group.clone(), resource.plural.clone());
-            let written = by_resource.entry(name).or_insert_with(|| Written {
-                caches: registry.caches_of(&resource),
-                barriers: BTreeMap::new(),
+            let written = by_resource.entry(resource.group_and_plural()).or_insert_with(|| {
+                Written { caches: registry.caches_of(&resource), barriers: BTreeMap::new() }
             });
             written.barriers.entry(namespace).or_default().push(barrier);
         }
-        by_resource.retain(|_, written| !written.caches.is_empty());
+        by_resource.retain(|_, written| !written.caches.is_empty() && !registry.upstream.is_static);
         for barriers in by_resource.values_mut().flat_map(|written| written.barriers.values_mut()) {
             *barriers = Barrier::merge(take(barriers));
         }
@@ -64,14 +73,20 @@ impl Awaited {
         self.0.is_empty()
     }
 
-    /// Fails with a cache that was live, and still never got there.
-    pub async fn wait(self) -> Result<(), Arc<Tracked<Cache>>> {
-        let (mut deadline, mut result) = (Instant::now() + WRITE_TIMEOUT, Ok(()));
+    /// Fails with a cache that will never hold one of the writes, because that write was not made.
+    pub async fn wait(self, upstream: &Upstream) -> Result<(), Arc<Tracked<Cache>>> {
+        let reported = Instant::now();
+        let mut in_touch_since = reported;
+        let mut result = Ok(());
         for Written { caches, barriers } in self.0 {
             for cache in caches {
                 for (namespace, barriers) in &barriers {
-                    for barrier in barriers {
-                        if !reach(&cache.store, namespace, barrier.clone(), &mut deadline).await {
+                    let _held = index_uids(&cache.store, namespace, barriers).await;
+                    let probe = || cache.current_version(upstream, namespace, reported);
+                    for barrier in barriers.iter().cloned() {
+                        if !reach(&cache.store, namespace, barrier, probe, &mut in_touch_since)
+                            .await
+                        {
                             result = Err(cache.clone());
                         }
                         yield_now().await;
@@ -83,18 +98,63 @@ impl Awaited {
     }
 }
 
-/// Waits until no read of `cache` can miss the write. An outage moves `deadline` past its end.
-async fn reach(store: &Store, namespace: &str, mut write: Barrier, deadline: &mut Instant) -> bool {
-    let (mut changed, mut was_stale) = (store.subscribe(), false);
-    while !write.is_passed(store, namespace) && !is_unreadable(store, namespace) {
+/// Builds the index of UIDs, if the barriers would otherwise scan a large namespace.
+async fn index_uids(
+    store: &Arc<Store>,
+    namespace: &str,
+    barriers: &[Barrier],
+) -> Option<Handle<Index>> {
+    let is_large = || store.read().objects(namespace).nth(MAX_SCANNED).is_some();
+    if !barriers.iter().any(Barrier::awaits_uid) || !is_large() {
+        return None;
+    }
+    let index = store.index(&IndexBy::Uid, usize::MAX)?;
+    index.built().await;
+    Some(index)
+}
+
+/// Waits until no read of `store` can miss the write. Returns false if the write was never made.
+///
+/// `probe` gives the apiserver's version at some time after the write was reported. No real write
+/// is past that version, and a cache that has reached it holds every real write. Time in an outage
+/// does not count, so an outage moves `in_touch_since` to its end.
+async fn reach<F: Future<Output = Option<ResourceVersion>>>(
+    store: &Store,
+    namespace: &str,
+    mut write: Barrier,
+    probe: impl Fn() -> F,
+    in_touch_since: &mut Instant,
+) -> bool {
+    let is_behind = |version: &ResourceVersion| {
+        store.read().reflectors(namespace).any(|(_, status)| status.is_behind(version))
+    };
+    let mut was_stale = false;
+    while let Some(obstacle) = write.obstacle(store, namespace) {
+        if is_unreadable(store, namespace) {
+            break;
+        }
         let stale = is_stale(store, namespace);
         if stale || was_stale {
-            *deadline = Instant::now() + WRITE_TIMEOUT;
-        } else if Instant::now() >= *deadline {
-            return false;
+            *in_touch_since = Instant::now();
         }
         was_stale = stale;
-        timeout_at(*deadline, changed.changed()).await.ok();
+        let waited = in_touch_since.elapsed();
+        if waited >= PROBE_AFTER
+            && let Some(current) = probe().await
+        {
+            let overdue = match write.version().filter(|version| is_behind(version)) {
+                Some(version) => (*version <= current).then_some(version),
+                // A delete has no version of its own. Either it was never made, or it is on its way.
+                None => (waited >= WRITE_TIMEOUT && is_behind(&current)).then_some(&current),
+            };
+            match overdue {
+                Some(version) => store.set_overdue(namespace, version, *in_touch_since),
+                None if waited >= WRITE_TIMEOUT => return false,
+                None => {}
+            }
+        }
+        let look_again = (*in_touch_since + PROBE_AFTER).max(Instant::now() + PROBE_PERIOD);
+        timeout_at(look_again, obstacle.woken()).await.ok();
     }
     true
 }
@@ -118,12 +178,11 @@ pub async fn let_other_caches_catch_up(registry: &Registry, own: &Cache, events:
     }
     let wait = async {
         for cache in others {
-            let mut changed = cache.store.subscribe();
             for (namespace, barrier) in &mut barriers {
-                while !barrier.is_passed(&cache.store, namespace)
+                while let Some(obstacle) = barrier.obstacle(&cache.store, namespace)
                     && !is_stale(&cache.store, namespace)
                 {
-                    changed.changed().await.ok();
+                    obstacle.woken().await;
                 }
             }
         }
@@ -148,7 +207,9 @@ fn is_unreadable(store: &Store, namespace: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use informerd_syntax::version::ResourceVersion;
+    use std::future::ready;
+
+    use informerd_syntax::meta::ParsedMeta;
     use tokio::{task::JoinHandle, time::sleep};
 
     use super::*;
@@ -157,15 +218,60 @@ mod tests {
         store::{Transform, Writer},
     };
 
-    /// A cache that has not synced, and a wait for its version 10.
+    /// A cache that has not synced, and a wait for its version 10, which the apiserver never had.
     fn waiting() -> (Writer, JoinHandle<bool>) {
+        waiting_for("10", "", Some("9"))
+    }
+
+    /// `current` is the apiserver's answer to a probe.
+    fn waiting_for(
+        version: &str,
+        gone_uid: &str,
+        current: Option<&'static str>,
+    ) -> (Writer, JoinHandle<bool>) {
         let store = Store::new(Transform::default(), 1);
         let writer = store.writer("");
+        let write = Barrier::parse(version, gone_uid).unwrap().unwrap();
         let wait = tokio::spawn(async move {
-            let write = Barrier::parse("10", "").unwrap().unwrap();
-            reach(&store, "ns", write, &mut (Instant::now() + WRITE_TIMEOUT)).await
+            let probe = || ready(current.map(ResourceVersion::new));
+            reach(&store, "ns", write, probe, &mut Instant::now()).await
         });
         (writer, wait)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_real_write_is_awaited_for_as_long_as_it_takes_and_the_cache_says_stale() {
+        let (writer, wait) = waiting_for("10", "", Some("12"));
+        writer.replace(Default::default(), ResourceVersion::new("9"));
+        sleep(PROBE_AFTER / 2).await;
+        assert!(!is_stale(writer.store(), "ns"));
+        sleep(PROBE_AFTER).await;
+        assert!(is_stale(writer.store(), "ns"));
+        sleep(10 * WRITE_TIMEOUT).await;
+        assert!(!wait.is_finished());
+        writer.bookmark(ResourceVersion::new("10"));
+        assert!(wait.await.unwrap());
+        assert!(!is_stale(writer.store(), "ns"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_is_awaited_while_the_apiserver_cannot_say_whether_it_is_real() {
+        let (writer, wait) = waiting_for("10", "", None);
+        writer.replace(Default::default(), ResourceVersion::new("9"));
+        assert!(timeout(10 * WRITE_TIMEOUT, wait).await.is_err());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_delete_is_given_up_on_only_once_the_cache_is_as_new_as_the_apiserver_was() {
+        let (writer, wait) = waiting_for("9", "u", Some("12"));
+        let object =
+            r#"{"metadata":{"namespace":"ns","name":"a","uid":"u","resourceVersion":"9"}}"#;
+        writer.replace(Default::default(), ResourceVersion::new("8"));
+        writer.apply(&ParsedMeta::parse(object).unwrap(), false);
+        sleep(10 * WRITE_TIMEOUT).await;
+        assert!(!wait.is_finished() && is_stale(writer.store(), "ns"));
+        writer.bookmark(ResourceVersion::new("12"));
+        assert!(!wait.await.unwrap());
     }
 
     fn fail(writer: &Writer, cause: FaultReason) {

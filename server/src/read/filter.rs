@@ -53,7 +53,7 @@ impl Filter {
             return contents.get(&Key::new(namespace, name)).into_iter().cloned().collect();
         }
         let by_field = |(path, value): (&Path, &str)| {
-            contents.lookup(&IndexBy::Path(path.clone()), &[value], namespace)
+            contents.lookup(&IndexBy::path(path.clone()), &[value], namespace)
         };
         let by_label = |(key, values): (&str, &[String])| {
             contents.lookup(&IndexBy::Label(key.to_owned()), values, namespace)

@@ -7,8 +7,8 @@ use tokio::time::timeout_at;
 
 use super::View;
 use crate::{
-    model::{Deadline, Error, Key, Reason},
-    store::Store,
+    model::{Deadline, Error, IndexBy, Key, Reason},
+    store::{Milestone, Store, Wakeup},
 };
 
 /// The longest resource version or UID that a request may give.
@@ -75,19 +75,33 @@ impl Barrier {
         Self { key: Some(key), ..self }
     }
 
-    /// Whether `store` holds the write to `namespace`, or does not watch that namespace.
-    pub fn is_passed(&mut self, store: &Store, namespace: &str) -> bool {
+    pub fn version(&self) -> Option<&ResourceVersion> {
+        self.version.as_ref()
+    }
+
+    /// Returns `None` if `store` holds the write to `namespace`, or does not watch that namespace.
+    /// Otherwise the result wakes when it is worth asking again.
+    pub fn obstacle<'a>(&mut self, store: &'a Store, namespace: &str) -> Option<Wakeup<'a>> {
         let contents = store.read();
-        if !contents.reflectors(namespace).all(|(_, status)| status.version >= self.version) {
-            return false;
+        if let Some(version) = &self.version {
+            let has_reached = |own: &Option<_>| own.as_ref().is_some_and(|own| own >= version);
+            let mut reflectors = contents.reflectors(namespace);
+            if let Some((name, _)) = reflectors.find(|(_, status)| !has_reached(&status.version)) {
+                return Some(store.wakeup(name, Milestone::version(version)));
+            }
         }
-        let Some(uid) = &self.gone_uid else { return true };
+        let uid = self.gone_uid.as_ref()?;
         let object = match &self.key {
-            Some(key) => contents.get(key).filter(|object| object.uid() == uid),
-            None => contents.objects(namespace).find(|object| object.uid() == uid),
+            Some(key) => contents.get(key).filter(|object| object.uid() == uid).cloned(),
+            None => match contents.lookup(&IndexBy::Uid, &[uid], namespace) {
+                Some(mut found) => found.pop(),
+                None => contents.objects(namespace).find(|object| object.uid() == uid).cloned(),
+            },
         };
-        self.key = self.key.take().or_else(|| object.map(|object| object.key().clone()));
-        object.is_none_or(|object| object.is_terminating())
+        let key = object.filter(|object| !object.is_terminating())?.key().clone();
+        let (name, _) = contents.reflectors(key.namespace()).next()?;
+        self.key = Some(key.clone());
+        Some(store.wakeup(name, Milestone::ChangeOf(key)))
     }
 }
 
@@ -104,10 +118,9 @@ impl View {
                  `min_resource_version` or `gone_uid`",
             ));
         }
-        let mut changed = store.subscribe();
         let give_up_at = deadline.for_write();
-        while !barrier.is_passed(store, namespace) {
-            if timeout_at(give_up_at, changed.changed()).await.is_err() {
+        while let Some(obstacle) = barrier.obstacle(store, namespace) {
+            if timeout_at(give_up_at, obstacle.woken()).await.is_err() {
                 let freshness = store.read().freshness(namespace);
                 let at = freshness.version.as_ref().map_or("none", ResourceVersion::as_str);
                 let why = freshness.fault.as_ref().map_or(

@@ -95,11 +95,7 @@ impl Reader {
         }
         let name = self.registry.resolve(&query.resource, self.deadline).await?;
         let by = index_by(&self.registry, &name.resource, index)?;
-        let path = match &by {
-            Some(IndexBy::Path(path)) => Some(path.clone()),
-            _ => None,
-        };
-        let view = self.open(query, Verb::Lookup, path.as_slice()).await?;
+        let view = self.open(query, Verb::Lookup, by.as_ref().map_or(&[], IndexBy::paths)).await?;
         let index = match by {
             Some(by) => {
                 Some(view.index(&by, self.registry.limits().max_indexes, self.deadline).await?)

@@ -4,8 +4,10 @@ use std::{
     collections::BTreeMap,
     fmt,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
+use informerd_syntax::version::ResourceVersion;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
@@ -21,6 +23,9 @@ use crate::{
     upstream::{Target, Upstream},
 };
 
+/// A probe that has failed is not sent again for this long.
+const PROBE_PAUSE: Duration = Duration::from_secs(20);
+
 /// What all caches of the process share.
 pub struct Context {
     pub upstream: Arc<Upstream>,
@@ -35,6 +40,9 @@ pub struct Cache {
     pub on_demand: bool,
     pub store: Arc<Store>,
     pub(super) started: Instant,
+    target: Arc<Target>,
+    /// When the apiserver was last asked for the resource's version, and what it answered.
+    last_probe: tokio::sync::Mutex<Option<(Instant, Option<ResourceVersion>)>>,
     settings: Mutex<Settings>,
     retired: CancellationToken,
     why_retired: OnceLock<String>,
@@ -79,6 +87,7 @@ impl Cache {
             store: store.clone(),
             stop: stop.clone(),
         };
+        let target = reflectors.target.clone();
         match (directory, &scope.namespaces) {
             (Some(directory), _) => reflectors.follow(directory.store.clone(), directory),
             (None, Namespaces::Listed(names)) => {
@@ -92,6 +101,8 @@ impl Cache {
             on_demand,
             store,
             started: Instant::now(),
+            target,
+            last_probe: Default::default(),
             settings: Mutex::default(),
             retired: CancellationToken::new(),
             why_retired: OnceLock::new(),
@@ -102,6 +113,27 @@ impl Cache {
     /// Tells this cache from any other, even one of the same resource and scope.
     pub fn id(&self) -> u64 {
         self.store.epoch
+    }
+
+    /// The resource's version at the apiserver, as of some time from `since` on. It is `None` if
+    /// the apiserver does not answer. Callers share one request.
+    pub async fn current_version(
+        &self,
+        upstream: &Upstream,
+        namespace: &str,
+        since: Instant,
+    ) -> Option<ResourceVersion> {
+        let mut last = self.last_probe.lock().await;
+        match &*last {
+            Some((sent, Some(version))) if *sent >= since => return Some(version.clone()),
+            Some((failed, None)) if failed.elapsed() < PROBE_PAUSE => return None,
+            _ => {}
+        }
+        let watched = self.store.read().reflectors(namespace).next()?.0.to_owned();
+        let sent = Instant::now();
+        let version = self.target.current_version(upstream, &watched).await.ok();
+        *last = Some((if version.is_some() { sent } else { Instant::now() }, version.clone()));
+        version
     }
 
     pub fn named_indexes(&self) -> Vec<(String, IndexBy)> {

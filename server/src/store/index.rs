@@ -5,6 +5,7 @@
 
 use std::{cell::OnceCell, collections::BTreeSet, sync::Arc, time::Duration};
 
+use informerd_syntax::selector::LabelSelector;
 use parking_lot::RwLockWriteGuard;
 use tokio::sync::SetOnce;
 
@@ -98,25 +99,44 @@ impl Index {
         json: impl FnOnce() -> &'a str,
         is_new: bool,
     ) -> Vec<Box<str>> {
-        let path = match &self.by {
-            IndexBy::Label(key) => return object.label(key).map(Box::from).into_iter().collect(),
-            IndexBy::Path(path) => path,
-        };
         let mut failed = false;
-        let values = (path.select(json()).into_iter())
-            .flat_map(|value| value.items().chain((!value.is_array()).then_some(value)))
-            .filter(|value| !value.is_null())
-            .filter_map(|value| {
-                let text = value.scalar().filter(|text| text.len() <= MAX_VALUE_BYTES);
-                failed |= text.is_none();
-                text.map(Box::from)
-            })
-            .collect();
+        let values = match &self.by {
+            IndexBy::Label(key) => object.label(key).map(Box::from).into_iter().collect(),
+            IndexBy::Uid => vec![object.uid().into()],
+            IndexBy::Selector(path) => {
+                let selectors =
+                    path.select(json()).into_iter().filter_map(LabelSelector::from_json);
+                selectors.flat_map(|selector| selector_values(&selector)).collect()
+            }
+            IndexBy::Paths(paths) => {
+                let json = json();
+                (paths.iter().flat_map(|path| path.select(json)))
+                    .flat_map(|value| value.items().chain((!value.is_array()).then_some(value)))
+                    .filter(|value| !value.is_null())
+                    .filter_map(|value| {
+                        let text = value.scalar().filter(|text| text.len() <= MAX_VALUE_BYTES);
+                        failed |= text.is_none();
+                        text.map(Box::from)
+                    })
+                    .collect()
+            }
+        };
         if failed && is_new {
             self.failures.inc();
         }
         values
     }
+}
+
+/// An object that `selector` selects has one of these labels. The empty value stands for any object.
+fn selector_values(selector: &LabelSelector) -> Vec<Box<str>> {
+    let Some((key, values)) = selector.equalities().next() else { return vec!["".into()] };
+    values.iter().map(|value| format!("{key}={value}").into()).collect()
+}
+
+/// The values under which an index by selector has every selector that may select `object`.
+pub fn selector_lookup(object: &Object) -> impl Iterator<Item = String> {
+    object.labels().map(|(key, value)| format!("{key}={value}")).chain([String::new()])
 }
 
 impl Table {
@@ -156,7 +176,7 @@ impl Store {
         if let Some(table) = contents.table(by) {
             return Some(table.index.hold());
         }
-        if contents.indexes.len() >= limit {
+        if contents.indexes().count() >= limit {
             return None;
         }
         let index = Tracked::new(Index {
@@ -280,7 +300,7 @@ impl Contents {
     }
 
     pub fn indexes(&self) -> impl Iterator<Item = IndexStats> {
-        self.indexes.iter().map(|table| IndexStats {
+        self.indexes.iter().filter(|table| table.index.by != IndexBy::Uid).map(|table| IndexStats {
             by: table.index.by.clone(),
             entries: table.pairs.len(),
             failures: table.index.failures.get(),

@@ -54,6 +54,10 @@ impl Object {
         })
     }
 
+    pub fn labels(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+        Value::new(&self.labels).members().filter_map(|m| m.key.scalar().zip(m.value.scalar()))
+    }
+
     /// How many bytes [`Self::label`] may have to read.
     pub fn labels_len(&self) -> usize {
         self.labels.len()

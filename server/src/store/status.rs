@@ -3,7 +3,7 @@
 use informerd_syntax::version::ResourceVersion;
 use tokio::time::Instant;
 
-use super::Contents;
+use super::{Contents, Store};
 use crate::model::{Fault, FaultReason, Freshness};
 
 /// The state of one reflector.
@@ -20,6 +20,9 @@ pub struct ReflectorStatus {
     /// The objects were removed because their CRD was deleted, and no list has come since. So the
     /// contents are not those of `version`, and say nothing about a CRD that was installed again.
     pub emptied: bool,
+    /// A version that the apiserver has had since this time, and that the watch should long have
+    /// brought. The reflector counts as stale until it gets there, though its watch is open.
+    pub overdue: Option<(ResourceVersion, Instant)>,
 }
 
 impl ReflectorStatus {
@@ -31,12 +34,32 @@ impl ReflectorStatus {
             fault: Some(fault),
             lost_at: None,
             emptied: false,
+            overdue: None,
         }
+    }
+
+    /// Whether it has yet to reach `version`.
+    pub fn is_behind(&self, version: &ResourceVersion) -> bool {
+        self.version.as_ref().is_none_or(|own| own < version)
     }
 
     /// Whether it holds a list, with the changes since, from which reads can be answered.
     pub fn is_synced(&self) -> bool {
         self.version.is_some() && !self.emptied
+    }
+}
+
+impl Store {
+    /// Records that the apiserver has had `version` since `since`, with each reflector of
+    /// `namespace` that is still behind it.
+    pub fn set_overdue(&self, namespace: &str, version: &ResourceVersion, since: Instant) {
+        self.write(|contents| {
+            let behind = contents.reflectors(namespace).filter(|(_, own)| own.is_behind(version));
+            for name in behind.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+                let status = contents.reflectors.entry(name);
+                status.and_modify(|status| status.overdue = Some((version.clone(), since)));
+            }
+        });
     }
 }
 
@@ -64,6 +87,15 @@ impl Contents {
         for (name, status) in self.reflectors(namespace) {
             watched = true;
             state.add_fault(status.fault.as_ref(), status.lost_at);
+            if let Some((version, since)) = &status.overdue
+                && status.is_behind(version)
+            {
+                let message = format!(
+                    "the apiserver has version {version}, but its watch has not brought it: the \
+                     apiserver's own watch of etcd may be stuck"
+                );
+                state.add_fault(Some(&Fault::new(FaultReason::Upstream, message)), Some(*since));
+            }
             match (&status.version, &state.version) {
                 (Some(own), Some(least)) if own >= least => {}
                 (Some(own), _) => state.version = Some(own.clone()),

@@ -28,7 +28,7 @@ fn relist<'a>(writer: &Writer, texts: impl IntoIterator<Item = &'a String>) {
 }
 
 fn by_node() -> IndexBy {
-    IndexBy::Path(Path::of(&["node"]))
+    IndexBy::path(Path::of(&["node"]))
 }
 
 /// The index is added part-way, so that its build races with the writer.

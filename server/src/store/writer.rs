@@ -149,6 +149,7 @@ impl Writer {
             fault,
             lost_at,
             emptied: false,
+            overdue: None,
         };
         let List { objects: mut listed, mut insertions } = list;
         if self.version().is_some() {
@@ -197,6 +198,7 @@ impl Writer {
     pub fn leave(self) {
         self.remove_all(DeleteReason::LeftScope, |contents| {
             contents.reflectors.remove(&self.namespace);
+            self.store.waiters.lock().wake_all(&self.namespace);
         });
     }
 
@@ -273,8 +275,18 @@ impl Writer {
         }
     }
 
+    /// Changes the reflector's status, and wakes the waiters that this concerns.
     fn update(&self, contents: &mut Contents, change: impl FnOnce(&mut ReflectorStatus)) {
-        contents.reflectors.get_mut(&self.namespace).map(change);
+        let Some(status) = contents.reflectors.get_mut(&self.namespace) else { return };
+        let health = |status: &ReflectorStatus| status.fault.as_ref().map(|fault| fault.reason);
+        let before = health(status);
+        change(status);
+        let mut waiters = self.store.waiters.lock();
+        match &status.version {
+            _ if health(status) != before => waiters.wake_all(&self.namespace),
+            Some(version) => waiters.reached(&self.namespace, version),
+            None => {}
+        }
     }
 
     /// Makes `changes`, and whatever `then` does, in one step. `fresh` is an object whose
@@ -299,6 +311,7 @@ impl Writer {
                 Some(new) => contents.objects.insert(new.key().clone(), new.clone()),
                 None => contents.objects.remove(change.object().key()),
             };
+            self.store.waiters.lock().changed(&self.namespace, change.object().key());
             let text = text_of(change.object());
             contents.log.push(change, text);
         }

@@ -39,6 +39,12 @@ pub struct Term {
     until: Instant,
 }
 
+impl Term {
+    pub fn is(self, other: Self) -> bool {
+        self.began == other.began
+    }
+}
+
 /// What the elector and the candidates of one Lease share.
 #[derive(Default)]
 struct LeaseState {
@@ -145,7 +151,7 @@ impl Candidate {
 
     fn end_of(&self, term: Term) -> Option<Instant> {
         let current = self.state.borrow().term()?;
-        (current.began == term.began).then_some(current.until)
+        current.is(term).then_some(current.until)
     }
 
     async fn wait_for<T>(&self, find: impl Fn(&LeaseState) -> Option<T>) -> T {

@@ -1,6 +1,7 @@
 //! Paths into objects: the part of kubectl's JSONPath that selects without recursion.
 
 mod edit;
+mod mend;
 mod parse;
 
 use std::{fmt, sync::Arc};
@@ -36,6 +37,11 @@ struct Test {
 impl Path {
     pub fn parse(text: &str) -> Result<Self, Error> {
         parse::steps(text).map(|steps| Self(steps.into()))
+    }
+
+    /// Parses one path, or several with commas between them.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, Error> {
+        Ok(parse::list(text)?.into_iter().map(|steps| Self(steps.into())).collect())
     }
 
     /// The path through these keys.
@@ -205,6 +211,18 @@ mod tests {
         }
         assert!(Path::parse(r".a[?(@.b=='\xff')]").is_err());
         assert_eq!(path(r"['a\tb']"), path(".atb"));
+    }
+
+    #[test]
+    fn a_list_is_split_only_at_commas_between_paths() {
+        let list = Path::parse_list("a.b, {.c['x,y']},\n.d[?(@.e=='1,2')] ").unwrap();
+        assert_eq!(list, ["a.b", ".c['x,y']", ".d[?(@.e=='1,2')]"].map(path));
+        for text in
+            ["a,", ",a", "a,,b", "a b", &"a,".repeat(65), &format!("a,{}", "b".repeat(2000))]
+        {
+            assert!(Path::parse_list(text).is_err(), "{text}");
+        }
+        assert!(Path::parse("a,b").is_err());
     }
 
     #[test]

@@ -69,11 +69,9 @@ async fn a_message_out_of_place_ends_only_its_own_stream_and_gives_the_keys_back
         ..Write::default()
     };
     let done = |wrote| Message::Done(Done { wrote, ..Done::default() });
-    for (message, words) in [
-        (Message::Join(world.definition()), "join"),
-        (done(vec![write("")]), "resource_version"),
-        (done(vec![write("1"); 5000]), "wrote"),
-    ] {
+    for (message, words) in
+        [(Message::Join(world.definition()), "join"), (done(vec![write("1"); 5000]), "wrote")]
+    {
         let mut worker = world.join(world.definition()).await;
         worker.expect("a").await;
         worker.send(message);

@@ -26,12 +26,12 @@ async fn workers_share_the_keys_and_none_gets_more_than_its_concurrency() {
 async fn a_dead_workers_keys_go_to_another() {
     let world = World::new().await;
     world.put("a", "1").await;
-    let mut first = world.join(world.definition()).await;
+    let (mut first, link) = world.join_by_relay(world.definition()).await;
     let lost = first.expect("a").await;
     let mut second = world.join(world.definition()).await;
-    drop(first);
+    link.cut();
     let again = second.expect("a").await;
-    assert!(again.id != lost.id && again.attempt == 1);
+    assert!(again.id != lost.id && again.attempt == 2);
 }
 
 #[tokio::test]

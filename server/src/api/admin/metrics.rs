@@ -127,7 +127,8 @@ impl Page {
     fn queue(&mut self, report: Report) {
         let Report { id, summary, standby, queue_duration, work_duration, .. } = report;
         let labels = vec![("name", id.name), ("identity", id.identity)];
-        let (unfinished, longest) = (summary.unfinished_work, summary.longest_running);
+        let unfinished = summary.unfinished_work;
+        let longest = summary.oldest_keys.first().map(|key| key.age).unwrap_or_default();
         for (name, help, value) in [
             ("workqueue_depth", "Keys ready for a worker", summary.depth as f64),
             ("workqueue_delayed", "Keys that wait for a timer", summary.delayed as f64),
@@ -156,6 +157,7 @@ impl Page {
         for (name, help, value) in [
             ("workqueue_adds", "Keys enqueued", totals.adds),
             ("workqueue_retries", "Retries scheduled", totals.retries),
+            ("workqueue_lost_items", "Items that were lost with their worker", totals.losses),
             ("terminal_reconcile_errors", "Failures that are not retried", totals.terminal_errors),
         ] {
             self.counter(&labels, name, help, value);

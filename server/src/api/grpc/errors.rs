@@ -25,7 +25,7 @@ fn code(reason: Reason) -> Code {
         Unauthenticated => Code::Unauthenticated,
         NotSynced | NotCaughtUp | TooStale | ReaderStalled | NotLeader | QueueStopped
         | ShuttingDown | ReviewFailed | TokenLapsed => Code::Unavailable,
-        LeaseLost => Code::Aborted,
+        LeaseLost | ItemOverdue => Code::Aborted,
         TooManyCaches | TooManyIndexes | TooManyStreams | TooManyQueues | TooManyKeys => {
             Code::ResourceExhausted
         }
@@ -124,6 +124,7 @@ mod tests {
             ReviewFailed => "REVIEW_FAILED", Unavailable;
             TokenLapsed => "TOKEN_LAPSED", Unavailable;
             LeaseLost => "LEASE_LOST", Aborted;
+            ItemOverdue => "ITEM_OVERDUE", Aborted;
             TooManyCaches => "TOO_MANY_CACHES", ResourceExhausted;
             TooManyIndexes => "TOO_MANY_INDEXES", ResourceExhausted;
             TooManyStreams => "TOO_MANY_STREAMS", ResourceExhausted;

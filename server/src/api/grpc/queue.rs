@@ -4,6 +4,7 @@
 //! end, even while the client takes no reply.
 
 mod parse;
+mod status;
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,6 +14,7 @@ use futures::{
 };
 use informerd_proto::v1::{self as pb, item, queue_server::Queue, work_request::Message};
 use prost::Message as _;
+pub use status::status;
 use tokio::{
     sync::{mpsc, oneshot},
     time::timeout,
@@ -23,7 +25,7 @@ use super::{encode::Format, request, size::MAX_REQUEST_BYTES};
 use crate::{
     auth::Caller,
     model::{Error, Reason},
-    queue::{Absence, Failure, Item, Queues, Report, Worker, access},
+    queue::{Absence, Item, Joined, Queues, Trigger, Worker, access},
     registry::Registry,
 };
 
@@ -33,8 +35,15 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a worker that has closed its side gets to take the end of the stream.
 const GOODBYE: Duration = Duration::from_secs(1);
 
-/// How a stream ends: with an error, or cleanly, which the reply then confirms.
-type End = Result<oneshot::Sender<()>, Status>;
+/// How a stream ends.
+type End = Result<Goodbye, Status>;
+
+/// The clean end of a stream. A cancelled call also reads as a clean close, but then the reply is
+/// polled no more. So the reply says that it has `heard`, and ends once the worker has `left`.
+struct Goodbye {
+    heard: oneshot::Sender<()>,
+    left: oneshot::Receiver<()>,
+}
 
 pub struct Service {
     pub registry: Arc<Registry>,
@@ -58,26 +67,26 @@ impl Queue for Service {
         };
         let deadline = request::deadline(&headers);
         let id = parse::queue_id(access::identity(caller.as_ref()).into(), &join.queue)?;
-        let concurrency = parse::concurrency(join.concurrency)?;
+        let options = parse::worker_options(&join)?;
+        let accepted = pb::Accepted {
+            single_active: join.single_active,
+            item_timeout: options.item_timeout.is_some(),
+        };
         let attempt = || async {
             let mut definition = parse::definition(&self.registry, &join, deadline).await?;
             if let Some(caller) = &caller {
                 access::admit(caller, &self.registry, &mut definition).await?;
             }
-            self.queues.join(id.clone(), definition, concurrency, deadline).await
+            self.queues.join(id.clone(), definition, options.clone(), deadline).await
         };
         let spellings = parse::resources(&join)?;
-        let worker =
+        let joined =
             self.registry.discovery.retry_if_outdated(&spellings, deadline, attempt).await?;
 
         let ((items, to_send), (end, ended)) = (mpsc::channel(1), oneshot::channel());
-        tokio::spawn(run_worker(
-            worker,
-            Outcomes { requests, caller, registry: self.registry.clone() },
-            items,
-            end,
-        ));
-        Ok(Response::new(reply(to_send, ended)))
+        let outcomes = Outcomes { requests, caller, registry: self.registry.clone() };
+        tokio::spawn(run_worker(joined, outcomes, items, end));
+        Ok(Response::new(reply(accepted, to_send, ended)))
     }
 
     async fn enqueue(
@@ -96,6 +105,7 @@ impl Queue for Service {
 
 /// The acceptance, then items. The end overtakes items that wait: they are no longer this worker's.
 fn reply(
+    accepted: pb::Accepted,
     items: mpsc::Receiver<pb::WorkResponse>,
     end: oneshot::Receiver<End>,
 ) -> BoxStream<'static, Result<pb::WorkResponse, Status>> {
@@ -104,13 +114,18 @@ fn reply(
         tokio::select! {
             biased;
             end = &mut end => match end.unwrap_or_else(|_| Err(Error::shutting_down().into())) {
-                Ok(confirm) => confirm.send(()).ok().and(None),
+                Ok(Goodbye { heard, left }) => {
+                    heard.send(()).ok();
+                    left.await.ok();
+                    None
+                }
                 Err(status) => Some((Err(status), None)),
             },
             Some(message) = items.recv() => Some((Ok(message), Some((items, end)))),
         }
     });
-    stream::iter([Ok(pb::WorkResponse::default())]).chain(rest).boxed()
+    let accepted = (accepted != pb::Accepted::default()).then_some(accepted);
+    stream::iter([Ok(pb::WorkResponse { accepted, ..Default::default() })]).chain(rest).boxed()
 }
 
 /// What a worker sends after its join, and who it is.
@@ -120,127 +135,143 @@ struct Outcomes {
     registry: Arc<Registry>,
 }
 
-async fn run_worker(
-    worker: Worker,
-    outcomes: Outcomes,
-    items: mpsc::Sender<pb::WorkResponse>,
-    end: oneshot::Sender<End>,
-) {
-    // Outcomes that have arrived count, even if the client has gone since.
-    let result = tokio::select! {
-        biased;
-        error = worker.ended() => Err(error.into()),
-        result = take_outcomes(&worker, outcomes) => result,
-        () = send_items(&worker, &items) => return,
-    };
-    match result {
-        // A cancelled call also reads as a clean close, but then the reply is polled no more.
-        Ok(()) => {
-            let (confirm, confirmed) = oneshot::channel();
-            let goodbye = async {
-                end.send(Ok(confirm)).ok();
-                matches!(timeout(GOODBYE, confirmed).await, Ok(Ok(())))
-            };
-            worker.leave(goodbye).await;
+impl Outcomes {
+    /// Returns `None` when the client has closed its side.
+    async fn next(&mut self) -> Result<Option<pb::Done>, Status> {
+        let explain = |status: Status| match status.code() {
+            Code::OutOfRange => {
+                let message = format!("a `done` may have at most {MAX_REQUEST_BYTES} bytes");
+                Reason::TooLarge.because(message).into()
+            }
+            _ => status,
+        };
+        match self.requests.message().await.map_err(explain)?.map(|request| request.message) {
+            None => Ok(None),
+            Some(Some(Message::Done(done))) => Ok(Some(done)),
+            Some(_) => {
+                let message = "after its one `join`, a worker may only send `done`";
+                Err(Reason::InvalidRequest.because(message).into())
+            }
         }
-        Err(status) => {
-            drop(worker);
-            end.send(Err(status)).ok();
+    }
+
+    /// Gives each outcome to `worker`, until the client closes its side. One that stands by has none.
+    async fn take(&mut self, worker: Option<&Worker>) -> Result<(), Status> {
+        while let Some(done) = self.next().await? {
+            let Some(worker) = worker else { continue };
+            let id = done.id;
+            let (outcome, wrote) = parse::done(done)?;
+            let mut wrote = worker.check_writes(wrote);
+            if let Some(caller) = &self.caller {
+                wrote = access::readable(caller, &self.registry, wrote).await?;
+            }
+            worker.done(id, &outcome, wrote);
         }
+        Ok(())
     }
 }
 
-/// Returns when the client has closed its side.
-async fn take_outcomes(
-    worker: &Worker,
-    Outcomes { mut requests, caller, registry }: Outcomes,
-) -> Result<(), Status> {
-    let explain = |status: Status| match status.code() {
-        Code::OutOfRange => {
-            let message = format!("a `done` may have at most {MAX_REQUEST_BYTES} bytes");
-            Reason::TooLarge.because(message).into()
-        }
-        _ => status,
+async fn run_worker(
+    joined: Joined,
+    mut outcomes: Outcomes,
+    items: mpsc::Sender<pb::WorkResponse>,
+    end: oneshot::Sender<End>,
+) {
+    let worker = match joined {
+        Joined::Working(worker) => Ok(worker),
+        Joined::StandingBy(standby) => tokio::select! {
+            biased;
+            closed = outcomes.take(None) => Err(closed),
+            () = items.closed() => return,
+            worker = standby.take_over() => worker.map_err(|error| Err(error.into())),
+        },
     };
-    while let Some(request) = requests.message().await.map_err(explain)? {
-        let Some(Message::Done(done)) = request.message else {
-            let message = "after its one `join`, a worker may only send `done`";
-            return Err(Reason::InvalidRequest.because(message).into());
-        };
-        let id = done.id;
-        let (outcome, mut wrote) = parse::done(done)?;
-        if let Some(caller) = &caller {
-            wrote = access::readable(caller, &registry, wrote).await?;
+    let worker = match worker {
+        Ok(worker) => worker,
+        Err(closed) => return close(None, closed, end).await,
+    };
+    // Outcomes that have arrived count, even if the client has gone since.
+    let closed = tokio::select! {
+        biased;
+        error = worker.ended() => {
+            return worker.dismiss(error.reason, || drop(end.send(Err(error.into())))).await;
         }
-        worker.done(id, &outcome, wrote);
+        closed = outcomes.take(Some(&worker)) => closed,
+        () = send_items(&worker, &items) => return,
+    };
+    close(Some(worker), closed, end).await;
+}
+
+/// Ends the stream. The worker has left before the client hears of that.
+async fn close(worker: Option<Worker>, closed: Result<(), Status>, end: oneshot::Sender<End>) {
+    if let Err(status) = closed {
+        drop(worker);
+        return drop(end.send(Err(status)));
     }
-    Ok(())
+    let (heard, has_heard) = oneshot::channel();
+    let (has_left, left) = oneshot::channel();
+    end.send(Ok(Goodbye { heard, left })).ok();
+    let is_clean = matches!(timeout(GOODBYE, has_heard).await, Ok(Ok(())));
+    if let Some(worker) = worker.filter(|_| is_clean) {
+        worker.stop();
+    }
+    has_left.send(()).ok();
 }
 
 /// Returns when the client has gone.
 async fn send_items(worker: &Worker, items: &mpsc::Sender<pb::WorkResponse>) {
     let format = Format { partial: worker.is_partial(), ..Format::default() };
+    let mut is_told = !worker.hears_of_leading();
     while let Ok(room) = items.reserve().await {
-        let mut next = tokio::select! {
-            item = worker.next() => Some(item),
+        let mut message = pb::WorkResponse::default();
+        tokio::select! {
+            biased;
             () = items.closed() => return,
-        };
-        let (mut message, mut bytes) = (pb::WorkResponse::default(), 0);
-        while let Some(item) = next.map(|item| encode(item, &format)) {
-            bytes += item.encoded_len();
-            message.items.push(item);
-            next = if bytes < BATCH_BYTES { worker.try_next() } else { None };
+            () = worker.leading(), if !is_told => (message.leading, is_told) = (true, true),
+            ids = worker.overrun() => message.cancel = ids,
+            first = worker.next(), if is_told => message.items = batch(worker, first, &format),
         }
         room.send(message);
     }
 }
 
-fn encode(Item { id, key, attempt, object }: Item, format: &Format) -> pb::Item {
+/// `first`, and as many of the items that are ready as fit in a message.
+fn batch(worker: &Worker, first: Item, format: &Format) -> Vec<pb::Item> {
+    let mut items = Vec::new();
+    let mut bytes = 0;
+    let mut next = Some(first);
+    while let Some(item) = next.map(|item| encode(worker, item, format)) {
+        bytes += item.encoded_len();
+        items.push(item);
+        next = if bytes < BATCH_BYTES { worker.try_next() } else { None };
+    }
+    items
+}
+
+fn encode(worker: &Worker, item: Item, format: &Format) -> pb::Item {
     let absent = |why: item::Absence| item::Primary::Absent(why.into());
-    let primary = match object {
+    let primary = match item.object {
         Ok(object) => item::Primary::Object(format.object(&object)),
         Err(Absence::NotFound) => absent(item::Absence::NotFound),
         Err(Absence::NotSelected) => absent(item::Absence::NotSelected),
         Err(Absence::OutOfScope) => absent(item::Absence::OutOfScope),
     };
-    let (namespace, name) = (key.namespace().to_owned(), key.name().to_owned());
-    pb::Item { id, namespace, name, primary: Some(primary), attempt, ..Default::default() }
-}
-
-/// The queues that are the caller's own, and that it could still join, as `Status` shows them.
-pub async fn status(
-    queues: &Queues,
-    caller: Option<&Caller>,
-) -> Result<Vec<pb::QueueStatus>, Error> {
-    let error = |Failure { key, error, in_a_row }| pb::KeyError {
-        namespace: key.namespace().to_owned(),
-        name: key.name().to_owned(),
-        error,
-        failures: in_a_row,
-        ..Default::default()
+    let trigger = |trigger: &Trigger| {
+        let cause = trigger.cause().to_owned();
+        let Trigger::Change { source, object, .. } = trigger else {
+            return pb::Trigger { cause, ..Default::default() };
+        };
+        let (source, resource) = worker.source(*source);
+        let (namespace, name) = (object.namespace().to_owned(), object.name().to_owned());
+        pb::Trigger { cause, source, resource, namespace, name }
     };
-    let status = |Report { id, summary, synced, standby, .. }| pb::QueueStatus {
-        name: id.name,
-        workers: summary.workers as u32,
-        depth: summary.depth as u64,
-        in_flight: summary.in_flight as u64,
-        delayed: summary.delayed as u64,
-        awaiting_writes: summary.awaiting_writes as u64,
-        retries: summary.totals.retries,
-        last_errors: summary.last_errors.into_iter().map(error).collect(),
-        synced,
-        standby,
-        ..Default::default()
-    };
-    let mut shown = Vec::new();
-    for report in queues.reports() {
-        if let Some(caller) = caller
-            && !(report.id.identity == caller.username()
-                && caller.may_all(&report.permissions).await?)
-        {
-            continue;
-        }
-        shown.push(status(report));
+    pb::Item {
+        id: item.id,
+        namespace: item.key.namespace().to_owned(),
+        name: item.key.name().to_owned(),
+        primary: Some(primary),
+        attempt: item.attempt,
+        triggers: item.triggers.first.iter().map(trigger).collect(),
+        more_triggers: item.triggers.more,
     }
-    Ok(shown)
 }

@@ -3,7 +3,11 @@
 use Priority::{Background, Live};
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{super::schedule::LIVE_STREAK, *};
+use super::*;
+use crate::queue::{
+    schedule::LIVE_STREAK,
+    trigger::{ChangeKind, MAX_TRIGGERS},
+};
 
 const KEYS: usize = 6;
 /// Worker `n` has concurrency `n + 1`.
@@ -11,6 +15,19 @@ const WORKERS: usize = 3;
 
 fn key(n: usize) -> Key {
     Key::new("ns", &n.to_string())
+}
+
+/// A trigger that has this priority.
+fn at(priority: Priority) -> Trigger {
+    if priority == Live { change(0) } else { Trigger::Resync }
+}
+
+fn change(object: usize) -> Trigger {
+    Trigger::Change { kind: ChangeKind::Modified, source: 0, object: key(object) }
+}
+
+fn join(state: &mut QueueState, concurrency: usize) -> WorkerId {
+    state.join(WorkerOptions { concurrency, ..WorkerOptions::default() }, Instant::now())
 }
 
 #[derive(Clone, Debug)]
@@ -83,7 +100,7 @@ struct Pair {
 impl Pair {
     fn new() -> Self {
         let mut state = QueueState::default();
-        let workers = (1..=WORKERS).map(|concurrency| state.join(concurrency)).collect();
+        let workers = (1..=WORKERS).map(|concurrency| join(&mut state, concurrency)).collect();
         let model = Default::default();
         Self { state, workers, model, streak: 0, ids: vec![], now: Instant::now() }
     }
@@ -92,7 +109,7 @@ impl Pair {
         let now = self.now;
         match action {
             Step::Add(k, priority) => {
-                self.state.add(key(k), priority, now);
+                self.state.add(key(k), at(priority), now);
                 let ticket = &mut self.model[k].dirty;
                 if !ticket.is_some_and(|ticket| ticket.due <= now && ticket.priority >= priority) {
                     let priority = ticket.map_or(priority, |ticket| ticket.priority.max(priority));
@@ -110,8 +127,8 @@ impl Pair {
                 }
             }
             Step::Reconnect(worker) => {
-                self.state.leave(self.workers[worker], now);
-                self.workers[worker] = self.state.join(worker + 1);
+                self.state.leave(self.workers[worker], Departure::Stopped, now);
+                self.workers[worker] = join(&mut self.state, worker + 1);
                 for record in &mut self.model {
                     if let Some((_, _, ticket)) = record.held.take_if(|held| held.0 == worker) {
                         let priority = record.dirty.unwrap_or(ticket).priority.max(ticket.priority);
@@ -136,7 +153,7 @@ impl Pair {
         let held = self.model.iter().filter(|r| r.held.is_some_and(|h| h.0 == worker)).count();
         let next = next.filter(|_| held <= worker);
 
-        let taken = self.state.take(self.workers[worker], self.now);
+        let taken = self.state.take(self.workers[worker], self.now).ok();
         assert_eq!(
             taken.as_ref().map(|item| (item.key.clone(), item.attempt, item.waited)),
             next.map(|(k, ticket)| (key(k), self.model[k].failures + 1, self.now - ticket.due)),
@@ -217,11 +234,11 @@ proptest! {
 fn every_tenth_key_is_a_background_one_under_endless_live_changes() {
     let mut state = QueueState::default();
     let now = Instant::now();
-    let worker = state.join(1);
-    (1..=3).for_each(|n| state.add(key(n), Background, now));
+    let worker = join(&mut state, 1);
+    (1..=3).for_each(|n| state.add(key(n), at(Background), now));
     let mut turns = vec![];
     for turn in 1..=35 {
-        state.add(key(0), Live, now);
+        state.add(key(0), at(Live), now);
         let item = state.take(worker, now).unwrap();
         state.finish(worker, item.id, &Outcome::Success, false, now);
         turns.extend((item.key != key(0)).then_some(turn));
@@ -233,9 +250,9 @@ fn every_tenth_key_is_a_background_one_under_endless_live_changes() {
 fn keys_that_fail_together_share_one_bucket() {
     let mut state = QueueState::default();
     let now = Instant::now();
-    let worker = state.join(1);
+    let worker = join(&mut state, 1);
     for n in 0..120 {
-        state.add(key(n), Live, now);
+        state.add(key(n), at(Live), now);
         let item = state.take(worker, now).unwrap();
         state.finish(worker, item.id, &Outcome::Retry(n.to_string()), false, now);
     }
@@ -253,8 +270,8 @@ fn keys_from_outside_are_bounded_and_their_memory_comes_back() {
     assert!(!state.add_from_outside(key(MAX_OUTSIDE_KEYS), now));
     assert!(state.add_from_outside(key(0), now), "a key that is held already costs nothing");
 
-    let worker = state.join(1);
-    while let Some(item) = state.take(worker, now) {
+    let worker = join(&mut state, 1);
+    while let Ok(item) = state.take(worker, now) {
         state.finish(worker, item.id, &Outcome::Success, false, now);
     }
     assert!(state.keys.capacity() < 1000);
@@ -266,16 +283,120 @@ fn expiry_spares_keys_that_were_added_again_or_are_with_a_worker() {
     let mut state = QueueState::default();
     let start = Instant::now();
     let later = start + Duration::from_secs(1);
-    let worker = state.join(3);
-    (0..3).for_each(|n| state.add(key(n), Live, start));
+    let worker = join(&mut state, 3);
+    (0..3).for_each(|n| state.add(key(n), at(Live), start));
     state.take(worker, start).unwrap();
-    state.add(key(0), Live, start);
-    state.add(key(2), Live, later);
+    state.add(key(0), at(Live), start);
+    state.add(key(2), at(Live), later);
 
     assert!(state.expire(later));
     assert!(!state.expire(later));
-    state.leave(worker, later);
-    let worker = state.join(3);
-    let left: Vec<_> = std::iter::from_fn(|| state.take(worker, later)).map(|i| i.key).collect();
+    state.leave(worker, Departure::Stopped, later);
+    let worker = join(&mut state, 3);
+    let left: Vec<_> =
+        std::iter::from_fn(|| state.take(worker, later).ok()).map(|i| i.key).collect();
     assert_eq!(left, [key(0), key(2)]);
+}
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Takes every key that is due, and returns them as text.
+fn due(state: &mut QueueState, worker: WorkerId, now: Instant) -> Vec<String> {
+    std::iter::from_fn(|| state.take(worker, now).ok()).map(|item| item.key.to_string()).collect()
+}
+
+#[test]
+fn namespaces_take_turns() {
+    let mut state = QueueState::default();
+    let now = Instant::now();
+    let worker = join(&mut state, 100);
+    for text in ["a/1", "a/2", "a/3", "a/4", "b/1", "c/1", "c/2"] {
+        state.add(Key::new("", text), at(Background), now);
+    }
+    // It leaves the background line, and so does its namespace.
+    state.add(Key::new("b", "1"), at(Live), now);
+    assert_eq!(due(&mut state, worker, now), ["b/1", "a/1", "c/1", "a/2", "c/2", "a/3", "a/4"]);
+}
+
+#[test]
+fn a_debounce_waits_for_quiet_but_not_for_ever() {
+    let mut state = QueueState::new(Some(2 * SECOND), Backoff::default());
+    let start = Instant::now();
+    let worker = join(&mut state, 100);
+    for second in 0..10 {
+        let now = start + second * SECOND;
+        state.add(key(0), change(second as usize), now);
+        let next = (now + 2 * SECOND).min(start + 10 * SECOND);
+        assert_eq!(state.take(worker, now), Err(Some(next)));
+    }
+    let item = state.take(worker, start + 10 * SECOND).unwrap();
+    assert_eq!(item.triggers.first, (0..MAX_TRIGGERS).map(change).collect::<Vec<_>>());
+    assert!(item.triggers.more);
+
+    state.add(key(1), change(1), start);
+    assert!(state.add_from_outside(key(1), start));
+    state.add(key(1), change(1), start);
+    assert_eq!(due(&mut state, worker, start), ["ns/1"], "Enqueue does not wait");
+}
+
+#[test]
+fn a_key_that_status_finds_due_is_still_found_by_a_waiting_worker() {
+    let mut state = QueueState::new(Some(SECOND), Backoff::default());
+    let now = Instant::now();
+    let worker = join(&mut state, 1);
+    state.add(key(0), change(0), now);
+    let wake_at = state.take(worker, now).unwrap_err().unwrap();
+    assert_eq!(state.summary(wake_at).depth, 1);
+    assert_eq!(due(&mut state, worker, wake_at), ["ns/0"]);
+}
+
+#[test]
+fn a_lost_key_goes_last_then_backs_off_across_restarts_and_changes() {
+    let mut state = QueueState::default();
+    let mut now = Instant::now();
+    (0..3).for_each(|n| state.add(key(n), at(Live), now));
+    let worker = join(&mut state, 1);
+    state.take(worker, now).unwrap();
+    state.leave(worker, Departure::Vanished, now);
+    let worker = join(&mut state, 3);
+    for (n, attempt) in [(1, 1), (2, 1), (0, 2)] {
+        let item = state.take(worker, now).unwrap();
+        assert_eq!((&item.key, item.attempt), (&key(n), attempt));
+        if n > 0 {
+            state.finish(worker, item.id, &Outcome::Terminal("no".into()), false, now);
+        }
+    }
+    state.leave(worker, Departure::Vanished, now);
+
+    now += 1000 * SECOND;
+    let mut keys = state.restart(true, now);
+    keys.sort();
+    keys.into_iter().for_each(|key| state.add(key, Trigger::Start, now));
+    state.add(key(0), at(Live), now);
+    let worker = join(&mut state, 3);
+    assert_eq!(due(&mut state, worker, now), ["ns/1", "ns/2"]);
+    let errors = state.summary(now).last_errors;
+    assert_eq!(errors.iter().map(|e| (e.in_a_row, e.losses)).collect::<Vec<_>>(), [(2, 2)]);
+    let item = state.take(worker, now + 2 * SECOND).unwrap();
+    assert_eq!(item.triggers.first, [change(0), Trigger::Retry, Trigger::Start]);
+}
+
+#[test]
+fn an_item_that_overruns_is_cancelled_once_and_fails_whatever_its_outcome() {
+    let mut state = QueueState::default();
+    let start = Instant::now();
+    let options = WorkerOptions { concurrency: 3, item_timeout: Some(SECOND), process: "".into() };
+    let worker = state.join(options, start);
+    (0..3).for_each(|n| state.add(key(n), at(Live), start));
+    let ids = [start, start, start + SECOND].map(|now| state.take(worker, now).unwrap().id);
+    assert_eq!(state.cancel(worker, start), Err(Some(start + SECOND)));
+    let now = start + SECOND;
+    assert_eq!(state.cancel(worker, now), Ok(ids[..2].to_vec()));
+    assert_eq!(state.cancel(worker, now), Err(Some(now + SECOND)));
+
+    state.finish(worker, ids[0], &Outcome::Success, false, now);
+    state.leave(worker, Departure::Hung, now);
+    let errors = state.summary(now).last_errors;
+    let failed: Vec<_> = errors.into_iter().map(|error| (error.key, error.losses)).collect();
+    assert_eq!(failed, [(key(1), 1), (key(0), 0)], "the third had not overrun");
 }

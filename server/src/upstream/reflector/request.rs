@@ -11,13 +11,15 @@ use informerd_syntax::{
     selector::{FieldSelector, is_built_in},
     version::ResourceVersion,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::client::Body;
+use serde::Deserialize;
 use tokio::{sync::Notify, time::sleep};
 
 use super::{Crd, Reflector, reply::Reply};
 use crate::{
     model::Resource,
-    upstream::{Error, JSON},
+    upstream::{Error, JSON, Upstream},
 };
 
 const PAGE_SIZE: &str = "500";
@@ -137,37 +139,59 @@ impl Reflector {
         self.request(self.writer.namespace(), &query, accept).await
     }
 
-    /// The smallest consistent list, for its version.
-    ///
-    /// It keeps the field selector, on which the right to list may depend. To find one match for
-    /// that, the apiserver might read every object from etcd. So the probe also names one object
-    /// in one namespace, which need not exist, and the apiserver reads that key alone.
     pub(super) async fn open_probe(&self) -> Result<Body, Error> {
-        let mut namespace = self.writer.namespace();
-        let mut fields = self.target.field_selector.clone();
-        if !fields.is_empty() {
-            if !self.target.selects_one_name() {
-                fields += ",metadata.name=-";
-            }
-            if self.target.resource.namespaced && namespace.is_empty() {
-                namespace = "default";
-            }
-        }
-        self.request(namespace, &[("limit", "1"), ("fieldSelector", &fields)], METADATA_LIST).await
+        self.upstream.get(&self.target.probe_url(self.writer.namespace()), METADATA_LIST).await
     }
 
-    /// A list or a watch in `namespace`. Parameters with no value are left out.
+    /// A list or a watch in `namespace`.
     fn request(&self, namespace: &str, query: &[(&str, &str)], accept: &'static str) -> Request {
-        let query = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
-            .finish();
-        let url = format!("{}?{query}", self.target.resource.url(namespace));
+        let url = self.target.url(namespace, query);
         let upstream = self.upstream.clone();
         async move { upstream.get(&url, accept).await }.boxed()
     }
 }
 
 impl Target {
+    /// The resource's version at this moment, from a consistent read in `namespace`.
+    pub async fn current_version(
+        &self,
+        upstream: &Upstream,
+        namespace: &str,
+    ) -> Result<ResourceVersion, Error> {
+        #[derive(Deserialize)]
+        struct List {
+            metadata: ListMeta,
+        }
+        let list: List = upstream.fetch(&self.probe_url(namespace), METADATA_LIST).await?;
+        Ok(ResourceVersion::new(&list.metadata.resource_version.unwrap_or_default()))
+    }
+
+    /// The smallest consistent list, which is read for its version.
+    ///
+    /// It keeps the field selector, on which the right to list may depend. To find one match for
+    /// that, the apiserver might read every object from etcd. So the probe also names one object
+    /// in one namespace, which need not exist, and the apiserver reads that key alone.
+    fn probe_url(&self, mut namespace: &str) -> String {
+        let mut fields = self.field_selector.clone();
+        if !fields.is_empty() {
+            if !self.selects_one_name() {
+                fields += ",metadata.name=-";
+            }
+            if self.resource.namespaced && namespace.is_empty() {
+                namespace = "default";
+            }
+        }
+        self.url(namespace, &[("limit", "1"), ("fieldSelector", &fields)])
+    }
+
+    /// Parameters with no value are left out.
+    fn url(&self, namespace: &str, query: &[(&str, &str)]) -> String {
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
+            .finish();
+        format!("{}?{query}", self.resource.url(namespace))
+    }
+
     /// Whether the objects may embed JSON that the server stores as a client wrote it.
     pub(super) fn embeds_raw_json(&self) -> bool {
         let Resource { group, plural, .. } = &self.resource;

@@ -4,11 +4,14 @@ use super::{Step, Test};
 
 const MAX_BYTES: usize = 1024;
 const MAX_STEPS: usize = 64;
+const MAX_PATHS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("a path may have at most {MAX_BYTES} bytes and {MAX_STEPS} steps")]
     TooLong,
+    #[error("a list may have at most {MAX_PATHS} paths")]
+    TooMany,
     #[error("path {path:?}: expected {expected} at character {at}")]
     Syntax { path: String, at: usize, expected: &'static str },
 }
@@ -21,14 +24,23 @@ pub(super) fn steps(text: &str) -> Result<Vec<Step>, Error> {
         return Err(Error::TooLong);
     }
     let mut input = Input(text);
-    match input.path() {
-        Ok(steps) if steps.len() > MAX_STEPS => Err(Error::TooLong),
-        Ok(steps) => Ok(steps),
-        Err(expected) => {
-            let at = text.chars().count() - input.0.chars().count() + 1;
-            Err(Error::Syntax { path: text.to_owned(), at, expected })
-        }
+    let steps = input.bounded_path(text)?;
+    if input.0.is_empty() { Ok(steps) } else { Err(input.error(text, "`.`, `[` or the end")) }
+}
+
+pub(super) fn list(text: &str) -> Result<Vec<Vec<Step>>, Error> {
+    if text.len() > MAX_PATHS * MAX_BYTES {
+        return Err(Error::TooLong);
     }
+    let mut input = Input(text);
+    let mut paths = vec![input.bounded_path(text)?];
+    while input.eat(",") {
+        if paths.len() == MAX_PATHS {
+            return Err(Error::TooMany);
+        }
+        paths.push(input.bounded_path(text)?);
+    }
+    if input.0.is_empty() { Ok(paths) } else { Err(input.error(text, "`.`, `[`, `,` or the end")) }
 }
 
 /// What `letter` stands for after a backslash in a Go string, or else `letter` itself.
@@ -49,6 +61,21 @@ fn control_character(letter: char) -> char {
 struct Input<'a>(&'a str);
 
 impl Input<'_> {
+    /// Reads a path that is within the limits. `whole` is all of the text, for an error to quote.
+    fn bounded_path(&mut self, whole: &str) -> Result<Vec<Step>, Error> {
+        let before = self.0.len();
+        match self.path() {
+            _ if before - self.0.len() > MAX_BYTES => Err(Error::TooLong),
+            Ok(steps) if steps.len() > MAX_STEPS => Err(Error::TooLong),
+            parsed => parsed.map_err(|expected| self.error(whole, expected)),
+        }
+    }
+
+    fn error(&self, whole: &str, expected: &'static str) -> Error {
+        let at = whole.chars().count() - self.0.chars().count() + 1;
+        Error::Syntax { path: whole.to_owned(), at, expected }
+    }
+
     fn path(&mut self) -> Parsed<Vec<Step>> {
         self.spaces();
         let braced = self.eat("{");
@@ -71,7 +98,7 @@ impl Input<'_> {
             self.expect("}", "`}`")?;
         }
         self.spaces();
-        if self.0.is_empty() { Ok(steps) } else { Err("`.`, `[` or the end") }
+        Ok(steps)
     }
 
     fn dotted(&mut self) -> Parsed<Step> {

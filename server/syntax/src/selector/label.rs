@@ -1,5 +1,6 @@
 //! Label selectors: what they match, and when one is at least as narrow as another.
 
+mod object;
 mod parse;
 
 use std::fmt;
@@ -33,10 +34,13 @@ enum Test {
 impl LabelSelector {
     pub fn parse(text: &str) -> Result<Self, Error> {
         check_length(text)?;
-        let mut requirements = parse::requirements(text)?;
+        parse::requirements(text).map(Self::of)
+    }
+
+    fn of(mut requirements: Vec<Requirement>) -> Self {
         requirements.sort_unstable();
         requirements.dedup();
-        Ok(Self { requirements })
+        Self { requirements }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -12,9 +12,11 @@ use super::super::request;
 use crate::{
     model::{Deadline, Error, Key, Reason, Resource},
     queue,
-    queue::{Definition, Mapping, Outcome, QueueId, Source, Write},
+    queue::{
+        Backoff, Definition, Mapping, Outcome, QueueId, ReportedWrite, SelectorIn, Source,
+        WorkerOptions,
+    },
     read,
-    read::Barrier,
     registry::{CacheRequest, Registry, ResolvedName},
 };
 
@@ -46,9 +48,29 @@ pub fn queue_id(identity: String, name: &str) -> Result<QueueId, Error> {
     Ok(QueueId { identity, name: name.to_owned() })
 }
 
-pub fn concurrency(asked: u32) -> Result<usize, Error> {
-    at_most(MAX_CONCURRENCY, "as `concurrency`", asked as usize)?;
-    Ok(asked.max(1) as usize)
+pub fn worker_options(join: &pb::Join) -> Result<WorkerOptions, Error> {
+    at_most(MAX_CONCURRENCY, "as `concurrency`", join.concurrency as usize)?;
+    at_most(MAX_NAME_BYTES, "bytes of `worker_id`", join.worker_id.len())?;
+    Ok(WorkerOptions {
+        process: join.worker_id.clone(),
+        concurrency: join.concurrency.max(1) as usize,
+        item_timeout: positive("item_timeout", join.item_timeout)?,
+    })
+}
+
+/// A duration of 0 means the same as none.
+fn positive(field: &str, value: Option<prost_types::Duration>) -> Result<Option<Duration>, Error> {
+    Ok(request::duration(field, value)?.filter(|duration| !duration.is_zero()))
+}
+
+fn backoff(given: pb::Backoff) -> Result<Backoff, Error> {
+    let default = Backoff::default();
+    let max = positive("backoff.max", given.max)?.unwrap_or(default.max);
+    let initial = positive("backoff.initial", given.initial)?.unwrap_or(default.initial.min(max));
+    if initial > max {
+        return Err(invalid(format!("`backoff.initial` is longer than `backoff.max`, {max:?}")));
+    }
+    Ok(Backoff { initial, max })
 }
 
 /// The names of the join's resources, as it spells them.
@@ -68,6 +90,8 @@ pub async fn definition(
     let join = join.clone();
     let resync_period = request::resync_period(join.resync_period)?;
     let lease = join.lease.map(lease).transpose()?;
+    let debounce = positive("debounce", join.debounce)?;
+    let backoff = backoff(join.backoff.unwrap_or_default())?;
     let parse = async |place: String, given, mapping: Result<_, _>| {
         let parsed = async { source(registry, given, mapping?, deadline).await };
         parsed.await.map_err(|error| error.within(&place))
@@ -78,10 +102,24 @@ pub async fn definition(
         owns.push(parse(format!("owns[{n}]"), Some(given), Ok(Mapping::Owner)).await?);
     }
     for (n, given) in join.watches.into_iter().enumerate() {
-        let mapping = mapping(registry, primary.resource(), given.to);
+        let mapping = match (given.to, given.by_selector) {
+            (Some(to), None) => mapping(registry, &primary, to),
+            (None, Some(by)) => by_selector(by),
+            _ => Err(invalid("give one of `by_path`, `by_index`, `by_selector` and `key`")),
+        };
         watches.push(parse(format!("watches[{n}]"), given.source, mapping).await?);
     }
-    Ok(Definition { primary, owns, watches, resync_period, lease, permissions: Vec::new() })
+    Ok(Definition {
+        primary,
+        owns,
+        watches,
+        resync_period,
+        lease,
+        single_active: join.single_active,
+        debounce,
+        backoff,
+        permissions: Vec::new(),
+    })
 }
 
 async fn source(
@@ -94,7 +132,17 @@ async fn source(
     let changed = request::paths("changed", &source.changed)?;
     let labels = LabelSelector::parse(&source.label_selector)?;
     let fields = FieldSelector::parse(&source.field_selector)?;
-    let ResolvedName { resource, versioned } = registry.resolve(&source.resource, deadline).await?;
+    let resolved = match registry.resolve(&source.resource, deadline).await {
+        // NotSynced is the answer while discovery fails for a group that might have the resource.
+        Err(error)
+            if source.optional && matches!(error.reason, Reason::NotServed | Reason::NotSynced) =>
+        {
+            None
+        }
+        resolved => Some(resolved?),
+    };
+    let is_resolved = resolved.is_some();
+    let ResolvedName { resource, versioned } = resolved.unwrap_or_else(|| guess(&source.resource));
     let request = CacheRequest {
         resource,
         versioned,
@@ -107,18 +155,54 @@ async fn source(
         cached_scope: source.cached_scope,
         namespaces: None,
     };
-    Ok(Source { request, changed, mapping })
+    let (spelling, optional) = (source.resource, source.optional);
+    Ok(Source { spelling, optional, is_resolved, request, changed, mapping })
 }
 
-fn mapping(registry: &Registry, primary: &Resource, to: Option<To>) -> Result<Mapping, Error> {
+/// The resource that `PLURAL.GROUP` or `GROUP/VERSION/PLURAL` would be if the cluster served it.
+fn guess(spelling: &str) -> ResolvedName {
+    let spelling = spelling.to_lowercase();
+    let (plural, group) = match spelling.split('/').collect::<Vec<_>>()[..] {
+        [group, _, plural] => (plural, group),
+        _ => spelling.split_once('.').unwrap_or((&spelling, "")),
+    };
+    let resource = Resource {
+        group: group.into(),
+        version: "*".into(),
+        plural: plural.into(),
+        namespaced: true,
+        watchable: true,
+        ..Resource::default()
+    };
+    ResolvedName { resource: resource.into(), versioned: false }
+}
+
+fn by_selector(by: pb::BySelector) -> Result<Mapping, Error> {
+    let (path, side) = match (&*by.in_primary, &*by.in_source) {
+        (path, "") if !path.is_empty() => (path, SelectorIn::Primary),
+        ("", path) if !path.is_empty() => (path, SelectorIn::Source),
+        _ => {
+            return Err(invalid(
+                "`by_selector` needs a path as one of `in_primary` and `in_source`",
+            ));
+        }
+    };
+    Ok(Mapping::Selector { path: Path::parse(path)?, side, all_namespaces: by.all_namespaces })
+}
+
+fn mapping(registry: &Registry, primary: &Source, to: To) -> Result<Mapping, Error> {
     let optional = |text: &str| (!text.is_empty()).then(|| Path::parse(text)).transpose();
-    Ok(match to.ok_or_else(|| invalid("one of `by_path`, `by_index` and `key` is required"))? {
+    Ok(match to {
         To::ByPath(by) => Mapping::Path {
             name: optional(&by.name)?.ok_or_else(|| invalid("`by_path` needs a path as `name`"))?,
             namespace: optional(&by.namespace)?,
         },
         To::ByIndex(by) => Mapping::Index {
-            index: read::index_by(registry, primary, &by.index)?,
+            index: match read::index_by(registry, primary.resource(), &by.index) {
+                // A configured index is not known until its resource is.
+                Err(error) if error.reason == Reason::UnknownIndex && !primary.is_resolved => None,
+                index => index?,
+            },
             value: optional(&by.value)?.unwrap_or_else(|| Path::of(&["metadata", "name"])),
             all_namespaces: by.all_namespaces,
         },
@@ -142,10 +226,14 @@ fn lease(pb::Lease { namespace, name }: pb::Lease) -> Result<Key, Error> {
     Ok(Key::new(&namespace, &name))
 }
 
-pub fn done(done: pb::Done) -> Result<(Outcome, Vec<Write>), Error> {
+pub fn done(done: pb::Done) -> Result<(Outcome, Vec<ReportedWrite>), Error> {
     at_most(MAX_WRITES, "entries in `wrote`", done.wrote.len())?;
-    let wrote = done.wrote.into_iter().enumerate();
-    let wrote = wrote.map(|(n, given)| write(given).map_err(|e| e.within(&format!("wrote[{n}]"))));
+    let write = |pb::Write { resource, namespace, resource_version, gone_uid }| ReportedWrite {
+        resource,
+        namespace,
+        resource_version,
+        gone_uid,
+    };
     let outcome = match (done.error, done.requeue_after) {
         (Some(error), _) if done.terminal => Outcome::Terminal(error),
         (Some(error), _) => Outcome::Retry(error),
@@ -156,15 +244,5 @@ pub fn done(done: pb::Done) -> Result<(Outcome, Vec<Write>), Error> {
         }
         (None, None) => Outcome::Success,
     };
-    Ok((outcome, wrote.collect::<Result<_, _>>()?))
-}
-
-fn write(write: pb::Write) -> Result<Write, Error> {
-    at_most(MAX_NAMESPACE_BYTES, "bytes of `namespace`", write.namespace.len())?;
-    match Barrier::parse(&write.resource_version, &write.gone_uid)? {
-        Some(barrier) if !write.resource.is_empty() => {
-            Ok(Write { resource: write.resource, namespace: write.namespace, barrier })
-        }
-        _ => Err(invalid("a write needs its `resource`, and a `resource_version` or a `gone_uid`")),
-    }
+    Ok((outcome, done.wrote.into_iter().map(write).collect()))
 }
