@@ -4,9 +4,14 @@
 
 mod absence;
 mod changes;
+mod diagnosis;
+mod handover;
 mod lease;
+mod mappings;
+mod optional;
 mod outcomes;
 mod refusals;
+mod restarts;
 mod sources;
 mod workers;
 mod writes;
@@ -14,8 +19,9 @@ mod writes;
 use std::{collections::VecDeque, time::Duration};
 
 use informerd_proto::v1::{
-    Accepted, Done, EnqueueRequest, Item, Join, QueueStatus, Source, WorkRequest, WorkResponse,
-    item, queue_client::QueueClient, work_request::Message,
+    Accepted, ByIndex, ByPath, Done, EnqueueRequest, Item, Join, Mapping, QueueStatus, Source,
+    Trigger, WorkRequest, WorkResponse, item, mapping::To, queue_client::QueueClient,
+    work_request::Message,
 };
 use informerd_tests::{
     Api, ControlPlane, Proxy, Relay, Sidecar, config_map, eventually, parse, within,
@@ -66,6 +72,11 @@ impl World {
     /// A queue of the namespace's ConfigMaps, one at a time.
     fn definition(&self) -> Join {
         Join { queue: QUEUE.into(), primary: Some(self.source("configmaps")), ..Join::default() }
+    }
+
+    /// The same queue, joined by the process with this `worker_id`.
+    fn process(&self, worker_id: &str) -> Join {
+        Join { worker_id: worker_id.into(), ..self.definition() }
     }
 
     async fn join(&self, join: Join) -> Worker {
@@ -164,13 +175,18 @@ impl Worker {
         item
     }
 
+    async fn message(&mut self) -> WorkResponse {
+        let response = within("a message", self.responses.message()).await;
+        response.expect("a message").expect("an open stream")
+    }
+
     async fn next(&mut self) -> Item {
         loop {
             if let Some(item) = self.items.pop_front() {
                 return item;
             }
-            let response = within("an item", self.responses.message()).await.expect("an item");
-            self.items.extend(response.expect("an open stream").items);
+            let items = self.message().await.items;
+            self.items.extend(items);
         }
     }
 
@@ -238,6 +254,24 @@ fn value(item: &Item) -> Result<String, item::Absence> {
         }
         item::Primary::Absent(why) => Err((*why).try_into().unwrap()),
     }
+}
+
+/// Each trigger as its cause, and for a change its source and the object's name.
+fn triggers(item: &Item) -> Vec<String> {
+    let words = |t: &Trigger| format!("{} {} {}", t.cause, t.source, t.name).trim().to_owned();
+    item.triggers.iter().map(words).collect()
+}
+
+fn watching(source: Source, to: To) -> Mapping {
+    Mapping { source: Some(source), to: Some(to), ..Mapping::default() }
+}
+
+fn by_index(source: Source, index: &str) -> Mapping {
+    watching(source, To::ByIndex(ByIndex { index: index.into(), ..ByIndex::default() }))
+}
+
+fn by_path(source: Source, name: &str, namespace: &str) -> Mapping {
+    watching(source, To::ByPath(ByPath { name: name.into(), namespace: namespace.into() }))
 }
 
 /// The metadata of an object that `owner` controls.

@@ -75,8 +75,16 @@ impl Sidecar {
 
     /// Kills the sidecar if it is running, and starts it again with the same flags and address.
     pub async fn restart(&mut self) {
+        self.restart_as(&mut Self::command()).await;
+    }
+
+    /// As [`Self::restart`], with this value of `RUST_LOG`.
+    pub async fn restart_with_log_level(&mut self, level: &str) {
+        self.restart_as(Self::command().env("RUST_LOG", level)).await;
+    }
+
+    async fn restart_as(&mut self, command: &mut Command) {
         self.kill();
-        let mut command = Self::command();
         let mut process = Process::spawn_logged(command.args(&self.arguments), &self.log_file());
         eventually("the sidecar to listen", async || {
             assert_eq!(process.exited(), None, "the sidecar exited");

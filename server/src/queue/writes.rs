@@ -274,6 +274,31 @@ mod tests {
         assert!(!wait.await.unwrap());
     }
 
+    #[tokio::test]
+    async fn a_delete_in_a_large_namespace_is_found_through_an_index_that_callers_never_see() {
+        let store = Store::new(Transform::default(), 1);
+        let writer = store.writer("");
+        writer.replace(Default::default(), ResourceVersion::new("1"));
+        let apply = |n: usize, deleted| {
+            let metadata =
+                serde_json::json!({"namespace": "ns", "name": n, "uid": format!("u{n}")});
+            let object = serde_json::json!({"metadata": metadata}).to_string();
+            writer.apply(&ParsedMeta::parse(&object).unwrap(), deleted);
+        };
+        let mut delete = [Barrier::parse("", "u7").unwrap().unwrap()];
+        (0..MAX_SCANNED).for_each(|n| apply(n, false));
+        assert!(index_uids(&store, "ns", &delete).await.is_none());
+        apply(MAX_SCANNED, false);
+        let _held = index_uids(&store, "ns", &delete).await.unwrap();
+        assert_eq!(store.read().lookup(&IndexBy::Uid, &["u7"], "ns").unwrap().len(), 1);
+        assert_eq!(store.read().indexes().count(), 0);
+
+        let obstacle = delete[0].obstacle(&store, "ns").unwrap();
+        apply(7, true);
+        obstacle.woken().await;
+        assert!(delete[0].obstacle(&store, "ns").is_none());
+    }
+
     fn fail(writer: &Writer, cause: FaultReason) {
         writer.set_fault(Fault::new(cause, "down"), Instant::now());
     }

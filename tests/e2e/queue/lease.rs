@@ -102,7 +102,8 @@ async fn a_leader_that_cannot_renew_aborts_its_workers_while_the_lease_is_still_
 async fn queues_share_a_lease_which_is_held_only_while_one_of_them_has_workers() {
     let world = World::new().await;
     world.put("a", "1").await;
-    let mut first = world.join(world.elected()).await;
+    let named = Join { worker_id: "first".into(), ..world.elected() };
+    let mut first = world.join(named.clone()).await;
     let mut second = world.join(Join { queue: "second".into(), ..world.elected() }).await;
     first.reconcile(&["a"]).await;
     second.reconcile(&["a"]).await;
@@ -111,10 +112,48 @@ async fn queues_share_a_lease_which_is_held_only_while_one_of_them_has_workers()
     second.leave().await;
     eventually("the release", async || world.holder().await.is_empty().then_some(())).await;
 
-    // Nobody else has led, so nothing is replayed.
-    let mut first = world.join(world.elected()).await;
+    // Nobody else has led, and the process is the same, so nothing is replayed.
+    let mut first = world.join(named).await;
+    assert!(first.message().await.leading);
     world.put("b", "1").await;
     first.reconcile(&["b"]).await;
+    first.leave().await;
+
+    world.join(world.elected()).await.reconcile(&["a", "b"]).await;
+}
+
+#[tokio::test]
+async fn one_process_works_across_sidecars_and_hands_over_to_another_definition() {
+    let world = World::new().await;
+    world.put("a", "1").await;
+    let single = |id: &str| Join { worker_id: id.into(), single_active: true, ..world.elected() };
+    let mut old = world.join(single("old")).await;
+    assert!(old.message().await.leading);
+    let item = old.expect("a").await;
+
+    let second = Sidecar::start(&ControlPlane::shared().await.kubeconfig(), &[]).await;
+    let changed = Join { owns: vec![world.source("serviceaccounts")], ..single("new") };
+    let mut new = Worker::join(second.queue(), changed).await.unwrap();
+    let status = status_is(&second, |queue| queue.synced).await;
+    assert!(status.standby && status.in_flight == 0, "{status:?}");
+
+    old.succeed(&item);
+    old.leave().await;
+    assert!(new.message().await.leading);
+    new.expect("a").await;
+}
+
+#[tokio::test]
+async fn a_process_that_lost_the_lease_and_takes_it_again_gets_every_key() {
+    let world = World::new().await;
+    world.put("a", "1").await;
+    let join = Join { worker_id: "same".into(), ..world.elected() };
+    let mut worker = world.join(join.clone()).await;
+    worker.reconcile(&["a"]).await;
+    world.proxy.intercept(|_| Action::Fail(500));
+    assert_status(&worker.end().await, Code::Aborted, "lock");
+    world.proxy.heal();
+    assert_eq!(triggers(&world.join(join).await.expect("a").await), ["START"]);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Bad input gets a clear error, and disturbs no other worker.
 
-use informerd_proto::v1::{ByIndex, ByPath, Key, Lease, Mapping, Write, mapping::To};
+use informerd_proto::v1::{Backoff, BySelector, Key, Lease, Write};
 
 use super::*;
 
@@ -27,6 +27,13 @@ async fn a_malformed_join_is_refused_by_name_and_disturbs_no_one() {
         lease: Some(Lease { namespace: namespace.into(), name: name.into() }),
         ..good()
     };
+    let by_selector = |in_primary: &str, in_source: &str| {
+        let (in_primary, in_source) = (in_primary.into(), in_source.into());
+        let by_selector = Some(BySelector { in_primary, in_source, all_namespaces: false });
+        Join { watches: vec![Mapping { source: Some(maps()), to: None, by_selector }], ..good() }
+    };
+    let seconds = |seconds| Some(prost_types::Duration { seconds, nanos: 0 });
+    let negative = seconds(-1);
     for (join, words) in [
         (Join { queue: String::new(), ..good() }, "queue"),
         (Join { queue: "q".repeat(1000), ..good() }, "queue"),
@@ -45,6 +52,13 @@ async fn a_malformed_join_is_refused_by_name_and_disturbs_no_one() {
         (watch(Some(nodes()), by_path(".a")), "namespace"),
         (watch(Some(maps()), by_index("nope")), "nope"),
         (watch(Some(maps()), Some(To::Key(Key::default()))), "name"),
+        (watch(Some(maps()), by_index(".a,,.b")), "character 4"),
+        (by_selector("", ""), "in_primary"),
+        (by_selector(".a", ".b"), "in_primary"),
+        (Join { worker_id: "w".repeat(1000), ..good() }, "worker_id"),
+        (Join { item_timeout: negative, ..good() }, "item_timeout"),
+        (Join { debounce: negative, ..good() }, "debounce"),
+        (Join { backoff: Some(Backoff { initial: seconds(2), max: seconds(1) }), ..good() }, "max"),
         (lease("", "lock"), "lease"),
         (lease("default", "../secrets/x"), "lease"),
     ] {
@@ -116,9 +130,12 @@ async fn queues_are_capped_and_enqueue_checks_its_key() {
     let second = Join { queue: "second".into(), ..world.definition() };
     assert_status(&world.refusal(second).await, Code::ResourceExhausted, "maxQueues");
 
-    for (namespace, name, words) in
-        [("ns", "", "name"), ("ns", &*"n".repeat(5000), "name"), ("", "a", "namespace")]
-    {
+    for (namespace, name, words) in [
+        ("ns", "", "name"),
+        ("ns", &*"n".repeat(5000), "name"),
+        ("", "a", "namespace"),
+        ("ns", "a\0", "NUL"),
+    ] {
         let status = enqueue(&world.sidecar, namespace, name).await.unwrap_err();
         assert_status(&status, Code::InvalidArgument, words);
     }

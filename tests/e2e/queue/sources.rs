@@ -1,6 +1,6 @@
 //! Which changes become which keys.
 
-use informerd_proto::v1::{ByIndex, ByPath, GetRequest, Key, Mapping, item::Absence, mapping::To};
+use informerd_proto::v1::{GetRequest, Key, item::Absence};
 use informerd_tests::{Action, unique};
 
 use super::*;

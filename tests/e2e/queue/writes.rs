@@ -135,3 +135,26 @@ async fn a_key_waits_for_every_cache_that_its_worker_could_read() {
     world.proxy.release(&narrow_watch);
     worker.expect("a").await;
 }
+
+/// It takes a minute and a half, which is how long a live watch may go without a bookmark.
+#[tokio::test]
+async fn a_watch_that_is_open_but_stuck_holds_the_key_and_makes_its_cache_stale() {
+    let world = World::new().await;
+    let owns = vec![world.source("serviceaccounts")];
+    let mut worker = world.join(Join { owns, ..world.definition() }).await;
+    let a = world.put("a", "1").await;
+    let item = worker.expect("a").await;
+    world.proxy.hold("serviceaccounts");
+    let child = world.put_child("child", controlled_by(&a)).await;
+    worker.finish(&item, Done { wrote: vec![wrote(&child)], ..Done::default() });
+
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    let stuck = |queue: &QueueStatus| queue.sources[1].hints.concat().contains("may be stuck");
+    world.status_is(stuck).await;
+    assert!(world.sidecar.cache_status("serviceaccounts").await.state.unwrap().stale);
+    world.assert_withheld(&mut worker, "2").await;
+    world.proxy.release("serviceaccounts");
+    worker.expect("a").await;
+    assert!(world.sees_child().await);
+    assert!(!world.sidecar.cache_status("serviceaccounts").await.state.unwrap().stale);
+}
