@@ -2,15 +2,16 @@
 
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { type ClientOptions, Connection, type Method } from "./connection.js";
-import { type ControllerOptions, type Reconcile, runController } from "./controller.js";
+import { type ControllerOptions, runController } from "./controller.js";
 import { errorOf, InformerdError } from "./errors.js";
 import { Cache, type ListResponse } from "./gen/informerd/v1/cache_pb.js";
 import { Queue } from "./gen/informerd/v1/queue_pb.js";
 import type { StatusResponse } from "./gen/informerd/v1/status_pb.js";
+import type { Reconcile } from "./handlers.js";
 import { inform, type Informer, type InformerOptions } from "./informer.js";
 import { CachedObject, stateOf } from "./objects.js";
 import type { KubernetesObject, ObjectList, State } from "./objects.js";
-import { fieldsOf, strings } from "./options.js";
+import { fieldsOf, indexText, strings } from "./options.js";
 import type { CallOptions, ListOptions, ReadOptions, WatchOptions } from "./options.js";
 import { Retry } from "./retry.js";
 import { watch, type WatchEvent } from "./watch.js";
@@ -59,15 +60,19 @@ export class Client {
 
   /**
    * Every matching object with one of `values` in an index.
-   * @param index `namespace`, `owner`, `label:KEY`, a configured name or a path
+   * @param index `namespace`, `owner`, `label:KEY`, a configured name, a path or a list of paths
    */
   async getByIndex<T = KubernetesObject>(
     resource: string,
-    index: string,
+    index: string | readonly string[],
     values: string | readonly string[],
     options: ListOptions = {},
   ): Promise<ObjectList<T>> {
-    const request = { ...fieldsOf(resource, options), index, values: strings(values) };
+    const request = {
+      ...fieldsOf(resource, options),
+      index: indexText(index),
+      values: strings(values),
+    };
     return listOf(await this.#call(Cache.method.getByIndex, request, options));
   }
 

@@ -10,6 +10,7 @@ import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { DescMessage, DescMethod, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
 import { InformerdError } from "./errors.js";
+import { escaping, type Logger } from "./log.js";
 
 export interface ClientOptions {
   /** `host:port` or `unix:///path`. Default: `INFORMERD_ADDRESS`, else `127.0.0.1:7411`. */
@@ -18,11 +19,9 @@ export interface ClientOptions {
   caFile?: string;
   /** Holds a bearer token. Default: `INFORMERD_TOKEN_FILE`. */
   tokenFile?: string;
-  /** Logs lost connections and failed handlers. Default: `console`. */
+  /** Logs lost connections, changes of leadership and failed handlers. Default: `console`. */
   logger?: Logger;
 }
-
-type Logger = Record<"warn" | "error", (message: string, error?: unknown) => void>;
 
 export type Method<I extends DescMessage, O extends DescMessage> = DescMethod & {
   input: I;
@@ -88,7 +87,7 @@ export class Connection {
 
   constructor(options: ClientOptions) {
     this.address = options.address || process.env.INFORMERD_ADDRESS || "127.0.0.1:7411";
-    this.logger = options.logger ?? console;
+    this.logger = escaping(options.logger ?? console);
     const caFile = options.caFile || process.env.INFORMERD_CA_FILE;
     const tokenFile = options.tokenFile || process.env.INFORMERD_TOKEN_FILE;
     if (!/^(unix:\/\/\/.+|[^/\s]+:\d+)$/.test(this.address)) {

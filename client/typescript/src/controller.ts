@@ -1,99 +1,102 @@
-/** The controller loop. No handler outlives the stream that its item came on. */
+/** The controller loop: it joins a queue, serves the stream, and joins again when that is lost. */
 
-import { inspect } from "node:util";
-import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { Connection } from "./connection.js";
-import { errorOf, InformerdError, TerminalError } from "./errors.js";
+import { randomUUID } from "node:crypto";
+import type { Call, Connection } from "./connection.js";
+import { errorOf, InformerdError } from "./errors.js";
 import * as pb from "./gen/informerd/v1/queue_pb.js";
-import { type Item, itemOf, type Write } from "./item.js";
-import { type Definition, joinOf } from "./join.js";
-import type { KubernetesObject } from "./objects.js";
-import { duration } from "./options.js";
+import { Handlers, type Reconcile } from "./handlers.js";
+import { type Definition, joinOf, refusalOfOldServer } from "./join.js";
 import { Retry } from "./retry.js";
 
-/** How long a stopping controller waits for the sidecar to take its last outcomes. */
+/** How long a controller that has closed its side waits for the sidecar to end the stream. */
 const FLUSH_MS = 5_000;
-const MAX_ERROR_LENGTH = 1024;
+/** How long a controller with `itemTimeoutMs` waits for the handlers of a stream that has ended. */
+const GRACE_MS = 5_000;
 
 export interface ControllerOptions extends Definition {
   /** Stops cleanly: no new item starts, and those in flight are finished and reported. */
   signal?: AbortSignal;
+  /**
+   * With `singleActive` or a `lease`, it gets true before this worker's first item, and false as
+   * soon as the worker no longer leads. It is not awaited. If it fails, that is logged.
+   */
+  onLeading?: (leading: boolean) => unknown;
 }
-
-/** A success. With `requeueAfterMs` the key comes again after that long at the latest. */
-export type Outcome = { requeueAfterMs?: number } | void;
-
-/** An exception is a retry with backoff, unless it is a `TerminalError`. */
-export type Reconcile<T = KubernetesObject> = (item: Item<T>) => Outcome | Promise<Outcome>;
 
 export async function runController<T>(
   connection: Connection,
   options: ControllerOptions,
   reconcile: Reconcile<T>,
 ): Promise<void> {
+  const { logger } = connection;
   const { signal: stop } = options;
-  const join = joinOf(options);
-  const retry = new Retry(connection, `queue ${options.queue}`, stop);
+  const join = joinOf(options, randomUUID());
+  const what = `queue ${options.queue}`;
+  const retry = new Retry(connection, what, stop);
+  const handlers = new Handlers(reconcile, logger);
+  const elected = Boolean(options.singleActive || options.lease);
   const over = () => stop?.aborted || connection.closed;
+  let leading = false;
 
-  async function handle(raw: pb.Item, signal: AbortSignal) {
-    const wrote: Write[] = [];
-    const done: MessageInitShape<typeof pb.DoneSchema> = { id: raw.id, wrote };
+  async function setLeading(now: boolean): Promise<void> {
+    if (!elected || leading === now) return;
+    leading = now;
+    logger.warn(`informerd: ${what}: ${now ? "started" : "stopped"} leading`);
     try {
-      const outcome = await reconcile(itemOf(raw, signal, wrote));
-      done.requeueAfter = duration(outcome?.requeueAfterMs);
+      await options.onLeading?.(now);
     } catch (error) {
-      const what = `attempt ${raw.attempt} at ${raw.namespace}/${raw.name}`;
-      if (!signal.aborted) connection.logger.error(`informerd: ${what} failed`, error);
-      const text = error instanceof Error ? String(error) : inspect(error);
-      done.error = text.slice(0, MAX_ERROR_LENGTH);
-      done.terminal = error instanceof TerminalError;
+      logger.error(`informerd: ${what}: onLeading failed`, error);
     }
-    return done;
   }
 
   /** Serves one stream, and returns what ended it. */
-  async function session(): Promise<InformerdError> {
-    const call = connection.call(pb.Queue.method.work, { message: { case: "join", value: join } });
-    const running = new Map<AbortController, Promise<void>>();
+  async function serve(
+    call: Call<typeof pb.WorkRequestSchema, typeof pb.WorkResponseSchema>,
+  ): Promise<InformerdError> {
+    let joined = false;
+    let refusal: InformerdError | undefined;
     let flush: NodeJS.Timeout | undefined;
-    const leaveIfStopped = () => {
-      if (!stop?.aborted || running.size > 0) return;
+    const leaving = () => stop?.aborted || refusal;
+    // The stream is half-closed and read to its end, so that the sidecar can tell this from a crash.
+    const leaveIfIdle = () => {
+      if (!leaving() || handlers.inFlight > 0 || flush) return;
       call.end();
-      flush ??= setTimeout(() => call.cancel(), FLUSH_MS);
+      flush = setTimeout(() => call.cancel(), FLUSH_MS);
     };
-    stop?.addEventListener("abort", leaveIfStopped);
+    stop?.addEventListener("abort", leaveIfIdle);
     try {
-      for await (const { items } of call.responses) {
+      for await (const response of call.responses) {
         retry.accepted();
-        for (const raw of items) {
-          if (stop?.aborted) break;
-          const taken = new AbortController();
-          // Deferred, so that a handler that stops the controller at once is already counted.
-          const outcome = Promise.resolve().then(() => handle(raw, taken.signal));
-          const reported = outcome.then((value) => {
-            running.delete(taken);
-            if (taken.signal.aborted) return;
-            call.send({ message: { case: "done", value } });
-            leaveIfStopped();
+        if (!joined) refusal = refusalOfOldServer(options, response.accepted);
+        joined = true;
+        leaveIfIdle();
+        for (const id of response.cancel) handlers.timeOut(id);
+        if (leaving()) continue;
+        // An older sidecar never says `leading`, but sends items only while it holds the lease.
+        if (response.leading || response.items.length > 0) void setLeading(true);
+        for (const item of response.items) {
+          if (leaving()) break;
+          handlers.start(item, (done) => {
+            call.send({ message: { case: "done", value: done } });
+            leaveIfIdle();
           });
-          running.set(taken, reported);
         }
       }
-      return new InformerdError("UNAVAILABLE", "the stream ended");
+      return refusal ?? new InformerdError("UNAVAILABLE", "the stream ended");
     } catch (thrown) {
-      return errorOf(thrown);
+      return refusal ?? errorOf(thrown);
     } finally {
-      stop?.removeEventListener("abort", leaveIfStopped);
+      stop?.removeEventListener("abort", leaveIfIdle);
       clearTimeout(flush);
-      const reason = new InformerdError("CANCELLED", "the item went back to the queue");
-      for (const taken of running.keys()) taken.abort(reason);
-      await Promise.all(running.values());
+      const ended = handlers.abandon(options.itemTimeoutMs ? GRACE_MS : undefined);
+      void setLeading(false);
+      await ended;
     }
   }
 
   while (!over()) {
-    const error = await session();
+    const call = connection.call(pb.Queue.method.work, { message: { case: "join", value: join } });
+    const error = await serve(call);
     if (!over()) await retry.afterStream(error);
   }
 }

@@ -13,7 +13,7 @@ export type ErrorCode = Exclude<keyof typeof status, "OK">;
 /** A call failed. */
 export class InformerdError extends Error {
   override readonly name = "InformerdError";
-  /** The sidecar's `ErrorInfo` reason. Empty if the error did not come from the sidecar. */
+  /** informerd's `ErrorInfo` reason. Empty if the error came from the connection or a proxy. */
   reason = "";
   /** How current the cache was, where the sidecar says, as it does for `NOT_FOUND`. */
   state: State | undefined;
@@ -44,7 +44,8 @@ export function errorOf(thrown: unknown): InformerdError {
     for (const detail of rich instanceof Uint8Array ? field(rich, 3) : []) {
       const { typeUrl, value } = fromBinary(AnySchema, detail);
       if (typeUrl.endsWith("/google.rpc.ErrorInfo")) {
-        error.reason = new TextDecoder().decode(field(value, 1)[0]);
+        const domain = textField(value, 2);
+        if (domain === "informerd") error.reason = textField(value, 1);
       } else if (typeUrl.endsWith("/informerd.v1.State")) {
         error.state = stateOf(fromBinary(StateSchema, value));
       }
@@ -53,6 +54,10 @@ export function errorOf(thrown: unknown): InformerdError {
     // The details are unreadable. The code and the message still stand.
   }
   return error;
+}
+
+function textField(message: Uint8Array, number: number): string {
+  return new TextDecoder().decode(field(message, number)[0]);
 }
 
 /** Reads a protobuf field by its number. We need too little of google.rpc to generate its code. */

@@ -2,12 +2,21 @@
 
 export { Client } from "./client.js";
 export type { ClientOptions } from "./connection.js";
-export type { ControllerOptions, Outcome, Reconcile } from "./controller.js";
+export type { ControllerOptions } from "./controller.js";
 export { type ErrorCode, InformerdError, TerminalError } from "./errors.js";
+export {
+  addFinalizerPatch,
+  hasFinalizer,
+  isTerminating,
+  type JsonPatch,
+  removeFinalizerPatch,
+} from "./finalizers.js";
 export type { StatusResponse } from "./gen/informerd/v1/status_pb.js";
+export type { Outcome, Reconcile } from "./handlers.js";
 export type { Informer, InformerOptions } from "./informer.js";
-export type { Item, Written } from "./item.js";
+export type { Item, Trigger, Written } from "./item.js";
 export type { Mapping, Source } from "./join.js";
 export type { CachedObject, KubernetesObject, ObjectList, State } from "./objects.js";
 export type { CallOptions, ListOptions, ReadOptions, WatchOptions } from "./options.js";
+export type { LabelSelector } from "./selector.js";
 export type { DeleteReason, WatchEvent } from "./watch.js";

@@ -18,6 +18,11 @@ export interface InformerOptions<T = KubernetesObject> extends Omit<WatchOptions
   onAdd?: (added: CachedObject<T>) => unknown;
   onUpdate?: (old: CachedObject<T>, updated: CachedObject<T>) => unknown;
   onDelete?: (old: CachedObject<T>, reason: DeleteReason) => unknown;
+  /**
+   * After the first sync, it gets true when the sidecar is lost or is out of touch with the
+   * apiserver, and false once the other handlers have caught up again.
+   */
+  onStale?: (stale: boolean) => unknown;
 }
 
 /** Runs until its signal is aborted or its client closed, and outlasts restarts of the sidecar. */
@@ -37,8 +42,31 @@ export function inform<T>(
 ): Informer {
   let state: State | undefined;
   let synced = false;
+  /** The current stream has sent SYNCED, and no RESET since. */
+  let caughtUp = false;
+  let stale = false;
   let settle: () => void;
   const settled = new Promise<void>((resolve) => (settle = resolve));
+
+  async function call(handler: () => unknown): Promise<void> {
+    try {
+      await handler();
+    } catch (error) {
+      connection.logger.error(`informerd: a handler for ${resource} failed`, error);
+    }
+  }
+
+  async function setStale(now: boolean): Promise<void> {
+    if (!synced || stale === now) return;
+    stale = now;
+    await call(() => options.onStale?.(now));
+  }
+
+  async function onLost(): Promise<void> {
+    state = undefined;
+    caughtUp = false;
+    await setStale(true);
+  }
 
   async function run() {
     const differences = new Differences(options);
@@ -46,20 +74,20 @@ export function inform<T>(
     // which of those objects are gone.
     const whole = { ...options, skipInitial: false, resumeToken: "" };
     try {
-      for await (const event of watch<T>(connection, resource, whole, () => (state = undefined))) {
+      for await (const event of watch<T>(connection, resource, whole, onLost)) {
         state = event.state;
+        if (event.type === "RESET") caughtUp = false;
+        if (event.state.stale) await setStale(true);
         for (const handler of differences.apply(event)) {
           if (options.skipInitial && !synced) continue;
-          try {
-            await handler();
-          } catch (error) {
-            connection.logger.error(`informerd: a handler for ${resource} failed`, error);
-          }
+          await call(handler);
         }
         if (event.type === "SYNCED") {
           synced = true;
+          caughtUp = true;
           settle();
         }
+        if (caughtUp) await setStale(event.state.stale);
       }
     } catch (error) {
       if (!options.signal?.aborted) throw error;

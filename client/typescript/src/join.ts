@@ -1,18 +1,22 @@
 /** A queue's definition: its sources, how their changes map to keys, and its lease. */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import type { JoinSchema, MappingSchema } from "./gen/informerd/v1/queue_pb.js";
-import { duration, strings } from "./options.js";
+import { InformerdError } from "./errors.js";
+import type { Accepted, JoinSchema, MappingSchema } from "./gen/informerd/v1/queue_pb.js";
+import { duration, indexText, strings } from "./options.js";
+import { type LabelSelector, selectorText } from "./selector.js";
 
 /** Objects whose changes feed a queue. A bare resource name will do in its place. */
 export interface Source {
   resource: string;
   namespace?: string;
-  labelSelector?: string;
+  labelSelector?: string | LabelSelector;
   fieldSelector?: string;
-  /** An update counts only where one of these paths differs. */
+  /** An update counts only where one of these paths differs, or the object starts terminating. */
   changed?: readonly string[];
   cachedScope?: boolean;
+  /** If the cluster does not serve the resource, run without it, and follow it once it comes. */
+  optional?: boolean;
 }
 
 /** A source, and how its objects name primaries. */
@@ -23,7 +27,14 @@ export type Mapping = { source: Source | string } & (
     }
   | {
       /** Primaries whose `index` has the changed object's name, or what it holds at `value`. */
-      byIndex: { index: string; value?: string; allNamespaces?: boolean };
+      byIndex: { index: string | readonly string[]; value?: string; allNamespaces?: boolean };
+    }
+  | {
+      /**
+       * The path to a label selector. `inPrimary` enqueues the primaries that select the changed
+       * object, and `inSource` enqueues the primaries that the changed object selects.
+       */
+      bySelector: ({ inPrimary: string } | { inSource: string }) & { allNamespaces?: boolean };
     }
   | {
       /** Every change enqueues this one key, which need not name an object. */
@@ -45,22 +56,39 @@ export interface Definition {
   resyncPeriodMs?: number;
   /** The coordination.k8s.io Lease that the sidecar must hold to hand out items. */
   lease?: { namespace: string; name: string };
+  /** One worker works at a time. The others stand by, even if their definitions differ. */
+  singleActive?: boolean;
+  /** A handler that runs for longer has its `signal` aborted, and counts as failed. */
+  itemTimeoutMs?: number;
+  /** A changed key waits until it has had no change for this long, or five times this long at most. */
+  debounceMs?: number;
+  /** The first and the longest wait before a retry. Default: 5 ms and 1,000 s. */
+  backoff?: { initialMs?: number; maxMs?: number };
 }
 
 function sourceOf(source: Source | string) {
   if (typeof source === "string") return { resource: source };
-  return { ...source, changed: strings(source.changed) };
+  const labelSelector = selectorText(source.labelSelector);
+  return { ...source, labelSelector, changed: strings(source.changed) };
 }
 
 function mappingOf(mapping: Mapping): MessageInitShape<typeof MappingSchema> {
   const source = sourceOf(mapping.source);
   if ("byPath" in mapping) return { source, to: { case: "byPath", value: mapping.byPath } };
-  if ("byIndex" in mapping) return { source, to: { case: "byIndex", value: mapping.byIndex } };
+  if ("byIndex" in mapping) {
+    const value = { ...mapping.byIndex, index: indexText(mapping.byIndex.index) };
+    return { source, to: { case: "byIndex", value } };
+  }
+  if ("bySelector" in mapping) return { source, bySelector: mapping.bySelector };
   if ("key" in mapping) return { source, to: { case: "key", value: mapping.key } };
-  throw new TypeError(`the watch of ${source.resource} needs byPath, byIndex or key`);
+  throw new TypeError(`the watch of ${source.resource} needs byPath, byIndex, bySelector or key`);
 }
 
-export function joinOf(definition: Definition): MessageInitShape<typeof JoinSchema> {
+export function joinOf(
+  definition: Definition,
+  workerId: string,
+): MessageInitShape<typeof JoinSchema> {
+  const { backoff } = definition;
   return {
     queue: definition.queue,
     primary: sourceOf(definition.primary),
@@ -69,5 +97,25 @@ export function joinOf(definition: Definition): MessageInitShape<typeof JoinSche
     concurrency: definition.concurrency,
     resyncPeriod: duration(definition.resyncPeriodMs),
     lease: definition.lease,
+    workerId,
+    singleActive: definition.singleActive,
+    itemTimeout: duration(definition.itemTimeoutMs),
+    debounce: duration(definition.debounceMs),
+    backoff: backoff && { initial: duration(backoff.initialMs), max: duration(backoff.maxMs) },
   };
+}
+
+/** The error to fail with if the sidecar has ignored an option that the controller relies on. */
+export function refusalOfOldServer(
+  definition: Definition,
+  accepted: Accepted | undefined,
+): InformerdError | undefined {
+  const ignored = [];
+  if (definition.singleActive && !accepted?.singleActive) ignored.push("singleActive");
+  if (definition.itemTimeoutMs && !accepted?.itemTimeout) ignored.push("itemTimeoutMs");
+  if (ignored.length === 0) return undefined;
+  const message = `this informerd is too old for ${ignored.join(" and ")}: upgrade it`;
+  const error = new InformerdError("FAILED_PRECONDITION", message);
+  error.reason = "SERVER_TOO_OLD";
+  return error;
 }

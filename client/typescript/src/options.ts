@@ -1,6 +1,7 @@
 /** The options of reads and watches: the contract's fields, with durations in milliseconds. */
 
 import { type Duration, durationFromMs } from "@bufbuild/protobuf/wkt";
+import { type LabelSelector, selectorText } from "./selector.js";
 
 export interface CallOptions {
   /** Ends the call, which then throws the signal's reason. */
@@ -12,7 +13,7 @@ export interface CallOptions {
 export interface ReadOptions extends CallOptions {
   /** Empty means all. `get` of a namespaced resource needs one. */
   namespace?: string;
-  labelSelector?: string;
+  labelSelector?: string | LabelSelector;
   fieldSelector?: string;
   /** If the request is wider than the cache, answer from what it holds instead of failing. */
   cachedScope?: boolean;
@@ -57,8 +58,14 @@ export function strings(values: string | readonly string[] = []): string[] {
   return typeof values === "string" ? [values] : [...values];
 }
 
+/** Several paths, joined by commas, are one index. */
+export function indexText(index: string | readonly string[]): string {
+  return strings(index).join(",");
+}
+
 /** The fields of a request. Each type of message ignores the fields that it lacks. */
 export function fieldsOf<O extends ReadOptions>(resource: string, options: O) {
   const maxStaleness = duration(options.maxStalenessMs);
-  return { ...options, resource, fields: strings(options.fields), maxStaleness };
+  const labelSelector = selectorText(options.labelSelector);
+  return { ...options, resource, labelSelector, fields: strings(options.fields), maxStaleness };
 }

@@ -9,8 +9,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "./connection.js";
 import { type ErrorCode, InformerdError } from "./errors.js";
 
-/** What gRPC itself reports when a connection breaks under a call. */
-const BROKEN: readonly ErrorCode[] = ["UNAVAILABLE", "INTERNAL", "UNKNOWN", "CANCELLED"];
+/** A stream that ends with one of these is opened again, whoever sent the code. */
+const TRANSIENT: readonly ErrorCode[] = ["UNAVAILABLE", "ABORTED", "RESOURCE_EXHAUSTED"];
+/** What gRPC or a proxy reports when a connection breaks. From informerd itself, these are final. */
+const BROKEN: readonly ErrorCode[] = ["DEADLINE_EXCEEDED", "INTERNAL", "UNKNOWN", "CANCELLED"];
 const FIRST_DELAY_MS = 50;
 const MAX_DELAY_MS = 2_000;
 
@@ -43,11 +45,8 @@ export class Retry {
 
   /** Waits before a stream is opened again. Throws any error that a retry would not fix. */
   async afterStream(error: InformerdError): Promise<void> {
-    const passes =
-      error.code === "UNAVAILABLE" ||
-      error.code === "ABORTED" ||
-      (BROKEN.includes(error.code) && !error.reason);
-    if (!passes) throw error;
+    const broken = BROKEN.includes(error.code) && !error.reason;
+    if (!broken && !TRANSIENT.includes(error.code)) throw error;
     await this.#wait(error);
   }
 

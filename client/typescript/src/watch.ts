@@ -26,15 +26,14 @@ export type WatchEvent<T = KubernetesObject> = {
 );
 
 /**
- * @param onLost is called for each stream that is lost. With it, the watch also waits out a sidecar
- * that
- *   refuses its first stream as unavailable.
+ * @param onLost is awaited for each stream that is lost. With it, the watch also waits out a sidecar
+ *   that refuses its first stream as unavailable.
  */
 export async function* watch<T>(
   connection: Connection,
   resource: string,
   options: WatchOptions,
-  onLost?: () => void,
+  onLost?: () => Promise<void>,
 ): AsyncGenerator<WatchEvent<T>, void> {
   const { signal } = options;
   const request = {
@@ -59,7 +58,7 @@ export async function* watch<T>(
           connection.logger.warn(`informerd: watch of ${resource} is stale: ${state.message}`);
         }
         stale = state.stale;
-        const batch = events.map((event) => eventOf<T>(event, state));
+        const batch = events.filter(isKnown).map((event) => eventOf<T>(event, state));
         if (owesReset) batch.unshift({ type: "RESET", state });
         owesReset = false;
         for (const event of batch) {
@@ -79,19 +78,32 @@ export async function* watch<T>(
       signal?.throwIfAborted();
       error = errorOf(thrown);
     }
-    onLost?.();
     if (connection.closed) return;
-    if (error.reason && !started && !onLost) throw error;
+    await onLost?.();
+    // This is how a caller learns that `maxStalenessMs` or `minResourceVersion` was not met.
+    const unavailable = error.code === "UNAVAILABLE" && error.reason;
+    if (unavailable && !started && !onLost) throw error;
     await retry.afterStream(error);
   }
 }
 
+function isKnown({ type }: pb.Event): boolean {
+  return type !== pb.Event_Type.TYPE_UNSPECIFIED && type in pb.Event_Type;
+}
+
+function deleteReasonOf({ type, deleteReason }: pb.Event): DeleteReason | undefined {
+  if (type !== pb.Event_Type.DELETED) return undefined;
+  const name = deleteReason ? pb.Event_DeleteReason[deleteReason] : undefined;
+  // LEFT_SCOPE stands for an unknown reason, since it does not say whether the object exists.
+  return (name ?? "LEFT_SCOPE") as DeleteReason;
+}
+
 function eventOf<T>(raw: pb.Event, state: State): WatchEvent<T> {
   return {
-    type: pb.Event_Type[raw.type] ?? "BOOKMARK",
+    type: pb.Event_Type[raw.type],
     state,
     object: raw.object && new CachedObject(raw.object),
     oldObject: raw.oldObject && new CachedObject(raw.oldObject),
-    deleteReason: raw.deleteReason ? pb.Event_DeleteReason[raw.deleteReason] : undefined,
+    deleteReason: deleteReasonOf(raw),
   } as WatchEvent<T>;
 }

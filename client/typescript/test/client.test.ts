@@ -1,8 +1,15 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { after, mock, test } from "node:test";
-import { loadYaml, type V1ConfigMap } from "@kubernetes/client-node";
-import { Client, InformerdError } from "informerd";
+import {
+  CoreV1Api,
+  KubeConfig,
+  loadYaml,
+  type V1ConfigMap,
+  V1LabelSelector,
+} from "@kubernetes/client-node";
+import { addFinalizerPatch, Client, InformerdError, removeFinalizerPatch } from "informerd";
+import type { LabelSelector } from "informerd";
 import { create, eventually, kubectl, newFolder, newNamespace, startSidecar } from "./cluster.js";
 
 function configMap(namespace: string, name: string) {
@@ -40,6 +47,48 @@ test("an object decodes into the official model", async () => {
   assert(loadYaml<V1ConfigMap>(json).metadata?.creationTimestamp instanceof Date);
 });
 
+test("the official client sends a finalizer's patch, and its models make one", async () => {
+  const config = new KubeConfig();
+  config.loadFromDefault();
+  const core = config.makeApiClient(CoreV1Api);
+  const key = { namespace: newNamespace(), name: "held" };
+  create(configMap(key.namespace, key.name));
+  const cached = await eventually(() => cache.getOrUndefined("configmaps", key.name, key));
+  const add = addFinalizerPatch(cached, "example.com/ours");
+  const held = await core.patchNamespacedConfigMap({ ...key, body: add });
+  assert.deepEqual(held.metadata?.finalizers, ["example.com/ours"]);
+  const remove = removeFinalizerPatch(held, "example.com/ours");
+  const freed = await core.patchNamespacedConfigMap({ ...key, body: remove });
+  assert.equal(freed.metadata?.finalizers, undefined);
+});
+
+test("the official model is a selector, and a value of another shape is refused", async () => {
+  const labelSelector = new V1LabelSelector();
+  labelSelector.matchLabels = { "kubernetes.io/metadata.name": namespace };
+  labelSelector.matchExpressions = undefined;
+  const { objects } = await cache.list("namespaces", { labelSelector });
+  assert.deepEqual(
+    objects.map(({ name }) => name),
+    [namespace],
+  );
+
+  for (const [wrong, message] of [
+    [{ app: "web" }, /has the field 'app'/],
+    [["app=web"], /the selector must be an object/],
+    [{ matchLabels: new Map([["app", "web"]]) }, /matchLabels must be an object/],
+    [{ matchLabels: { app: undefined } }, /undefined is not a valid label value/],
+    [{ matchExpressions: [null] }, /an expression must be an object/],
+    [{ matchExpressions: [{ key: "app", operator: "In", values: "web" }] }, /must be an array/],
+  ] as const) {
+    const listing = cache.list("namespaces", { labelSelector: wrong as LabelSelector });
+    await assert.rejects(listing, {
+      code: "INVALID_ARGUMENT",
+      reason: "INVALID_SELECTOR",
+      message,
+    });
+  }
+});
+
 test("a missing body is an error and not an empty one", async () => {
   const found = await cache.get("configmaps", "a", { namespace, keysOnly: true });
   assert.throws(() => found.body, /has no body/);
@@ -56,6 +105,27 @@ test("leaving a watch or aborting it ends its stream", async () => {
   stop.abort(new Error("enough"));
   await assert.rejects(aborted.next(), /enough/);
   await eventually(async () => (await watchers()) === 0);
+});
+
+test("a new watch waits for a sidecar that is full, and fails if it can't be fresh", async (t) => {
+  const config = `${newFolder()}/config.yaml`;
+  writeFileSync(config, "limits: {maxStreams: 1}");
+  const sidecar = await startSidecar("127.0.0.1:0", "--config", config);
+  t.after(() => sidecar.stop());
+  const warn = t.mock.fn();
+  const cache = new Client({ address: sidecar.address, logger: { ...logger, warn } });
+  t.after(() => cache.close());
+  const first = cache.watch("configmaps", { namespace });
+  await first.next();
+  const second = cache.watch("configmaps", { namespace });
+  const waiting = second.next();
+  await eventually(() => warn.mock.callCount());
+  await first.return();
+  assert.equal((await waiting).value?.object?.name, "a");
+  await second.return();
+
+  const ahead = cache.watch("configmaps", { namespace, minResourceVersion: "999999999" });
+  await assert.rejects(ahead.next(), { code: "UNAVAILABLE" });
 });
 
 test("a refusal reaches whoever waits for an informer's sync", async () => {

@@ -2,13 +2,18 @@
 
 import { createInterface } from "node:readline";
 import { Client, InformerdError, TerminalError } from "informerd";
+import { addFinalizerPatch, hasFinalizer, isTerminating, removeFinalizerPatch } from "informerd";
 import type { CachedObject, ControllerOptions, Item, ObjectList, State, Written } from "informerd";
+import { testItem } from "informerd/testing";
 
 type Request = ControllerOptions & {
   resource: string;
   name: string;
-  index: string;
+  index: string | string[];
   values: string[];
+  object: object;
+  callbacks?: boolean;
+  stubborn?: boolean;
 };
 
 interface Line {
@@ -21,6 +26,10 @@ interface Line {
   terminal?: boolean;
   requeue_after?: number;
 }
+
+const DURATIONS = ["max_staleness", "resync_period", "item_timeout", "debounce", "initial", "max"];
+/** These hold Kubernetes values, whose keys stay as they are. */
+const VERBATIM = ["label_selector", "object"];
 
 const input = createInterface({ input: process.stdin })[Symbol.asyncIterator]();
 const client = new Client();
@@ -40,8 +49,8 @@ function native(value: unknown): unknown {
   if (typeof value !== "object" || value === null) return value;
   const fields = Object.entries(value).map(([key, field]: [string, unknown]) => {
     const name = key.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
-    const isDuration = key === "max_staleness" || key === "resync_period";
-    return isDuration ? [`${name}Ms`, Number(field) * 1000] : [name, native(field)];
+    if (DURATIONS.includes(key)) return [`${name}Ms`, Number(field) * 1000];
+    return [name, VERBATIM.includes(key) ? field : native(field)];
   });
   return Object.fromEntries(fields);
 }
@@ -70,13 +79,18 @@ async function control(request: Request) {
   const stop = new AbortController();
 
   async function reconcile(item: Item) {
-    const { namespace, name, attempt, absent, signal } = item;
+    const { namespace, name, attempt, absent, triggers, signal } = item;
     const done = await new Promise<Line | undefined>((resolve) => {
       waiting.set(name, resolve);
-      signal.addEventListener("abort", () => resolve(undefined));
-      emit({ item: { namespace, name, attempt, absent, object: shown(item.object) } });
+      signal.addEventListener("abort", () => {
+        if (request.stubborn) return;
+        emit({ cancelled: name });
+        resolve(undefined);
+      });
+      const causes = { triggers, more_triggers: item.moreTriggers };
+      emit({ item: { namespace, name, attempt, absent, object: shown(item.object), ...causes } });
     });
-    if (!done) return emit({ cancelled: name });
+    if (!done) return;
     done.wrote?.forEach(item.wrote);
     done.deleted?.forEach(item.deleted);
     if (done.error !== undefined) throw new (done.terminal ? TerminalError : Error)(done.error);
@@ -95,8 +109,20 @@ async function control(request: Request) {
   }
 
   void readAnswers();
-  await client.runController({ ...request, signal: stop.signal }, reconcile);
+  const onLeading = request.callbacks ? (leading: boolean) => emit({ leading }) : undefined;
+  await client.runController({ ...request, onLeading, signal: stop.signal }, reconcile);
   emit({ stopped: true });
+}
+
+function emitFinalizer({ object: body, name }: Request) {
+  const object = testItem(body).object!;
+  const finalizer = {
+    terminating: isTerminating(object),
+    has: hasFinalizer(object, name),
+    add: addFinalizerPatch(object, name),
+    remove: removeFinalizerPatch(object, name),
+  };
+  emit({ finalizer });
 }
 
 async function run(op: string, request: Request) {
@@ -112,6 +138,8 @@ async function run(op: string, request: Request) {
       return emitList(await client.list(resource, request));
     case "get_by_index":
       return emitList(await client.getByIndex(resource, request.index, request.values, request));
+    case "finalizer":
+      return emitFinalizer(request);
     case "watch":
       for await (const event of client.watch(resource, request)) {
         const objects = { object: shown(event.object), old_object: shown(event.oldObject) };
@@ -127,6 +155,7 @@ async function run(op: string, request: Request) {
         onAdd: (added) => emit({ event: "add", object: shown(added) }),
         onUpdate: (_, updated) => emit({ event: "update", object: shown(updated) }),
         onDelete: (old) => emit({ event: "delete", object: shown(old) }),
+        onStale: request.callbacks ? (stale) => emit({ stale }) : undefined,
       });
       await informer.waitForSync();
       emit({ event: "synced" });

@@ -23,11 +23,19 @@ for (const source of ["folder", "tarball"]) {
     run(app, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", from);
     const program = `
       const { Client } = require("informerd");
-      new Client().get("namespaces", "default").then(({ body }) => console.log(body.kind));`;
+      const { testItem } = require("informerd/testing");
+      new Client()
+        .get("namespaces", "default")
+        .then(({ body }) => console.log(testItem(body).object.body.kind));`;
     assert.equal(run(app, "node", "--eval", program), "Namespace");
     assert.match(readFileSync(`${app}/node_modules/informerd/dist/index.d.ts`, "utf8"), /Client/);
   });
 }
+
+test("the README's unit test is the one that runs here", () => {
+  const source = readFileSync(`${root}/test/readme.test.ts`, "utf8");
+  assert(readFileSync(`${root}/README.md`, "utf8").includes(source));
+});
 
 test("the README's controller works, and stops on SIGTERM", async (t) => {
   const shown = /```ts\n(.*?)```/s.exec(readFileSync(`${root}/README.md`, "utf8"))?.[1] ?? "";
