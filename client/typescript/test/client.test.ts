@@ -110,7 +110,7 @@ test("leaving a watch or aborting it ends its stream", async () => {
 test("a new watch waits for a sidecar that is full, and fails if it can't be fresh", async (t) => {
   const config = `${newFolder()}/config.yaml`;
   writeFileSync(config, "limits: {maxStreams: 1}");
-  const sidecar = await startSidecar("127.0.0.1:0", "--config", config);
+  const sidecar = await startSidecar("127.0.0.1:0", "--on-demand", "--config", config);
   t.after(() => sidecar.stop());
   const warn = t.mock.fn();
   const cache = new Client({ address: sidecar.address, logger: { ...logger, warn } });
