@@ -4,6 +4,7 @@ mod check;
 mod context;
 mod read;
 mod run;
+mod status;
 
 use std::process::Stdio;
 
@@ -58,7 +59,11 @@ struct Running {
 
 impl Running {
     fn start(command: &mut Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        Self::with_stderr(command, Stdio::null())
+    }
+
+    fn with_stderr(command: &mut Command, stderr: Stdio) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
         Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 

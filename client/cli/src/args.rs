@@ -75,7 +75,7 @@ pub enum Command {
     Index {
         #[command(flatten)]
         read: Read,
-        /// namespace, owner, label:KEY, a name from the config, or a path such as .spec.nodeName
+        /// namespace, owner, label:KEY, a name from the config, or paths such as .spec.nodeName, joined by commas
         index: String,
         /// The values to look up
         #[arg(required = true)]
@@ -96,6 +96,9 @@ pub enum Command {
         /// The output format [default: a table]
         #[arg(short, long, value_name = "FORMAT")]
         output: Option<Format>,
+        /// Print this queue in detail: its definition, sources, workers, keys and likely mistakes
+        #[arg(long, value_name = "NAME")]
+        queue: Option<String>,
     },
     /// Compare the cache with a fresh list from the apiserver
     Check(Check),

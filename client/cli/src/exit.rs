@@ -6,7 +6,7 @@ use informerd_client::ErrorKind;
 
 use crate::output;
 
-/// The command worked, and its answer is no: the object is absent, or the cache differs.
+/// The command worked, and its answer is no: the object or queue is absent, or the cache differs.
 #[derive(Debug)]
 pub struct Negative(pub String);
 
@@ -30,7 +30,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         }
         _ => "",
     };
-    output::note(&format!("error: {error:#}{hint}"));
+    output::note(&format!("error: {}{hint}", output::escape(&format!("{error:#}"))));
     ExitCode::from(match kind {
         None if error.is::<Negative>() => 1,
         Some(ErrorKind::Config | ErrorKind::InvalidArgument) => 2,

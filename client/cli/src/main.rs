@@ -17,6 +17,7 @@ use std::{io, process::ExitCode, thread};
 use anyhow::{Result, anyhow};
 use clap::Parser;
 use informerd_client::Client;
+use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::args::{Args, Command};
@@ -28,7 +29,10 @@ const STACK_BYTES: usize = 256 << 20;
 fn main() -> ExitCode {
     let args = Args::parse();
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(false);
-    let ours = Targets::new().with_target("informer", tracing::Level::WARN);
+    // The client library logs changes of leadership at INFO.
+    let ours = Targets::new()
+        .with_target("informer", Level::WARN)
+        .with_target("informerd_client", Level::INFO);
     let log = log.without_time().with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(log).with(ours).init();
 
@@ -61,7 +65,10 @@ async fn dispatch(command: Command, client: Client) -> Result<()> {
             read::list(&client, &read, limit, Some((&index, &values))).await
         }
         Command::Watch { read, options } => read::watch(&client, &read, options.into()).await,
-        Command::Status { output } => {
+        Command::Status { output, queue: Some(name) } => {
+            output::print(&status::queue::render(&client.status().await?.queues, &name, output)?)
+        }
+        Command::Status { output, queue: None } => {
             output::print(&status::render(&client.status().await?, output)?)
         }
         Command::Check(check) => check.execute(&client).await,

@@ -52,7 +52,10 @@ pub struct Table {
 
 impl Table {
     pub fn render(&mut self, rows: &[Vec<String>]) -> String {
-        for row in rows {
+        // A cell may hold any text, such as a worker's error.
+        let escape_row = |row: &Vec<String>| row.iter().map(|cell| escape(cell)).collect();
+        let rows: Vec<Vec<String>> = rows.iter().map(escape_row).collect();
+        for row in &rows {
             self.widths.resize(self.widths.len().max(row.len()), 0);
             for (width, cell) in self.widths.iter_mut().zip(row) {
                 *width = cell.chars().count().max(*width);
@@ -62,8 +65,7 @@ impl Table {
         for row in rows {
             let mut line = String::new();
             for (cell, width) in row.iter().zip(&self.widths) {
-                // A cell may hold any text, such as a worker's error.
-                line += &cell.replace(char::is_control, " ");
+                line += cell;
                 line += &" ".repeat(width - cell.chars().count() + 3);
             }
             text += line.trim_end();
@@ -71,6 +73,19 @@ impl Table {
         }
         text
     }
+}
+
+/// Spells out control characters, as `\n` or `\u{1b}`, so that text can't drive a terminal.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() {
+            escaped.extend(character.escape_debug());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 pub fn row<const N: usize>(cells: [&dyn ToString; N]) -> Vec<String> {

@@ -3,6 +3,7 @@
 
 mod command;
 mod source;
+mod stderr;
 
 use std::{ffi::OsString, sync::Arc, time::Duration};
 
@@ -18,15 +19,20 @@ use crate::flags::{Selectors, duration};
 
 const HELP: &str = "\
 SOURCE is a resource, then options after semicolons: namespace=, selector=, field-selector=,
-changed=, cached-scope. --watches also takes one mapping:
+changed=, cached-scope, optional. --watches also takes one mapping:
   by-path=PATH[;namespace-path=PATH]                   the changed object names primaries
   by-index=INDEX[;value-path=PATH][;all-namespaces]    primaries name the changed object
+  by-selector-in-primary=PATH[;all-namespaces]         primaries select the changed object
+  by-selector-in-source=PATH[;all-namespaces]          the changed object selects primaries
   key=[NAMESPACE/]NAME                                 every change enqueues one key
+INDEX may be several paths, joined by commas.
 
 COMMAND gets the object as JSON on standard input, and INFORMERD_NAMESPACE, INFORMERD_NAME,
-INFORMERD_ATTEMPT and, if there is no object, INFORMERD_ABSENT. It may append objects as JSON
-to the files $INFORMERD_WROTE and $INFORMERD_DELETED, and write a duration to the file
-$INFORMERD_REQUEUE_AFTER. Exit code 0 is success, 65 a failure with no retry, any other a retry.";
+INFORMERD_ATTEMPT, INFORMERD_TRIGGERS (what woke the key, as JSON), INFORMERD_MORE_TRIGGERS
+and, if there is no object, INFORMERD_ABSENT. It may append objects as JSON to the files
+$INFORMERD_WROTE and $INFORMERD_DELETED, and write a duration to the file
+$INFORMERD_REQUEUE_AFTER. Exit code 0 is success, 65 a failure with no retry, any other a retry.
+A failed command's last lines of standard error are its error.";
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
@@ -49,6 +55,9 @@ pub struct Run {
     /// Take the primaries that the cache holds, where the request is wider than that
     #[arg(long)]
     cached_scope: bool,
+    /// If the cluster does not serve the primary resource, wait until it does
+    #[arg(long)]
+    optional: bool,
     /// A change to these enqueues their controlling owner; may be repeated
     #[arg(long, value_name = "SOURCE", value_parser = source::owned)]
     owns: Vec<Spec>,
@@ -61,6 +70,21 @@ pub struct Run {
     /// Enqueue every primary this often
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     resync_period: Option<Duration>,
+    /// Kill a command, and its children, after this long, and count a failure
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    item_timeout: Option<Duration>,
+    /// Hold a changed key until it has been quiet for this long, at most five times as long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    debounce: Option<Duration>,
+    /// The wait after a key's first failure, which doubles with each further one [default: 5ms]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    backoff_initial: Option<Duration>,
+    /// The longest wait after a failure [default: 1000s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    backoff_max: Option<Duration>,
+    /// Let one process work at a time; the others stand by, whatever their flags
+    #[arg(long)]
+    single_active: bool,
     /// Work only while informerd holds this Lease
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = lease)]
     lease: Option<(String, String)>,
@@ -101,8 +125,17 @@ impl Run {
             .label_selector(&self.selectors.labels)
             .field_selector(&self.selectors.field_selector)
             .changed(&self.changed)
-            .cached_scope(self.cached_scope);
-        let mut controller = Controller::new(&self.queue, primary).concurrency(self.concurrency);
+            .cached_scope(self.cached_scope)
+            .optional(self.optional);
+        let mut controller = Controller::new(&self.queue, primary)
+            .concurrency(self.concurrency)
+            .single_active(self.single_active)
+            .item_timeout(self.item_timeout.unwrap_or_default())
+            .debounce(self.debounce.unwrap_or_default())
+            .backoff(
+                self.backoff_initial.unwrap_or_default(),
+                self.backoff_max.unwrap_or_default(),
+            );
         for spec in &self.owns {
             controller = controller.owns(spec.source(&self.namespace));
         }

@@ -1,5 +1,8 @@
 //! Renders `Status`. JSON and YAML have the contract's field names, and numbers as numbers.
 
+mod definition;
+pub mod queue;
+
 use std::io::{IsTerminal, stdout};
 
 use anyhow::Result;
@@ -10,6 +13,8 @@ use crate::{
     flags::Format,
     output::{self, Table, key, row},
 };
+
+const QUEUE_HEADER: &str = "QUEUE PHASE WORKERS DEPTH IN-FLIGHT DELAYED AWAITING-WRITES RETRIES";
 
 pub fn render(status: &StatusResponse, format: Option<Format>) -> Result<String> {
     let document = || {
@@ -33,16 +38,11 @@ pub fn render(status: &StatusResponse, format: Option<Format>) -> Result<String>
 }
 
 fn tables(status: &StatusResponse, at_terminal: bool) -> String {
-    let table = |header: &str, rows: Vec<Vec<String>>| {
-        let header = header.split(' ').map(String::from).collect();
-        Table::default().render(&[vec![header], rows].concat())
-    };
     let caches = status.caches.iter().map(cache_row).collect();
     let mut tables =
         vec![table("RESOURCE SCOPE PHASE OBJECTS SIZE WATCHERS INDEXES ERROR", caches)];
     if !status.queues.is_empty() {
-        let header = "QUEUE PHASE WORKERS DEPTH IN-FLIGHT DELAYED AWAITING-WRITES RETRIES";
-        tables.push(table(header, status.queues.iter().map(queue_row).collect()));
+        tables.push(table(QUEUE_HEADER, status.queues.iter().map(queue_row).collect()));
     }
     let errors = status.queues.iter().flat_map(|queue| {
         let errors = queue.last_errors.iter();
@@ -63,6 +63,11 @@ fn tables(status: &StatusResponse, at_terminal: bool) -> String {
     tables.join("\n")
 }
 
+fn table(header: &str, rows: Vec<Vec<String>>) -> String {
+    let header = header.split(' ').map(String::from).collect();
+    Table::default().render(&[vec![header], rows].concat())
+}
+
 fn cache_row(cache: &CacheStatus) -> Vec<String> {
     let indexes: Vec<_> = cache.indexes.iter().map(|index| index.name.as_str()).collect();
     row([
@@ -80,6 +85,7 @@ fn cache_row(cache: &CacheStatus) -> Vec<String> {
 fn queue_row(queue: &QueueStatus) -> Vec<String> {
     let phase = match (queue.synced, queue.standby) {
         (false, _) => "SYNCING",
+        (true, _) if queue.workers == 0 => "NO-WORKERS",
         (true, true) => "STANDBY",
         (true, false) => "ACTIVE",
     };
@@ -148,7 +154,14 @@ fn cache_document(cache: &CacheStatus) -> Value {
 
 fn queue_document(queue: &QueueStatus) -> Value {
     let errors = queue.last_errors.iter().map(|e| {
-        json!({ "namespace": e.namespace, "name": e.name, "error": e.error, "failures": e.failures })
+        json!({
+            "namespace": e.namespace,
+            "name": e.name,
+            "error": e.error,
+            "failures": e.failures,
+            "losses": e.losses,
+            "terminal": e.terminal,
+        })
     });
     json!({
         "name": queue.name,

@@ -5,9 +5,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use informerd_client::{Client, Error, Item, Outcome};
+use informerd_client::{Client, Error, Item, Outcome, Trigger};
 use serde_json::{Value, json};
-use tokio::sync::{Notify, oneshot};
+use tokio::{
+    sync::{Notify, oneshot},
+    task::block_in_place,
+};
 
 use crate::{
     Input, object, print, read,
@@ -27,13 +30,17 @@ pub async fn run(client: &Client, join: &Value, input: &mut Input) -> Result<(),
             }
         }
     };
+    let stubborn = join["stubborn"] == true;
     let handlers = waiting.clone();
     let handler = move |item: Item| {
         let (answer, answered) = oneshot::channel();
         handlers.lock().unwrap().insert(item.name.clone(), answer);
-        reconcile(item, answered)
+        reconcile(item, answered, stubborn)
     };
-    let controller = controller(join);
+    let mut controller = controller(join)?;
+    if join["callbacks"] == true {
+        controller = controller.on_leading(|leading| print(json!({"leading": leading})));
+    }
     tokio::select! {
         result = controller.run(client, stop.notified(), handler) => result?,
         () = commands => return Ok(()),
@@ -45,6 +52,7 @@ pub async fn run(client: &Client, join: &Value, input: &mut Input) -> Result<(),
 async fn reconcile(
     item: Item,
     answered: oneshot::Receiver<Value>,
+    stubborn: bool,
 ) -> Result<Outcome, Box<dyn std::error::Error + Send + Sync>> {
     let mut unanswered = Unanswered(Some(&item.name));
     print(json!({"item": {
@@ -53,8 +61,12 @@ async fn reconcile(
         "attempt": item.attempt,
         "object": item.object.as_ref().ok().map(object),
         "absent": item.object.as_ref().err().map(|why| why.as_str_name()),
+        "triggers": item.triggers.iter().map(trigger).collect::<Vec<_>>(),
+        "more_triggers": item.more_triggers,
     }}));
-    let answer = answered.await?;
+    // A task can't be aborted while it blocks its thread.
+    let answer =
+        if stubborn { block_in_place(|| answered.blocking_recv())? } else { answered.await? };
     unanswered.0 = None;
     items(&answer["wrote"]).try_for_each(|body| item.wrote(body))?;
     items(&answer["deleted"]).try_for_each(|body| item.deleted(body))?;
@@ -63,6 +75,16 @@ async fn reconcile(
         Some(error) => Err(error.into()),
         None => Ok(seconds(&answer["requeue_after"]).map_or(Outcome::Done, Outcome::RequeueAfter)),
     }
+}
+
+fn trigger(trigger: &Trigger) -> Value {
+    json!({
+        "cause": trigger.cause,
+        "source": trigger.source,
+        "resource": trigger.resource,
+        "namespace": trigger.namespace,
+        "name": trigger.name,
+    })
 }
 
 /// In Rust a handler learns that it was cancelled by being dropped.

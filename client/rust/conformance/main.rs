@@ -4,16 +4,19 @@
 mod control;
 mod request;
 
-use informerd_client::{Change, Client, DeleteReason, Error, ErrorKind, List, Object, State};
+use informerd_client::{
+    Batch, Change, Client, DeleteReason, Error, ErrorKind, List, Object, State, testing,
+};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin, stdin};
 
-use crate::request::{options, query, text, texts};
+use crate::request::{index, options, query, text, texts};
 
 type Input = Lines<BufReader<Stdin>>;
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).init();
     let client = Client::from_env()?;
     let mut input = BufReader::new(stdin()).lines();
     print(json!({"ready": true}));
@@ -35,7 +38,7 @@ async fn execute(
 ) -> Result<(), Error> {
     match op {
         "get" => {
-            let found = client.get(&query(request), text(&request["name"])).await?;
+            let found = client.get(&query(request)?, text(&request["name"])).await?;
             print(match &found.object {
                 Some(found_object) => {
                     json!({"object": object(found_object), "state": state(&found.state)})
@@ -43,40 +46,65 @@ async fn execute(
                 None => json!({"absent": true}),
             });
         }
-        "list" => print(list(&client.list(&query(request)).await?)),
+        "list" => print(list(&client.list(&query(request)?).await?)),
         "get_by_index" => {
-            let (index, values) = (text(&request["index"]), texts(&request["values"]));
-            print(list(&client.get_by_index(&query(request), index, values).await?));
+            let index = index(&request["index"]);
+            let values = texts(&request["values"]);
+            print(list(&client.get_by_index(&query(request)?, &index, values).await?));
         }
+        "finalizer" => print(finalizer(request)?),
         "watch" => return watch(client, request).await,
-        "inform" => return Err(inform(client, request).await),
+        "inform" => return inform(client, request).await,
         "control" => return control::run(client, request, input).await,
         _ => panic!("unknown op {op:?}"),
     }
     Ok(())
 }
 
+fn finalizer(request: &Value) -> Result<Value, Error> {
+    let object = testing::item(&request["object"])?.object.expect("the item has its object");
+    let finalizer = object.finalizer(text(&request["name"]))?;
+    Ok(json!({"finalizer": {
+        "terminating": finalizer.is_terminating(),
+        "has": finalizer.is_present(),
+        "add": finalizer.add_patch(),
+        "remove": finalizer.remove_patch(),
+    }}))
+}
+
 async fn watch(client: &Client, request: &Value) -> Result<(), Error> {
-    let mut watch = client.watch(&query(request), &options(request)).await?;
+    if request["reconnect"] == true {
+        let mut watch = client.reconnecting_watch(query(request)?, options(request));
+        loop {
+            print_batch(watch.next().await?);
+        }
+    }
+    let mut watch = client.watch(&query(request)?, &options(request)).await?;
     loop {
-        let batch = watch.next().await?;
-        for event in batch.events {
-            let reason = Some(event.delete_reason).filter(|r| *r != DeleteReason::Unspecified);
-            print(json!({
-                "event": event.kind.as_str_name(),
-                "object": event.object.as_ref().map(object),
-                "old_object": event.old_object.as_ref().map(object),
-                "delete_reason": reason.map(|reason| reason.as_str_name()),
-            }));
-        }
-        if !batch.resume_token.is_empty() {
-            print(json!({"resume_token": batch.resume_token}));
-        }
+        print_batch(watch.next().await?);
     }
 }
 
-async fn inform(client: &Client, request: &Value) -> Error {
-    let informer = client.informer(query(request), options(request));
+fn print_batch(batch: Batch) {
+    for event in batch.events {
+        let reason = Some(event.delete_reason).filter(|r| *r != DeleteReason::Unspecified);
+        print(json!({
+            "event": event.kind.as_str_name(),
+            "object": event.object.as_ref().map(object),
+            "old_object": event.old_object.as_ref().map(object),
+            "delete_reason": reason.map(|reason| reason.as_str_name()),
+        }));
+    }
+    if !batch.resume_token.is_empty() {
+        print(json!({"resume_token": batch.resume_token}));
+    }
+}
+
+async fn inform(client: &Client, request: &Value) -> Result<(), Error> {
+    let mut informer = client.informer(query(request)?, options(request));
+    if request["callbacks"] == true {
+        informer = informer.on_stale(|stale| print(json!({"stale": stale})));
+    }
     let synced = informer.synced();
     tokio::spawn(async {
         if synced.await {
@@ -92,7 +120,7 @@ async fn inform(client: &Client, request: &Value) -> Error {
         };
         print(json!({"event": event, "object": object(&changed)}));
     };
-    informer.run(handler).await
+    Err(informer.run(handler).await)
 }
 
 async fn read(input: &mut Input) -> Option<Value> {

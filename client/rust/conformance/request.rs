@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use informerd_client::{Controller, Mapping, Query, Source, WatchOptions};
+use informerd_client::{
+    Controller, Error, Mapping, Query, Source, WatchOptions, path_index, selector_text,
+};
 use serde_json::Value;
 
-pub fn query(request: &Value) -> Query {
+pub fn query(request: &Value) -> Result<Query, Error> {
     let query = Query::new(text(&request["resource"]))
         .namespace(text(&request["namespace"]))
-        .label_selector(text(&request["label_selector"]))
+        .label_selector(selector(&request["label_selector"])?)
         .field_selector(text(&request["field_selector"]))
         .cached_scope(request["cached_scope"] == true)
         .fields(texts(&request["fields"]))
@@ -17,7 +19,7 @@ pub fn query(request: &Value) -> Query {
         .min_resource_version(text(&request["min_resource_version"]))
         .gone_uid(text(&request["gone_uid"]))
         .limit(count(&request["limit"]));
-    seconds(&request["max_staleness"]).into_iter().fold(query, Query::max_staleness)
+    Ok(seconds(&request["max_staleness"]).into_iter().fold(query, Query::max_staleness))
 }
 
 pub fn options(request: &Value) -> WatchOptions {
@@ -29,29 +31,35 @@ pub fn options(request: &Value) -> WatchOptions {
         .resync_period(seconds(&request["resync_period"]).unwrap_or_default())
 }
 
-pub fn controller(join: &Value) -> Controller {
-    let mut controller = Controller::new(text(&join["queue"]), source(&join["primary"]))
+pub fn controller(join: &Value) -> Result<Controller, Error> {
+    let or_zero = |value| seconds(value).unwrap_or_default();
+    let mut controller = Controller::new(text(&join["queue"]), source(&join["primary"])?)
         .concurrency(count(&join["concurrency"]))
-        .resync_period(seconds(&join["resync_period"]).unwrap_or_default());
+        .resync_period(or_zero(&join["resync_period"]))
+        .single_active(join["single_active"] == true)
+        .item_timeout(or_zero(&join["item_timeout"]))
+        .debounce(or_zero(&join["debounce"]))
+        .backoff(or_zero(&join["backoff"]["initial"]), or_zero(&join["backoff"]["max"]));
     for owned in items(&join["owns"]) {
-        controller = controller.owns(source(owned));
+        controller = controller.owns(source(owned)?);
     }
     for watched in items(&join["watches"]) {
-        controller = controller.watches(source(&watched["source"]), mapping(watched));
+        controller = controller.watches(source(&watched["source"])?, mapping(watched));
     }
-    match join.get("lease") {
+    Ok(match join.get("lease") {
         Some(lease) => controller.lease(text(&lease["namespace"]), text(&lease["name"])),
         None => controller,
-    }
+    })
 }
 
-fn source(source: &Value) -> Source {
-    Source::new(text(&source["resource"]))
+fn source(source: &Value) -> Result<Source, Error> {
+    Ok(Source::new(text(&source["resource"]))
         .namespace(text(&source["namespace"]))
-        .label_selector(text(&source["label_selector"]))
+        .label_selector(selector(&source["label_selector"])?)
         .field_selector(text(&source["field_selector"]))
         .changed(texts(&source["changed"]))
         .cached_scope(source["cached_scope"] == true)
+        .optional(source["optional"] == true))
 }
 
 fn mapping(watched: &Value) -> Mapping {
@@ -59,12 +67,32 @@ fn mapping(watched: &Value) -> Mapping {
     if let Some(by) = watched.get("by_path") {
         Mapping::ByPath { name: text(&by["name"]).into(), namespace: optional(&by["namespace"]) }
     } else if let Some(by) = watched.get("by_index") {
-        let (index, value) = (text(&by["index"]).into(), optional(&by["value"]));
-        Mapping::ByIndex { index, value, all_namespaces: by["all_namespaces"] == true }
+        let all_namespaces = by["all_namespaces"] == true;
+        Mapping::ByIndex {
+            index: index(&by["index"]),
+            value: optional(&by["value"]),
+            all_namespaces,
+        }
+    } else if let Some(by) = watched.get("by_selector") {
+        let all_namespaces = by["all_namespaces"] == true;
+        match optional(&by["in_primary"]) {
+            Some(path) => Mapping::BySelectorInPrimary { path, all_namespaces },
+            None => {
+                Mapping::BySelectorInSource { path: text(&by["in_source"]).into(), all_namespaces }
+            }
+        }
     } else {
         let key = &watched["key"];
         Mapping::Key { namespace: text(&key["namespace"]).into(), name: text(&key["name"]).into() }
     }
+}
+
+fn selector(value: &Value) -> Result<String, Error> {
+    if value.is_object() { selector_text(value) } else { Ok(text(value).into()) }
+}
+
+pub fn index(value: &Value) -> String {
+    if value.is_array() { path_index(texts(value)) } else { text(value).into() }
 }
 
 pub fn text(value: &Value) -> &str {

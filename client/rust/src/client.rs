@@ -9,7 +9,8 @@ use tokio::time::{Instant, sleep};
 use tonic::{Code, Request, Status, transport::Channel};
 
 use crate::{
-    Config, Error, ErrorKind, Informer, Object, Query, State, StatusResponse, Watch, WatchOptions,
+    Config, Error, ErrorKind, Informer, Object, Query, ReconnectingWatch, State, StatusResponse,
+    Watch, WatchOptions,
     backoff::Backoff,
     connection::TokenFile,
     query::{duration, request, strings},
@@ -99,6 +100,7 @@ impl Client {
 
     /// Every matching object with one of `values` in `index`: `namespace`, `owner` (by UID),
     /// `label:KEY`, a name from informerd's config, or a path such as `.spec.nodeName`.
+    /// [`path_index`](crate::path_index) makes one index of several paths.
     pub async fn get_by_index(
         &self,
         query: &Query,
@@ -121,7 +123,7 @@ impl Client {
     }
 
     /// One Watch stream, as informerd sends it. It ends with its connection; see
-    /// [`informer`](Self::informer) for one that does not.
+    /// [`reconnecting_watch`](Self::reconnecting_watch) for one that does not.
     pub async fn watch(&self, query: &Query, options: &WatchOptions) -> Result<Watch, Error> {
         let WatchOptions { resume_token, skip_initial, with_old, changed, resync_period } =
             options.clone();
@@ -135,12 +137,16 @@ impl Client {
         Ok(Watch { stream: stream.await?.into_inner(), address: self.address().into() })
     }
 
+    /// The raw events of a watch that reconnects and resumes. It does nothing unless polled.
+    pub fn reconnecting_watch(&self, query: Query, options: WatchOptions) -> ReconnectingWatch {
+        // Calls do not wait here: the watch has its own retry loop, which reports an outage at once.
+        let config = Arc::new(Config { wait: Duration::ZERO, ..Config::clone(&self.config) });
+        ReconnectingWatch::new(Self { config, ..self.clone() }, query, options)
+    }
+
     /// A watch that reconnects, resumes, and turns whatever it missed into differences.
     pub fn informer(&self, query: Query, options: WatchOptions) -> Informer {
-        // Calls do not wait here: the informer has its own retry loop, which reports an outage at
-        // once.
-        let config = Arc::new(Config { wait: Duration::ZERO, ..Config::clone(&self.config) });
-        Informer::new(Self { config, ..self.clone() }, query, options)
+        Informer::new(self, query, options)
     }
 
     /// What is cached and queued, and what is wrong.

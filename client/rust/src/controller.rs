@@ -1,26 +1,22 @@
-//! The worker's side of a queue: join, run a handler for each item, report its outcome.
-//!
-//! informerd gives a key to another worker as soon as a stream ends, so no handler outlives
-//! the stream that delivered its item.
+//! The definition of a work queue. [`worker`] has the loop that serves it.
 
+mod handlers;
 mod item;
+mod leadership;
 mod source;
+mod stream;
+mod worker;
 
-use std::{collections::HashMap, error::Error as StdError, pin::pin, sync::Arc, time::Duration};
+use std::{error::Error as StdError, time::Duration};
 
-use informerd_proto::v1::{self, work_request::Message};
-use tokio::{sync::mpsc, task::JoinSet, time};
-use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::Streaming;
+use informerd_proto::v1;
 
+use self::worker::Worker;
 pub use self::{
     item::{Item, Outcome},
     source::{Mapping, Source},
 };
-use crate::{Client, Error, backoff::Backoff, query::duration};
-
-/// How long a stopping worker waits for informerd to confirm that it read the last outcomes.
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+use crate::{Client, Error, callback::Callback, query::duration};
 
 type HandlerResult = Result<Outcome, Box<dyn StdError + Send + Sync>>;
 
@@ -29,6 +25,7 @@ type HandlerResult = Result<Outcome, Box<dyn StdError + Send + Sync>>;
 #[must_use]
 pub struct Controller {
     join: v1::Join,
+    on_leading: Callback,
 }
 
 impl Controller {
@@ -37,7 +34,8 @@ impl Controller {
     pub fn new(queue: impl Into<String>, primary: Source) -> Self {
         let queue = queue.into();
         let primary = Some(primary.0);
-        Self { join: v1::Join { queue, primary, ..Default::default() } }
+        let join = v1::Join { queue, primary, ..Default::default() };
+        Self { join, on_leading: Callback::default() }
     }
 
     /// A change to `source` enqueues its controlling owner.
@@ -48,11 +46,7 @@ impl Controller {
 
     /// A change to `source` enqueues the keys that `mapping` gives.
     pub fn watches(mut self, source: Source, mapping: Mapping) -> Self {
-        self.join.watches.push(v1::Mapping {
-            source: Some(source.0),
-            to: Some(mapping.into()),
-            ..Default::default()
-        });
+        self.join.watches.push(mapping.with_source(source));
         self
     }
 
@@ -74,11 +68,50 @@ impl Controller {
         self
     }
 
+    /// Let one process work at a time, while the others stand by. Their definitions may differ, so
+    /// this is how to roll out a changed one.
+    pub fn single_active(mut self, enabled: bool) -> Self {
+        self.join.single_active = enabled;
+        self
+    }
+
+    /// Call this with `true` when the controller starts leading, and with `false` when it stops.
+    /// Only a controller with [`single_active`](Self::single_active) or a [`lease`](Self::lease)
+    /// leads. The controller's loop makes the call, so it must not block.
+    pub fn on_leading(mut self, callback: impl Fn(bool) + Send + Sync + 'static) -> Self {
+        self.on_leading = Callback::new(callback);
+        self
+    }
+
+    /// Abort a handler that runs for longer than this, and count a failure; zero means no limit.
+    pub fn item_timeout(mut self, timeout: Duration) -> Self {
+        self.join.item_timeout = (!timeout.is_zero()).then(|| duration(timeout));
+        self
+    }
+
+    /// Hold a changed key back until it has had no change for this long, but for no more than five
+    /// times this long.
+    pub fn debounce(mut self, quiet: Duration) -> Self {
+        self.join.debounce = Some(duration(quiet));
+        self
+    }
+
+    /// A failed key first waits `initial`, and twice as long after each further failure, up to
+    /// `max`. Zero keeps a default: 5 ms and 1,000 s.
+    pub fn backoff(mut self, initial: Duration, max: Duration) -> Self {
+        let initial = Some(duration(initial));
+        self.join.backoff = Some(v1::Backoff { initial, max: Some(duration(max)) });
+        self
+    }
+
     /// Runs `reconcile` on each item, in a task of its own. An error or a panic is a retry.
     ///
-    /// When the connection or the lease is lost, the tasks are aborted and the queue is joined
-    /// again. Once `shutdown` resolves, no new item starts, and the call returns when those in
-    /// flight are done. It fails only on an error that is not [transient](Error::is_transient).
+    /// Each call gets every key once, and a reconnect within a call repeats nothing. When the
+    /// connection or the lease is lost, the tasks are aborted and the queue is joined again. Once
+    /// `shutdown` resolves, no new item starts, and the call returns when those in flight are done.
+    ///
+    /// It fails only on an error that is not [transient](Error::is_transient). The reason is
+    /// `SERVER_TOO_OLD` if informerd would ignore `single_active` or `item_timeout`.
     pub async fn run<F>(
         &self,
         client: &Client,
@@ -88,124 +121,7 @@ impl Controller {
     where
         F: Future<Output = HandlerResult> + Send + 'static,
     {
-        let reconcile = Arc::new(reconcile);
-        let mut shutdown = pin!(shutdown);
-        let mut backoff = Backoff::default();
-        loop {
-            let joined = tokio::select! {
-                joined = Worker::join(client, &self.join) => joined,
-                _ = &mut shutdown => return Ok(()),
-            };
-            let error = match joined {
-                Err(error) => error,
-                Ok(mut worker) => {
-                    backoff = Backoff::default();
-                    let error = tokio::select! {
-                        biased;
-                        _ = &mut shutdown => None,
-                        error = worker.serve(&reconcile) => Some(error),
-                    };
-                    let Some(error) = error else {
-                        worker.leave().await;
-                        return Ok(());
-                    };
-                    worker.handlers.shutdown().await;
-                    error
-                }
-            };
-            if !error.is_transient() {
-                return Err(error);
-            }
-            if backoff.is_fresh() {
-                tracing::warn!("{error}; the worker keeps trying");
-            }
-            tokio::select! {
-                () = time::sleep(backoff.next_delay()) => {}
-                _ = &mut shutdown => return Ok(()),
-            }
-        }
+        let shutdown = async { _ = shutdown.await };
+        Worker::new(self, client, reconcile).run(shutdown).await
     }
-}
-
-/// One Work stream and the handlers of its items.
-struct Worker<'a> {
-    client: &'a Client,
-    // Unbounded, but it holds at most one message for each unfinished item.
-    requests: mpsc::UnboundedSender<v1::WorkRequest>,
-    responses: Streaming<v1::WorkResponse>,
-    handlers: JoinSet<HandlerResult>,
-    receipts: HashMap<tokio::task::Id, item::Receipt>,
-}
-
-impl<'a> Worker<'a> {
-    async fn join(client: &'a Client, join: &v1::Join) -> Result<Self, Error> {
-        let (requests, outbox) = mpsc::unbounded_channel();
-        send(&requests, Message::Join(join.clone()));
-        let request = client.authorized(UnboundedReceiverStream::new(outbox)).await?;
-        let reply = client.queue().work(request).await;
-        let responses = reply.map_err(|s| Error::from_status(&s, client.address()))?.into_inner();
-        let (handlers, receipts) = Default::default();
-        let mut worker = Self { client, requests, responses, handlers, receipts };
-        // The first message is empty, and says that the join was accepted.
-        worker.step().await?;
-        Ok(worker)
-    }
-
-    /// Works until the stream ends. Cancel safe.
-    async fn serve<F>(
-        &mut self,
-        reconcile: &Arc<impl Fn(Item) -> F + Send + Sync + 'static>,
-    ) -> Error
-    where
-        F: Future<Output = HandlerResult> + Send + 'static,
-    {
-        loop {
-            let items = match self.step().await {
-                Ok(items) => items,
-                Err(error) => return error,
-            };
-            for (item, receipt) in items.into_iter().map(Item::new) {
-                let reconcile = reconcile.clone();
-                let task = self.handlers.spawn(async move { reconcile(item).await });
-                self.receipts.insert(task.id(), receipt);
-            }
-        }
-    }
-
-    /// Finishes the items in flight. Any that arrive meanwhile go back to the queue when the stream
-    /// ends.
-    async fn leave(mut self) {
-        while !self.handlers.is_empty() {
-            if self.step().await.is_err() {
-                return self.handlers.shutdown().await;
-            }
-        }
-        drop(self.requests);
-        let closed = async { while let Ok(Some(_)) = self.responses.message().await {} };
-        _ = time::timeout(FLUSH_TIMEOUT, closed).await;
-    }
-
-    /// Waits until new items come, and returns them; or until a handler ends, and reports its
-    /// outcome.
-    async fn step(&mut self) -> Result<Vec<v1::Item>, Error> {
-        tokio::select! {
-            message = self.responses.message() => match message {
-                Ok(Some(message)) => Ok(message.items),
-                Ok(None) => Err(Error::unreachable(self.client.address(), "the stream ended")),
-                Err(status) => Err(Error::from_status(&status, self.client.address())),
-            },
-            Some(ended) = self.handlers.join_next_with_id() => {
-                let (task, result) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
-                if let Some(receipt) = self.receipts.remove(&task) {
-                    send(&self.requests, Message::Done(receipt.done(result)));
-                }
-                Ok(Vec::new())
-            }
-        }
-    }
-}
-
-/// Ignores a failure to send: the stream has then ended, and its response side has the cause.
-fn send(requests: &mpsc::UnboundedSender<v1::WorkRequest>, message: Message) {
-    _ = requests.send(v1::WorkRequest { message: Some(message) });
 }

@@ -2,6 +2,7 @@
 
 use std::{error::Error as StdError, fmt, iter};
 
+use informerd_proto::ERROR_DOMAIN;
 use tonic::{Code, Status, TimeoutExpired};
 use tonic_types::StatusExt;
 
@@ -33,7 +34,7 @@ pub enum ErrorKind {
     PermissionDenied,
     /// A cap on caches, indexes, queues or streams.
     ResourceExhausted,
-    /// The queue's lease was lost.
+    /// The queue's lease was lost, or a handler did not end after its item timed out.
     Aborted,
     /// An object does not fit the type asked for.
     Decode,
@@ -52,13 +53,19 @@ impl Error {
         self.reason.as_deref()
     }
 
-    /// Whether the same call may succeed later with nothing changed by anyone.
+    /// Whether the same call may succeed later, with no change to it or to any configuration.
+    /// Informers and controllers wait such an error out.
     pub fn is_transient(&self) -> bool {
-        matches!(self.kind, ErrorKind::Unreachable | ErrorKind::Unavailable | ErrorKind::Aborted)
+        use ErrorKind::{Aborted, ResourceExhausted, Unavailable, Unreachable};
+        matches!(self.kind, Unreachable | Unavailable | Aborted | ResourceExhausted)
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, reason: None, message: message.into() }
+    }
+
+    pub(crate) fn with_reason(self, reason: &str) -> Self {
+        Self { reason: Some(reason.into()), ..self }
     }
 
     pub(crate) fn unreachable(address: &str, cause: impl fmt::Display) -> Self {
@@ -66,11 +73,14 @@ impl Error {
     }
 
     pub(crate) fn from_status(status: &Status, address: &str) -> Self {
+        // A status without informerd's ErrorInfo comes from a proxy, or from tonic.
+        let info = status.get_details_error_info();
+        let reason = info.filter(|info| info.domain == ERROR_DOMAIN).map(|info| info.reason);
         // tonic reports a deadline as CANCELLED, on either side.
         let late = status.code() == Code::DeadlineExceeded
             || (status.code() == Code::Cancelled
                 && status.message() == TimeoutExpired(()).to_string());
-        if late {
+        if late && reason.is_none() {
             return Self::new(
                 ErrorKind::Unavailable,
                 "informerd did not answer within the timeout",
@@ -80,7 +90,6 @@ impl Error {
         if let Some(cause) = iter::successors(status.source(), |&error| error.source()).last() {
             return Self::unreachable(address, cause);
         }
-        let reason = status.get_details_error_info().map(|info| info.reason);
         let kind = match status.code() {
             Code::Unavailable => ErrorKind::Unavailable,
             Code::InvalidArgument => ErrorKind::InvalidArgument,

@@ -1,16 +1,15 @@
-//! A watch that outlives its connections. This file reconnects; [`tracker`] decides what the
-//! events mean to a caller who has seen the earlier ones.
+//! The changes that a reconnecting watch amounts to. [`tracker`] decides what its events mean to a
+//! caller who has seen the earlier ones.
 
+mod staleness;
 mod tracker;
 
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep_until},
-};
+use tokio::sync::watch;
 
-use self::tracker::Tracker;
+use self::{staleness::Staleness, tracker::Tracker};
 use crate::{
-    Client, DeleteReason, Error, Object, Query, State, Watch, WatchOptions, backoff::Backoff,
+    Client, DeleteReason, Error, Object, Query, ReconnectingWatch, State, WatchOptions,
+    callback::Callback, watch::Step,
 };
 
 /// What an [`Informer`] reports. Applied in order, the changes rebuild the matching objects.
@@ -54,26 +53,31 @@ pub enum Change {
 /// their keys, UIDs and versions, never their bodies, and does nothing unless polled.
 #[derive(Debug)]
 pub struct Informer {
-    client: Client,
-    query: Query,
+    watch: ReconnectingWatch,
     tracker: Tracker,
-    watch: Option<Watch>,
-    backoff: Backoff,
-    retry_at: Instant,
+    staleness: Staleness,
     synced: watch::Sender<bool>,
 }
 
 impl Informer {
-    pub(crate) fn new(client: Client, query: Query, options: WatchOptions) -> Self {
+    pub(crate) fn new(client: &Client, query: Query, options: WatchOptions) -> Self {
         Self {
-            client,
-            query,
-            tracker: Tracker::new(options),
-            watch: None,
-            backoff: Backoff::default(),
-            retry_at: Instant::now(),
+            tracker: Tracker::new(&options),
+            // The tracker needs the first snapshot, even if it reports none of it.
+            watch: client.reconnecting_watch(query, options.skip_initial(false)),
+            staleness: Staleness::default(),
             synced: watch::Sender::new(false),
         }
+    }
+
+    /// Call this with `true` when changes may be late, because the informer has lost informerd or
+    /// informerd has lost the apiserver, and with `false` once it has caught up. No call comes
+    /// before the first snapshot is complete. [`next`](Self::next) makes the call, so it must not
+    /// block.
+    #[must_use]
+    pub fn on_stale(mut self, callback: impl Fn(bool) + Send + Sync + 'static) -> Self {
+        self.staleness.callback = Callback::new(callback);
+        self
     }
 
     /// The next change. It waits out [transient](Error::is_transient) errors and returns the
@@ -81,21 +85,21 @@ impl Informer {
     pub async fn next(&mut self) -> Result<Change, Error> {
         loop {
             if let Some(change) = self.tracker.pop() {
+                self.staleness.observe(&change);
                 if change == Change::Synced {
                     self.synced.send_replace(true);
-                    self.backoff = Backoff::default();
                 }
                 return Ok(change);
             }
-            if let Err(error) = self.receive().await {
-                let is_news = self.backoff.is_fresh();
-                self.watch = None;
-                self.retry_at = Instant::now() + self.backoff.next_delay();
-                if !error.is_transient() {
-                    return Err(error);
-                } else if is_news {
-                    tracing::warn!("{error}; the watch keeps trying");
+            match self.watch.step().await {
+                Ok(Step::Batch(batch)) => self.tracker.apply(batch),
+                Ok(Step::Disconnected(error)) => {
+                    self.staleness.disconnect();
                     return Ok(Change::Disconnected(error));
+                }
+                Err(error) => {
+                    self.staleness.disconnect();
+                    return Err(error);
                 }
             }
         }
@@ -119,17 +123,5 @@ impl Informer {
     pub fn synced(&self) -> impl Future<Output = bool> + Send + use<> {
         let mut synced = self.synced.subscribe();
         async move { synced.wait_for(|synced| *synced).await.is_ok() }
-    }
-
-    async fn receive(&mut self) -> Result<(), Error> {
-        let watch = match &mut self.watch {
-            Some(watch) => watch,
-            None => {
-                sleep_until(self.retry_at).await;
-                self.watch.insert(self.client.watch(&self.query, self.tracker.restart()).await?)
-            }
-        };
-        self.tracker.apply(watch.next().await?);
-        Ok(())
     }
 }

@@ -2,27 +2,35 @@
 #![warn(missing_docs)]
 
 mod backoff;
+mod callback;
 mod client;
 mod connection;
 mod controller;
 mod error;
+mod escape;
+mod finalizer;
 mod informer;
 mod object;
 mod query;
+mod selector;
+pub mod testing;
 mod watch;
 
 pub use client::{Client, List, Lookup};
 pub use connection::Config;
 pub use controller::{Controller, Item, Mapping, Outcome, Source};
 pub use error::{Error, ErrorKind};
+pub use finalizer::Finalizer;
 pub use informer::{Change, Informer};
 pub use informerd_proto::v1::{
-    CacheStatus, IndexStatus, KeyError, QueueStatus, Scope, State, StatusResponse,
+    CacheStatus, IndexStatus, KeyError, KeyInFlight, QueueStatus, Scope, SourceStatus, State,
+    StatusResponse, Trigger, WorkerStatus,
     cache_status::Phase,
     event::{DeleteReason, Type as EventType},
     item::Absence,
     state::Reason as StaleReason,
 };
 pub use object::Object;
-pub use query::{Query, WatchOptions};
-pub use watch::{Batch, Event, Watch};
+pub use query::{Query, WatchOptions, path_index};
+pub use selector::selector_text;
+pub use watch::{Batch, Event, ReconnectingWatch, Watch};

@@ -19,6 +19,34 @@ impl Object {
         Self(object)
     }
 
+    /// Takes the identity from the metadata of a Kubernetes object, which must have a name.
+    pub(crate) fn from_plain(object: &impl Serialize) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Body {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Metadata {
+            namespace: Option<String>,
+            name: String,
+            uid: Option<String>,
+            resource_version: Option<String>,
+        }
+
+        let failed = |why| Error::new(ErrorKind::Decode, format!("not a Kubernetes object: {why}"));
+        let json = serde_json::to_string(object).map_err(failed)?;
+        let Body { metadata } = serde_json::from_str(&json).map_err(failed)?;
+        Ok(Self(v1::Object {
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name,
+            uid: metadata.uid.unwrap_or_default(),
+            resource_version: metadata.resource_version.unwrap_or_default(),
+            json,
+            ..Default::default()
+        }))
+    }
+
     /// Empty for a cluster-scoped object.
     pub fn namespace(&self) -> &str {
         &self.0.namespace

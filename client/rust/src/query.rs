@@ -49,7 +49,8 @@ impl Query {
         self
     }
 
-    /// Only objects whose labels match.
+    /// Only objects whose labels match. [`selector_text`](crate::selector_text) converts a
+    /// `LabelSelector` object.
     pub fn label_selector(mut self, selector: impl Into<String>) -> Self {
         self.request.label_selector = selector.into();
         self
@@ -166,6 +167,11 @@ impl WatchOptions {
         self.resync_period = period;
         self
     }
+}
+
+/// One index of the values at all of `paths`, for wherever an index is taken.
+pub fn path_index(paths: impl IntoIterator<Item: Into<String>>) -> String {
+    strings(paths).join(",")
 }
 
 pub(crate) fn strings(items: impl IntoIterator<Item: Into<String>>) -> Vec<String> {

@@ -1,8 +1,12 @@
 //! One Watch stream, message for message.
 
+mod reconnecting;
+
 use informerd_proto::v1;
 use tonic::Streaming;
 
+pub use self::reconnecting::ReconnectingWatch;
+pub(crate) use self::reconnecting::Step;
 use crate::{DeleteReason, Error, EventType, Object, State};
 
 /// An open watch. Dropping it ends the stream.
@@ -16,7 +20,7 @@ pub struct Watch {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Batch {
-    /// The events, in order.
+    /// The events, in order. Those of a type that this library does not know are left out.
     pub events: Vec<Event>,
     /// Covers every event up to the end of this batch. Empty during a snapshot.
     pub resume_token: String,
@@ -52,7 +56,7 @@ impl Watch {
             old_object: event.old_object.map(Object::new),
         });
         Ok(Batch {
-            events: events.collect(),
+            events: events.filter(|event| event.kind != EventType::Unspecified).collect(),
             resume_token: message.resume_token,
             state: message.state.unwrap_or_default(),
         })

@@ -13,15 +13,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
-use informerd_client::{Item, Object, Outcome};
+use informerd_client::{Item, Object, Outcome, Trigger};
 use rustix::{
     fs::{Access, access},
     process::{Pid, Signal, kill_process_group},
 };
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 use tokio::{io::AsyncWriteExt, process::Command};
 
+use super::stderr::Tail;
 use crate::flags::duration;
 
 /// `EX_DATAERR` of sysexits.h: the input is wrong, so trying again will not help.
@@ -54,6 +55,10 @@ impl Program {
     }
 
     pub async fn reconcile(&self, item: Item) -> Result<Outcome> {
+        if item.namespace.contains('\0') || item.name.contains('\0') {
+            let why = "skipped: the key has a NUL, which an environment variable can't hold";
+            return Ok(Outcome::Terminal(why.into()));
+        }
         let reports = tempfile::tempdir().context("cannot make a temporary folder")?;
         let file = |variable: &str| reports.path().join(variable);
         let mut child = Command::new(&self.path)
@@ -63,13 +68,18 @@ impl Program {
             .env("INFORMERD_NAME", &item.name)
             .env("INFORMERD_ATTEMPT", item.attempt.to_string())
             .env("INFORMERD_ABSENT", item.object.as_ref().err().map_or("", |a| a.as_str_name()))
+            .env("INFORMERD_TRIGGERS", triggers_json(&item.triggers))
+            .env("INFORMERD_MORE_TRIGGERS", if item.more_triggers { "true" } else { "" })
             .envs([WROTE, DELETED, REQUEUE_AFTER].map(|variable| (variable, file(variable))))
             .stdin(Stdio::piped())
+            .stderr(Stdio::piped())
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot start {}", self.path.display()))?;
-        let mut group = KillOnDrop(child.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+        let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        let mut running = Running { leader, item: &item, reports: reports.path() };
 
+        let stderr = child.stderr.take().context("the command has no standard error")?;
         let stdin = child.stdin.take();
         let feed = async {
             if let (Some(mut stdin), Ok(json)) = (stdin, item.object.as_ref().map(Object::json)) {
@@ -78,18 +88,22 @@ impl Program {
             }
             std::future::pending().await
         };
-        let status = tokio::select! {
-            status = child.wait() => status?,
-            status = feed => status,
+        let tail = tokio::select! {
+            tail = Tail::follow(&mut child, stderr) => tail?,
+            tail = feed => tail,
         };
-        group.0 = None;
+        let status = child.wait().await?;
+        running.leader = None;
 
-        let wrote = each_object(&file(WROTE), |object| item.wrote(&object)).context(WROTE);
-        let deleted = each_object(&file(DELETED), |object| item.deleted(&object)).context(DELETED);
+        let noted = running.note_writes();
+        let failure = match tail.text().as_str() {
+            "" => status.to_string(),
+            last_lines => format!("{status}: {last_lines}"),
+        };
         match status.code() {
-            Some(0) => wrote.and(deleted)?,
-            Some(TERMINAL) => return Ok(Outcome::Terminal(status.to_string())),
-            _ => bail!("{status}"),
+            Some(0) => noted?,
+            Some(TERMINAL) => return Ok(Outcome::Terminal(failure)),
+            _ => bail!(failure),
         }
         match read(&file(REQUEUE_AFTER))?.trim() {
             "" => Ok(Outcome::Done),
@@ -100,15 +114,44 @@ impl Program {
     }
 }
 
-/// Kills the command's process group when dropped, unless the ID was cleared because it has exited.
-struct KillOnDrop(Option<Pid>);
+/// A command that has started. If its item is cancelled, dropping this kills its process group, and
+/// notes the writes that it had reported by then.
+struct Running<'a> {
+    /// `None` once the command has exited.
+    leader: Option<Pid>,
+    item: &'a Item,
+    reports: &'a Path,
+}
 
-impl Drop for KillOnDrop {
+impl Running<'_> {
+    fn note_writes(&self) -> Result<()> {
+        let wrote = each_object(&self.reports.join(WROTE), |object| self.item.wrote(&object));
+        let deleted = each_object(&self.reports.join(DELETED), |object| self.item.deleted(&object));
+        wrote.context(WROTE).and(deleted.context(DELETED))
+    }
+}
+
+impl Drop for Running<'_> {
     fn drop(&mut self) {
-        if let Some(leader) = self.0 {
+        if let Some(leader) = self.leader {
             _ = kill_process_group(leader, Signal::KILL);
+            // The last report may be cut short, and the item has failed anyway.
+            _ = self.note_writes();
         }
     }
+}
+
+fn triggers_json(triggers: &[Trigger]) -> String {
+    let documents = triggers.iter().map(|trigger| {
+        json!({
+            "cause": trigger.cause,
+            "source": trigger.source,
+            "resource": trigger.resource,
+            "namespace": trigger.namespace,
+            "name": trigger.name,
+        })
+    });
+    documents.collect::<Value>().to_string()
 }
 
 fn read(file: &Path) -> Result<String> {

@@ -3,6 +3,9 @@
 
 use informerd_client::{Mapping, Source};
 
+const NO_MAPPING: &str = "add a mapping: ;by-path=PATH, ;by-index=INDEX, \
+    ;by-selector-in-primary=PATH, ;by-selector-in-source=PATH or ;key=NAMESPACE/NAME";
+
 #[derive(Clone, Debug)]
 pub struct Spec {
     source: Source,
@@ -27,11 +30,15 @@ pub fn watched(text: &str) -> Result<(Spec, Mapping), String> {
     } else if let Some(index) = rest.value("by-index") {
         let all_namespaces = rest.flag("all-namespaces");
         Mapping::ByIndex { index, value: rest.value("value-path"), all_namespaces }
+    } else if let Some(path) = rest.value("by-selector-in-primary") {
+        Mapping::BySelectorInPrimary { path, all_namespaces: rest.flag("all-namespaces") }
+    } else if let Some(path) = rest.value("by-selector-in-source") {
+        Mapping::BySelectorInSource { path, all_namespaces: rest.flag("all-namespaces") }
     } else if let Some(key) = rest.value("key") {
         let (namespace, name) = key.split_once('/').unwrap_or(("", &key));
         Mapping::Key { namespace: namespace.into(), name: name.into() }
     } else {
-        return Err("add a mapping: ;by-path=PATH, ;by-index=INDEX or ;key=NAMESPACE/NAME".into());
+        return Err(NO_MAPPING.into());
     };
     rest.finish().map(|()| (spec, mapping))
 }
@@ -44,7 +51,8 @@ fn parse(text: &str) -> (Spec, Options<'_>) {
         .label_selector(options.value("selector").unwrap_or_default())
         .field_selector(options.value("field-selector").unwrap_or_default())
         .changed(std::iter::from_fn(|| options.value("changed")))
-        .cached_scope(options.flag("cached-scope"));
+        .cached_scope(options.flag("cached-scope"))
+        .optional(options.flag("optional"));
     (Spec { source, namespace: options.value("namespace") }, options)
 }
 

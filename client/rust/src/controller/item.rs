@@ -7,7 +7,7 @@ use informerd_proto::v1::{self, item::Primary};
 use serde::{Deserialize, Serialize};
 
 use super::HandlerResult;
-use crate::{Absence, Error, ErrorKind, Object, query::duration};
+use crate::{Absence, Error, ErrorKind, Object, Trigger, escape::Escaped, query::duration};
 
 /// informerd keeps no more of an error's text, and a message over its size limit would end the
 /// stream.
@@ -25,7 +25,14 @@ pub struct Item {
     pub object: Result<Object, Absence>,
     /// 1, plus the number of consecutive failures of this key.
     pub attempt: u32,
+    /// What has enqueued the key since its last item that succeeded or failed for good: the first
+    /// eight distinct things, oldest first. They explain an item, and are no record of changes.
+    pub triggers: Vec<Trigger>,
+    /// There were more triggers than these.
+    pub more_triggers: bool,
     writes: mpsc::Sender<v1::Write>,
+    /// In a unit test, this gets each noted object, and whether it was deleted.
+    pub(crate) recorder: Option<mpsc::Sender<(Object, bool)>>,
 }
 
 /// How a reconcile ended, other than with an error that is worth a retry.
@@ -41,8 +48,8 @@ pub enum Outcome {
 }
 
 impl Item {
-    pub(super) fn new(item: v1::Item) -> (Self, Receipt) {
-        let v1::Item { id, namespace, name, primary, attempt, .. } = item;
+    pub(crate) fn new(item: v1::Item) -> (Self, Receipt) {
+        let v1::Item { id, namespace, name, primary, attempt, triggers, more_triggers } = item;
         let object = match primary {
             Some(Primary::Object(object)) => Ok(Object::new(object)),
             Some(Primary::Absent(why)) => Err(Absence::try_from(why).unwrap_or_default()),
@@ -50,7 +57,11 @@ impl Item {
         };
         let (writes, wrote) = mpsc::channel();
         let receipt = Receipt { id, namespace: namespace.clone(), name: name.clone(), wrote };
-        (Self { namespace, name, object, attempt, writes }, receipt)
+        let recorder = None;
+        (
+            Self { namespace, name, object, attempt, triggers, more_triggers, writes, recorder },
+            receipt,
+        )
     }
 
     /// Notes the object that a create, update or patch returned. This key's next item is
@@ -89,6 +100,9 @@ impl Item {
                     format!("a noted write must be an object from the apiserver: {error}");
                 Error::new(ErrorKind::Decode, message)
             })?;
+        if let Some(recorder) = &self.recorder {
+            _ = recorder.send((Object::from_plain(object)?, deleted));
+        }
         // The receiver is gone once the outcome was sent. A write noted that late is ignored.
         _ = self.writes.send(v1::Write {
             resource: format!("{api_version}/{kind}"),
@@ -101,14 +115,18 @@ impl Item {
 }
 
 /// What the worker keeps of an item while its handler runs, to report the outcome.
-pub(super) struct Receipt {
-    id: u64,
+pub(crate) struct Receipt {
+    pub(super) id: u64,
     namespace: String,
     name: String,
     wrote: mpsc::Receiver<v1::Write>,
 }
 
 impl Receipt {
+    pub(super) fn key(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+
     pub(super) fn done(self, result: HandlerResult) -> v1::Done {
         let wrote = self.wrote.try_iter().collect();
         let mut done = v1::Done { id: self.id, wrote, ..Default::default() };
@@ -123,8 +141,13 @@ impl Receipt {
         }
         if let Some(error) = &mut done.error {
             error.truncate(error.floor_char_boundary(MAX_ERROR_BYTES));
-            let Self { namespace, name, .. } = &self;
-            tracing::warn!(%namespace, %name, terminal = done.terminal, "reconcile failed: {error}");
+            tracing::warn!(
+                namespace = %Escaped(&self.namespace),
+                name = %Escaped(&self.name),
+                terminal = done.terminal,
+                "reconcile failed: {}",
+                Escaped(error),
+            );
         }
         done
     }

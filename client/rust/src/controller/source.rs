@@ -21,7 +21,8 @@ impl Source {
         self
     }
 
-    /// Only objects whose labels match.
+    /// Only objects whose labels match. [`selector_text`](crate::selector_text) converts a
+    /// `LabelSelector` object.
     pub fn label_selector(mut self, selector: impl Into<String>) -> Self {
         self.0.label_selector = selector.into();
         self
@@ -44,6 +45,12 @@ impl Source {
         self.0.cached_scope = enabled;
         self
     }
+
+    /// If the cluster does not serve the resource, run without it, and follow it once it comes.
+    pub fn optional(mut self, enabled: bool) -> Self {
+        self.0.optional = enabled;
+        self
+    }
 }
 
 /// How a changed object leads to the keys of primaries.
@@ -59,7 +66,7 @@ pub enum Mapping {
     },
     /// Primaries refer to the changed object.
     ByIndex {
-        /// An index on the primary.
+        /// An index on the primary. [`path_index`](crate::path_index) makes one of several paths.
         index: String,
         /// A path in the changed object to the values to look up; else its name.
         value: Option<String>,
@@ -73,6 +80,20 @@ pub enum Mapping {
         /// The key's name.
         name: String,
     },
+    /// Primaries select the changed object by its labels, as a Service does a pod.
+    BySelectorInPrimary {
+        /// A path in the primary to a map of labels, a `LabelSelector` or a selector's text.
+        path: String,
+        /// Look beyond the changed object's namespace.
+        all_namespaces: bool,
+    },
+    /// The changed object selects primaries by their labels.
+    BySelectorInSource {
+        /// A path in the changed object to a map of labels, a `LabelSelector` or a selector's text.
+        path: String,
+        /// Look beyond the changed object's namespace.
+        all_namespaces: bool,
+    },
 }
 
 impl Mapping {
@@ -85,8 +106,36 @@ impl Mapping {
     pub fn by_index(index: impl Into<String>) -> Self {
         Self::ByIndex { index: index.into(), value: None, all_namespaces: false }
     }
+
+    /// The primaries, in the changed object's namespace, whose selector at this path selects it.
+    pub fn by_selector_in_primary(path: impl Into<String>) -> Self {
+        Self::BySelectorInPrimary { path: path.into(), all_namespaces: false }
+    }
+
+    /// The primaries, in the changed object's namespace, that its selector at this path selects.
+    pub fn by_selector_in_source(path: impl Into<String>) -> Self {
+        Self::BySelectorInSource { path: path.into(), all_namespaces: false }
+    }
+
+    pub(super) fn with_source(self, source: Source) -> v1::Mapping {
+        let mut mapping = v1::Mapping { source: Some(source.0), ..Default::default() };
+        match self {
+            Self::BySelectorInPrimary { path: in_primary, all_namespaces } => {
+                let by = v1::BySelector { in_primary, all_namespaces, ..Default::default() };
+                mapping.by_selector = Some(by);
+            }
+            Self::BySelectorInSource { path: in_source, all_namespaces } => {
+                let by = v1::BySelector { in_source, all_namespaces, ..Default::default() };
+                mapping.by_selector = Some(by);
+            }
+            other => mapping.to = Some(other.into()),
+        }
+        mapping
+    }
 }
 
+/// The contract keeps a mapping by selector outside `To`. Here one becomes an empty path, which
+/// informerd refuses.
 impl From<Mapping> for To {
     fn from(mapping: Mapping) -> Self {
         match mapping {
@@ -98,6 +147,9 @@ impl From<Mapping> for To {
                 Self::ByIndex(v1::ByIndex { index, value, all_namespaces })
             }
             Mapping::Key { namespace, name } => Self::Key(v1::Key { namespace, name }),
+            Mapping::BySelectorInPrimary { .. } | Mapping::BySelectorInSource { .. } => {
+                Self::ByPath(v1::ByPath::default())
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Turns the batches of successive Watch streams into changes, with no I/O.
+//! Turns the batches of a reconnecting watch into changes, with no I/O.
 //!
 //! `known` holds the objects that the caller will know of once `changes` is drained, and those that
 //! it chose to skip. A snapshot is compared with it as it arrives, but only a complete one proves
@@ -12,7 +12,6 @@ use crate::{Batch, Change, DeleteReason, Event, EventType, Object, State, WatchO
 
 #[derive(Debug)]
 pub(super) struct Tracker {
-    options: WatchOptions,
     phase: Phase,
     known: BTreeMap<(String, String), Known>,
     state: State,
@@ -41,22 +40,14 @@ struct Known {
 }
 
 impl Tracker {
-    pub(super) fn new(options: WatchOptions) -> Self {
+    pub(super) fn new(options: &WatchOptions) -> Self {
         let phase = match (options.resume_token.is_empty(), options.skip_initial) {
             (false, _) => Phase::Resumed,
             (true, true) => Phase::Skipping,
             (true, false) => Phase::Comparing,
         };
         let (known, state, changes) = Default::default();
-        Self { options: options.skip_initial(false), phase, known, state, changes }
-    }
-
-    /// The options of the next stream.
-    pub(super) fn restart(&mut self) -> &WatchOptions {
-        if self.options.resume_token.is_empty() {
-            self.doubt_all();
-        }
-        &self.options
+        Self { phase, known, state, changes }
     }
 
     pub(super) fn pop(&mut self) -> Option<Change> {
@@ -85,16 +76,12 @@ impl Tracker {
                 }
             }
         }
-        if !batch.resume_token.is_empty() {
-            self.options.resume_token = batch.resume_token;
-        }
     }
 
     fn event(&mut self, event: Event) {
         match (event.kind, event.object) {
             (EventType::Reset, _) => {
-                self.options.resume_token.clear();
-                self.doubt_all();
+                self.known.values_mut().for_each(|known| known.unseen = true);
                 if self.phase == Phase::Resumed {
                     self.phase = Phase::Replacing;
                     self.changes.push_back(Change::Reset);
@@ -137,10 +124,6 @@ impl Tracker {
             _ => {}
         }
     }
-
-    fn doubt_all(&mut self) {
-        self.known.values_mut().for_each(|known| known.unseen = true);
-    }
 }
 
 fn key(object: &Object) -> (String, String) {
@@ -164,7 +147,7 @@ mod tests {
     use super::*;
 
     /// Applies events written as `TYPE` or `TYPE name uid version`, and describes the changes.
-    fn feed(tracker: &mut Tracker, events: &[&str], token: &str) -> Vec<String> {
+    fn feed(tracker: &mut Tracker, events: &[&str]) -> Vec<String> {
         let events = events.iter().map(|text| {
             let words: Vec<String> = text.split(' ').map(String::from).collect();
             let object = words[1..].first_chunk().cloned().map(|[name, uid, resource_version]| {
@@ -173,8 +156,8 @@ mod tests {
             let kind = EventType::from_str_name(&words[0]).unwrap();
             Event { kind, object, old_object: None, delete_reason: DeleteReason::Observed }
         });
-        let (events, resume_token) = (events.collect(), token.into());
-        tracker.apply(Batch { events, resume_token, state: State::default() });
+        let events = events.collect();
+        tracker.apply(Batch { events, resume_token: String::new(), state: State::default() });
         let describe = |change| match change {
             Change::Added(object) => format!("add {}", object.uid()),
             Change::Updated { object, .. } => format!("update {}", object.uid()),
@@ -185,8 +168,8 @@ mod tests {
     }
 
     fn synced_on(events: &[&str]) -> Tracker {
-        let mut tracker = Tracker::new(WatchOptions::new());
-        feed(&mut tracker, &[events, &["SYNCED"]].concat(), "t1");
+        let mut tracker = Tracker::new(&WatchOptions::new());
+        feed(&mut tracker, &[events, &["SYNCED"]].concat());
         tracker
     }
 
@@ -197,7 +180,7 @@ mod tests {
         let snapshot =
             ["RESET", "ADDED a a1 1", "ADDED b b1 5", "ADDED c c2 6", "ADDED e e1 7", "SYNCED"];
         assert_eq!(
-            feed(&mut tracker, &snapshot, "t2"),
+            feed(&mut tracker, &snapshot),
             ["update b1", "delete c1 Inferred", "add c2", "add e1", "delete d1 Inferred", "Synced"]
         );
     }
@@ -205,42 +188,39 @@ mod tests {
     #[test]
     fn a_resume_deletes_nothing() {
         let mut tracker = synced_on(&["ADDED a a1 1", "ADDED b b1 2"]);
-        assert_eq!(tracker.restart().resume_token, "t1");
-        let replay = feed(&mut tracker, &["MODIFIED a a1 3", "SYNCED"], "t2");
+        let replay = feed(&mut tracker, &["MODIFIED a a1 3", "SYNCED"]);
         assert_eq!(replay, ["update a1", "Synced"]);
     }
 
     #[test]
     fn half_a_snapshot_is_corrected_by_the_next() {
         let mut tracker = synced_on(&["ADDED a a1 1"]);
-        assert_eq!(feed(&mut tracker, &["RESET", "ADDED b b1 2"], ""), ["add b1"]);
-        assert_eq!(tracker.restart().resume_token, "");
-        let snapshot = feed(&mut tracker, &["ADDED a a1 1", "SYNCED"], "t2");
+        assert_eq!(feed(&mut tracker, &["RESET", "ADDED b b1 2"]), ["add b1"]);
+        let snapshot = feed(&mut tracker, &["RESET", "ADDED a a1 1", "SYNCED"]);
         assert_eq!(snapshot, ["delete b1 Inferred", "Synced"]);
     }
 
     #[test]
     fn only_the_first_snapshot_is_skipped() {
-        let mut tracker = Tracker::new(WatchOptions::new().skip_initial(true));
-        assert!(!tracker.restart().skip_initial);
-        assert!(feed(&mut tracker, &["ADDED z z1 1"], "").is_empty());
-        tracker.restart();
-        let first = ["ADDED a a1 1", "ADDED b b1 2", "ADDED c c1 3", "SYNCED", "MODIFIED a a1 4"];
-        assert_eq!(feed(&mut tracker, &first, "t1"), ["Synced", "update a1"]);
+        let mut tracker = Tracker::new(&WatchOptions::new().skip_initial(true));
+        assert!(feed(&mut tracker, &["ADDED z z1 1"]).is_empty());
+        let first =
+            ["RESET", "ADDED a a1 1", "ADDED b b1 2", "ADDED c c1 3", "SYNCED", "MODIFIED a a1 4"];
+        assert_eq!(feed(&mut tracker, &first), ["Synced", "update a1"]);
         let second = ["RESET", "ADDED a a1 4", "ADDED b b1 2", "ADDED d d1 5", "SYNCED"];
-        assert_eq!(feed(&mut tracker, &second, "t2"), ["add d1", "delete c1 Inferred", "Synced"]);
+        assert_eq!(feed(&mut tracker, &second), ["add d1", "delete c1 Inferred", "Synced"]);
     }
 
     #[test]
     fn a_caller_that_brought_a_token_is_told_of_the_first_reset() {
-        let mut tracker = Tracker::new(WatchOptions::new().resume_token("t0").skip_initial(true));
-        let replay = feed(&mut tracker, &["MODIFIED a a1 2", "ADDED b b1 3", "SYNCED"], "t1");
+        let mut tracker = Tracker::new(&WatchOptions::new().resume_token("t0").skip_initial(true));
+        let replay = feed(&mut tracker, &["MODIFIED a a1 2", "ADDED b b1 3", "SYNCED"]);
         assert_eq!(replay, ["update a1", "add b1", "Synced"]);
         let snapshot = ["RESET", "ADDED a a1 2", "ADDED c c1 1", "SYNCED"];
         assert_eq!(
-            feed(&mut tracker, &snapshot, "t2"),
+            feed(&mut tracker, &snapshot),
             ["Reset", "update a1", "add c1", "delete b1 Inferred", "Synced"]
         );
-        assert_eq!(feed(&mut tracker, &snapshot, "t3"), ["Synced"]);
+        assert_eq!(feed(&mut tracker, &snapshot), ["Synced"]);
     }
 }
