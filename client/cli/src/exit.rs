@@ -30,7 +30,12 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         }
         _ => "",
     };
-    output::note(&format!("error: {}{hint}", output::escape(&format!("{error:#}"))));
+    let mut text = format!("{error:#}");
+    if kind.is_some() {
+        // informerd's message may quote a key or a name. Other errors may have several lines.
+        text = output::escape(&text);
+    }
+    output::note(&format!("error: {text}{hint}"));
     ExitCode::from(match kind {
         None if error.is::<Negative>() => 1,
         Some(ErrorKind::Config | ErrorKind::InvalidArgument) => 2,

@@ -113,3 +113,21 @@ async fn a_refused_definition_ends_the_loop() {
     let run = controller.run(&client, pending::<()>(), |_| async { Ok(Outcome::Done) });
     assert_eq!(within("the refusal", run).await.unwrap_err().kind(), ErrorKind::InvalidArgument);
 }
+
+#[tokio::test]
+async fn dropping_a_controller_ends_its_lead() {
+    let (plane, space) = Space::shared().await;
+    let sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
+    let (sender, mut changes) = mpsc::unbounded_channel();
+    let controller = Controller::new("q", Source::new("configmaps").namespace(&space.name))
+        .single_active(true)
+        .on_leading(move |leading| sender.send(leading).unwrap());
+    let client = client(sidecar.address());
+    tokio::select! {
+        result = controller.run(&client, pending::<()>(), |_| async { Ok(Outcome::Done) }) => {
+            panic!("the loop returned {result:?}");
+        }
+        leading = within("the lead", changes.recv()) => assert_eq!(leading, Some(true)),
+    }
+    assert_eq!(changes.try_recv(), Ok(false));
+}
