@@ -3,6 +3,7 @@
 mod connect;
 mod discovery;
 mod error;
+mod files;
 mod lease;
 mod reflector;
 

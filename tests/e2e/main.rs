@@ -9,6 +9,7 @@ mod crds;
 mod demand;
 mod demo;
 mod fidelity;
+mod files;
 mod fixture;
 mod grpcurl;
 mod harness;

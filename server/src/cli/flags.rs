@@ -32,7 +32,7 @@ pub struct Caches {
     /// Cache a resource in all namespaces, named as for kubectl [repeatable]
     #[arg(long, value_name = "RESOURCE", env = "INFORMERD_CACHE", value_delimiter = ',')]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    cache: Vec<String>,
+    pub cache: Vec<String>,
     /// A YAML or JSON file of caches and limits. `serve` reads it again when it changes, and on SIGHUP
     #[arg(long, value_name = "FILE", env = "INFORMERD_CONFIG")]
     pub config: Option<PathBuf>,

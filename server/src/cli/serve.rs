@@ -3,8 +3,9 @@
 mod reload;
 mod security;
 
-use std::{pin::pin, time::Duration};
+use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
+use anyhow::ensure;
 use reload::ConfigSource;
 use security::Security;
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,6 +17,7 @@ use crate::{
     net::{self, Address, CallMetrics, Listener},
     queue::Queues,
     registry::Registry,
+    upstream::Upstream,
 };
 
 /// How long connections get to deliver their last statuses.
@@ -32,6 +34,10 @@ pub struct Args {
     admin_listen: Option<Address>,
     #[command(flatten)]
     cluster: Cluster,
+    /// Serve the objects in a YAML or JSON file, or a folder of them, and no cluster [repeatable]
+    #[arg(long, value_name = "PATH", env = "INFORMERD_FROM", value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["kubeconfig", "context"])]
+    from: Vec<PathBuf>,
     #[command(flatten)]
     caches: Caches,
     /// Start a cache for any request that none covers [default with no --cache or --config]
@@ -44,7 +50,7 @@ pub struct Args {
     security: Security,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub async fn run(mut args: Args) -> anyhow::Result<()> {
     // The handlers are installed first, so that no signal during the start-up kills the process.
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -57,6 +63,13 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         tracing::info!("shutting down");
     });
     let on_demand = args.on_demand || !args.caches.is_given();
+    if !args.from.is_empty() {
+        ensure!(!args.security.auth, "--from has no cluster to check tokens with: drop --auth");
+        // Whoever names the files has named the Secrets in them.
+        if !args.caches.is_given() {
+            args.caches.cache.push("secrets".into());
+        }
+    }
     let source = ConfigSource { flags: args.caches, on_demand };
     let config = source.load()?;
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -64,9 +77,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         args.security.check(address).await?;
     }
     let tls = args.security.tls().await?;
-    // An exec plugin may take long, or wait for a person.
+    // An exec plugin may wait for a person, and a large dump takes long to read.
     let upstream = tokio::select! {
-        upstream = args.cluster.connect() => upstream?,
+        upstream = connect(args.cluster, args.from) => upstream?,
         () = &mut shutdown => return Ok(()),
     };
     let admin_listener = match &args.admin_listen {
@@ -108,4 +121,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     tasks.close();
     tokio::time::timeout(SHUTDOWN, tasks.wait()).await.ok();
     Ok(())
+}
+
+async fn connect(cluster: Cluster, from: Vec<PathBuf>) -> anyhow::Result<Arc<Upstream>> {
+    if from.is_empty() {
+        return cluster.connect().await;
+    }
+    Ok(Arc::new(tokio::task::spawn_blocking(move || Upstream::from_files(&from)).await??))
 }

@@ -25,9 +25,9 @@ impl Upstream {
     }
 
     /// Names the cluster in the log, once. This waits for the first request, so that a start that
-    /// fails for another reason prints only that reason.
+    /// fails for another reason prints only that reason. Files are named as they are read.
     pub(super) fn announce(&self) {
-        let Self { server, context, .. } = self;
+        let Self { server, context, is_static: false, .. } = self else { return };
         self.announced.call_once(|| match context.as_str() {
             "" => tracing::info!("reading the cluster at {server}, as the pod's service account"),
             _ => tracing::info!("reading the cluster at {server}, from the context {context:?}"),

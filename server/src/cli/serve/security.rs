@@ -21,7 +21,7 @@ pub struct Security {
     tls_key: Option<PathBuf>,
     /// Require a bearer token, and give each caller only what the apiserver would
     #[arg(long, env = "INFORMERD_AUTH")]
-    auth: bool,
+    pub auth: bool,
     /// The audience that tokens must be issued for
     #[arg(long, env = "INFORMERD_AUDIENCE", default_value = "informerd", requires = "auth")]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
