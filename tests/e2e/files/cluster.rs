@@ -86,7 +86,7 @@ async fn yaml_means_what_it_does_to_kubectl() {
         + r#"spec:
   booleans: [yes, No, on, OFF, y, "yes", oN, !!str true]
   numbers: [0644, 0o17, 0x1F, 0b11, 089, 1_000, +1, -0, 1.0, .5, 1e3, 9007199254740993]
-  strings: [12e4567, 1:20, 2001-01-01, 1.2.3, 100m, infinity, -, 0x, !!binary aGk=]
+  strings: [12e4567, 1:20, 2001-01-01, 1.2.3, 100m, infinity, -v, 0x, !!binary aGk=]
   nothing: [~, null, nULL]
   keys: {9000: a, on: b, 1.5: c, twice: 1, twice: 2}
   base: &base {a: 1, b: 2}

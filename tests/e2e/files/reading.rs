@@ -92,7 +92,7 @@ async fn a_bad_file_is_refused_in_one_line_that_has_its_place_and_no_value() {
     let nameless = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {}}"#;
     let aliases = (1..30).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
     let aliases = format!("k0: &a0 {}\n{}", "hunter2".repeat(1000), String::from_iter(aliases));
-    let cases: [(String, &[&str]); 15] = [
+    let cases: [(String, &[&str]); 17] = [
         (secret("data: \"hunter2\" b\n"), &["bad:10:"]),
         (secret("metadata:\n  name: {{ .Values.name }}\n"), &["bad:11:", "template"]),
         (secret("metadata: {}\n"), &["bad:8:", "metadata.name"]),
@@ -105,6 +105,8 @@ async fn a_bad_file_is_refused_in_one_line_that_has_its_place_and_no_value() {
         (format!("kind: List\nitems:\n- {map}\n- {nameless}\n"), &["bad:4 (item 2)"]),
         (format!("{{\"kind\": \"List\", \"items\": [\n{map},\n{nameless}]}}"), &["bad:3 (item 2)"]),
         (format!("{{\"kind\": \"List\", \"items\": [\n{map},\n{{\"a\": "), &["bad:3:"]),
+        (format!("apiVersion: v1\nitems:\n- {map}\n"), &["bad:1:", "cut short"]),
+        (secret("metadata: {name: a, namespace: $NS}\n"), &["bad:8:", "metadata.namespace"]),
         ("# nothing\n".into(), &["bad:", "no Kubernetes object"]),
         (format!("a: {}", "[".repeat(10_000)), &["bad:1:"]),
         (aliases, &["bad:", "aliases"]),

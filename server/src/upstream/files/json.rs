@@ -71,13 +71,9 @@ pub struct Members<'a>(BTreeMap<Cow<'a, str>, Cow<'a, str>>);
 impl<'a> Members<'a> {
     /// Of a repeated key the last counts. A value that is no object has no members.
     pub fn of(json: &'a str) -> Self {
-        let mut members = Self::default();
-        for member in Value::new(json).members() {
-            // Only a key with half of a surrogate pair has no text.
-            let key = member.key.scalar().unwrap_or("\u{fffd}".into());
-            members.set(key, member.value.text());
-        }
-        members
+        let members: BTreeMap<Cow<'a, str>, &RawValue> =
+            serde_json::from_str(json).unwrap_or_default();
+        Self(members.into_iter().map(|(key, json)| (key, json.get().into())).collect())
     }
 
     /// The JSON of a member, unless it is missing or null.

@@ -107,6 +107,9 @@ impl Reader {
             let found = read_items(items, &Type { api_version, kind: kind.into() })?;
             return Ok(found.max(1));
         }
+        // kubectl writes a list's `kind` after its items.
+        let is_cut_short = has_items && kind.is_empty() && api_version == "v1";
+        ensure!(!is_cut_short, "{place}: the list has no `kind`; the file may be cut short");
         let is_untyped = api_version.is_empty() && kind.is_empty();
         if is_untyped || members.get("metadata").is_none() || api_version.starts_with(KUSTOMIZE) {
             self.skip(place, &api_version)?;
@@ -178,15 +181,15 @@ impl Type {
     }
 }
 
-/// As for kubectl, text is JSON if it looks and parses like it, and otherwise YAML.
+/// A file is JSON if its name says so, or if it looks and parses like it. Otherwise it is YAML.
 fn documents<'a>(path: &Path, text: &'a str) -> Result<Vec<Document<'a>>, SyntaxError> {
+    if has_extension(path, "json") {
+        return json::documents(text);
+    }
     if !text.trim_start().starts_with(['{', '[']) {
         return yaml::documents(text);
     }
     json::documents(text).or_else(|json_error| {
-        if has_extension(path, "json") {
-            return Err(json_error);
-        }
         // The parser that got further is the one that the file was written for.
         let line = json_error.line;
         yaml::documents(text).map_err(|error| if error.line > line { error } else { json_error })
@@ -205,7 +208,11 @@ fn check_metadata(metadata: &Members<'_>) -> anyhow::Result<()> {
     for key in ["name", "generateName", "namespace", "uid", "resourceVersion"] {
         ensure!(metadata.get(key).is_none_or(is_string), "`metadata.{key}` must be a string");
     }
-    for key in ["name", "generateName", "namespace"] {
+    ensure!(
+        metadata.text("namespace").chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')),
+        "`metadata.namespace` must have only lower-case letters, digits and `-`"
+    );
+    for key in ["name", "generateName"] {
         ensure!(!metadata.text(key).contains('/'), "`metadata.{key}` must not have a `/`");
     }
     for key in ["labels", "annotations"] {
