@@ -55,6 +55,8 @@ func TestConformance(t *testing.T) {
 			command := rig.Env(t, "CONFORMANCE_"+strings.ToUpper(strings.ReplaceAll(library, "-", "_")))
 			for i, step := range steps {
 				t.Run(step.name, func(t *testing.T) {
+					// Steps mostly wait, and each has a namespace and a sidecar of its own.
+					t.Parallel()
 					w := newWorld(t, cluster, command, fmt.Sprintf("%s-%d", library, i))
 					w.library = library
 					step.run(w)
