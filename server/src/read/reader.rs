@@ -22,6 +22,8 @@ use crate::{
 };
 
 const MAX_VALUES: usize = 10_000;
+/// The index whose values are keys. No index of the config file can have this name.
+const KEY_INDEX: &str = "object:key";
 
 /// What all kinds of read have in common.
 #[derive(Clone)]
@@ -92,6 +94,9 @@ impl Reader {
         if !(1..=MAX_VALUES).contains(&values.len()) {
             let message = format!("`values` must have 1 to {MAX_VALUES} values to look up");
             return Err(Reason::InvalidRequest.because(message));
+        }
+        if index == KEY_INDEX {
+            return self.open(query, Verb::Lookup, &[]).await?.lookup_keys(values, limit);
         }
         let name = self.registry.resolve(&query.resource, self.deadline).await?;
         let by = index_by(&self.registry, &name.resource, index)?;

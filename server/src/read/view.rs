@@ -120,6 +120,15 @@ impl View {
         Ok(Listing::new(objects, self.filter.clone(), limit, state, self.cache.scope.is_partial()))
     }
 
+    /// A snapshot of the matching objects that have any of these keys.
+    pub fn lookup_keys(&self, keys: &[String], limit: Option<usize>) -> Result<Listing, Error> {
+        // A key is stored as it is written, so its namespace need not be split off.
+        let keys: Vec<_> = keys.iter().map(|key| Key::new("", key)).collect();
+        let (objects, state) = self
+            .read(|contents| keys.iter().filter_map(|key| contents.get(key)).cloned().collect())?;
+        Ok(Listing::new(objects, self.filter.clone(), limit, state, self.cache.scope.is_partial()))
+    }
+
     /// An index of the cache, built. It is kept while the handle is.
     pub async fn index(
         &self,
