@@ -618,6 +618,7 @@ type GetByIndexRequest struct {
 	// `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
 	// path. Several paths, joined by commas, are one index of all their values. A bare word is
 	// always a name, never a path. The index is built on first use and kept current.
+	// `object:key` looks objects up by `NAMESPACE/NAME`, or by name if they have no namespace.
 	Index string `protobuf:"bytes,21,opt,name=index,proto3" json:"index,omitempty"`
 	// At least one. An object that has any of them comes once. Numbers and booleans are
 	// indexed as their JSON text.

@@ -60,6 +60,24 @@ async fn a_path_index_finds_each_object_once_by_any_of_its_values() {
 }
 
 #[tokio::test]
+async fn a_lookup_by_key_finds_each_object_once_and_builds_no_index() {
+    let s = Setup::start("pods", "").await;
+    for name in ["a", "b", "c"] {
+        s.create(pod(name, "n1", &["nginx"])).await;
+    }
+    let before = index_names(&s).await;
+    let keys = ["c", "a", "absent", "c"].map(|name| format!("{}/{name}", s.namespace));
+    let keys = keys.each_ref().map(String::as_str);
+    assert_eq!(s.lookup("object:key", &keys).await, "a c");
+    assert_eq!(s.lookup("object:key", &["b", "", "/"]).await, "");
+
+    let label_selector = "app.kubernetes.io/name=c".into();
+    let selected = GetByIndexRequest { label_selector, ..s.index("object:key", &keys) };
+    assert_eq!(joined(s.sidecar.get_by_index(selected).await), "c");
+    assert_eq!(index_names(&s).await, before);
+}
+
+#[tokio::test]
 async fn a_bad_lookup_is_refused_and_builds_nothing() {
     let s = Setup::start("configmaps", "  indexes: {size: .data.size}").await;
     let before = index_names(&s).await;

@@ -44,6 +44,7 @@ async fn each_rpc_needs_its_own_verb_in_its_own_namespace() {
     let api = plane.api();
     let (mine, theirs) = (api.namespace("mine").await, api.namespace("theirs").await);
     api.create(&config_map(&mine, "a", "1")).await;
+    api.create(&config_map(&theirs, "a", "1")).await;
     let service = service(&plane.kubeconfig(), "", &["--cache", "configmaps"]).await;
 
     for verb in ["get", "list", "watch"] {
@@ -66,6 +67,14 @@ async fn each_rpc_needs_its_own_verb_in_its_own_namespace() {
                 if needed == verb && *ns == mine { Code::Ok } else { Code::PermissionDenied }
             });
             assert_eq!(codes, expected, "{verb} in {ns}");
+        }
+        if verb == "list" {
+            // A key of another namespace finds nothing.
+            let keys = [&mine, &theirs].map(|ns| format!("{ns}/a"));
+            let by_key = crate::fixture::by_index("cm", &mine, "object:key", &[&keys[0], &keys[1]]);
+            let mut reply = client.cache().get_by_index(by_key).await.unwrap().into_inner();
+            let found = reply.message().await.unwrap().unwrap().objects;
+            assert_eq!(Vec::from_iter(found.iter().map(|object| &object.namespace)), [&mine]);
         }
         let everywhere = ListRequest { cached_scope: true, ..list("") };
         assert_eq!(code(client.list(everywhere).await), Code::PermissionDenied);

@@ -392,6 +392,7 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
    * `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
    * path. Several paths, joined by commas, are one index of all their values. A bare word is
    * always a name, never a path. The index is built on first use and kept current.
+   * `object:key` looks objects up by `NAMESPACE/NAME`, or by name if they have no namespace.
    *
    * @generated from field: string index = 21;
    */
