@@ -60,8 +60,10 @@ export async function runController<T>(
     // The stream is half-closed and read to its end, so that the sidecar can tell this from a crash.
     const leaveIfIdle = () => {
       if (!leaving() || handlers.inFlight > 0 || flush) return;
-      call.end();
       flush = setTimeout(() => call.cancel(), FLUSH_MS);
+      // The program hears of it first, because the next worker leads as soon as this one leaves.
+      void setLeading(false);
+      call.end();
     };
     stop?.addEventListener("abort", leaveIfIdle);
     try {

@@ -90,9 +90,10 @@ class Cursor:
 
     def ended(self, error: Error) -> float:
         """The wait before the next stream. Raises any error that a retry would not fix, and also
-        the sidecar's refusal of the first stream, unless this is for an informer."""
+        the sidecar's UNAVAILABLE for the first stream, unless this is for an informer. That is how
+        a caller learns that `max_staleness` or `min_resource_version` was not met."""
         self.state = None
-        if error.reason and not self._patient:
+        if error.code == "UNAVAILABLE" and error.reason and not self._patient:
             raise error
         return self._retry.after_stream(error)
 
