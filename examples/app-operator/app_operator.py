@@ -2,7 +2,8 @@
 
 It reads from informerd, and goes to the apiserver only to write. A cluster-scoped ResourceTracker
 lists an Application's children from before they are made until after they are deleted, so that a
-crash at any point leaves none unaccounted for.
+crash at any point leaves none unaccounted for. A finalizer keeps the Application until its children
+and its tracker are deleted.
 """
 
 import logging
@@ -20,6 +21,25 @@ Json = dict[str, Any]
 API = "example.com/v1"
 KINDS = {"Application": API, "ResourceTracker": API, "Deployment": "apps/v1", "Service": "v1"}
 APP, APP_NAMESPACE, COMPONENT = (f"example.com/{key}" for key in ("app", "namespace", "component"))
+FINALIZER = "example.com/children"
+
+QUEUE = "app-operator"
+OPTIONS: Json = {
+    # A status write leaves the generation as it is, so it does not wake the operator.
+    "primary": informerd.Source(f"{API}/Application", changed=["metadata.generation"]),
+    "owns": ["apps/v1/Deployment", "v1/Service"],
+    # A cluster-scoped object can't have a namespaced owner, so labels lead back to it.
+    "watches": [
+        informerd.ByPath(
+            f"{API}/ResourceTracker",
+            name=f".metadata.labels['{APP}']",
+            namespace=f".metadata.labels['{APP_NAMESPACE}']",
+        )
+    ],
+    "concurrency": 4,
+    # In a rolling update the new process waits for the old one, even if its sources differ.
+    "single_active": True,
+}
 
 log = logging.getLogger("app-operator")
 
@@ -75,33 +95,61 @@ def is_ready(deployment: Object | None) -> bool:
     return current and counts == {deployment["spec"]["replicas"]}
 
 
+def connect() -> dict[str, Any]:
+    """The apiserver's endpoint for each kind."""
+    config.load_config()
+    kube = dynamic.DynamicClient(client.ApiClient())
+    return {kind: kube.resources.get(api_version=v, kind=kind) for kind, v in KINDS.items()}
+
+
 class Operator:
-    def __init__(self, cache: informerd.Client) -> None:
+    def __init__(self, cache: informerd.Client, api: dict[str, Any]) -> None:
         self.cache = cache
-        config.load_config()
-        kube = dynamic.DynamicClient(client.ApiClient())
-        self.api = {kind: kube.resources.get(api_version=v, kind=kind) for kind, v in KINDS.items()}
+        self.api = api
 
     def reconcile(self, item: Item) -> RequeueAfter | None:
         log.info("reconciling %s/%s", item.namespace, item.name)
         app = item.object
-        if app is None and item.absent != "NOT_FOUND":
+        if app is None:
+            # Someone may have removed the finalizer by hand.
+            if item.absent == "NOT_FOUND":
+                self.clean_up(item)
             return None
-        if app is not None and "deletionTimestamp" in app["metadata"]:
-            app = None
-        wanted = children(app) if app else []
-        entries = [{"kind": child["kind"], "name": child["metadata"]["name"]} for child in wanted]
+        if app.terminating:
+            self.clean_up(item)
+            if patch := app.remove_finalizer_patch(FINALIZER):
+                with suppress(NotFoundError):
+                    self.patch_application(item, patch)
+            return None
+        if patch := app.add_finalizer_patch(FINALIZER):
+            self.patch_application(item, patch)
+            # A new finalizer leaves the generation as it is, so ask for the next item.
+            return RequeueAfter(0)
+        return self.apply(item, app)
 
+    def patch_application(self, item: Item, patch: list[Json]) -> None:
+        key = {"namespace": item.namespace, "name": item.name}
+        api = self.api["Application"]
+        item.wrote(api.patch(body=patch, content_type="application/json-patch+json", **key))
+
+    def clean_up(self, item: Item) -> None:
+        if tracker := self.prune(item, keep=[]):
+            self.delete(item, tracker)
+
+    def prune(self, item: Item, keep: list[Json]) -> Object | None:
+        """Deletes the tracked children that are not in `keep`, and returns the tracker."""
         tracker = self.read("ResourceTracker", f"{item.namespace}.{item.name}")
         for entry in tracker["spec"]["resources"] if tracker else []:
-            if entry not in entries:
+            if entry not in keep:
                 child = self.read(entry["kind"], entry["name"], item.namespace)
                 if child and belongs(child, item.name):
                     self.delete(item, child)
-        if app is None:
-            if tracker:
-                self.delete(item, tracker)
-            return None
+        return tracker
+
+    def apply(self, item: Item, app: Object) -> RequeueAfter | None:
+        wanted = children(app)
+        entries = [{"kind": child["kind"], "name": child["metadata"]["name"]} for child in wanted]
+        tracker = self.prune(item, keep=entries)
         labels = {APP: app.name, APP_NAMESPACE: app.namespace}
         metadata = {"name": f"{app.namespace}.{app.name}", "labels": labels}
         spec = {"resources": entries}
@@ -161,23 +209,8 @@ class Operator:
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     with informerd.Client() as cache:
-        informerd.Controller(
-            cache,
-            "app-operator",
-            Operator(cache).reconcile,
-            # A status write leaves the generation as it is, so it does not wake the operator.
-            primary=informerd.Source(f"{API}/Application", changed=["metadata.generation"]),
-            owns=["apps/v1/Deployment", "v1/Service"],
-            # A cluster-scoped object can't have a namespaced owner, so labels lead back to it.
-            watches=[
-                informerd.ByPath(
-                    f"{API}/ResourceTracker",
-                    name=f".metadata.labels['{APP}']",
-                    namespace=f".metadata.labels['{APP_NAMESPACE}']",
-                )
-            ],
-            concurrency=4,
-        ).run()
+        operator = Operator(cache, connect())
+        informerd.Controller(cache, QUEUE, operator.reconcile, **OPTIONS).run()
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,12 @@ class Rig:
             finally:
                 print(self.log.read_text())
 
+    @contextmanager
+    def release(self, version: str, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+        command = (sys.executable, HERE / "rollout_release.py", version, folder)
+        with running(*command, env=self.env) as process:
+            yield process
+
     def field(self, namespace: str, resource: str, name: str, *path: str) -> Any:
         obj = self.cache.get_or_none(resource, name, namespace=namespace)
         value: Any = obj.body if obj else {}
@@ -55,8 +62,8 @@ class Rig:
         entries = self.field("", "resourcetrackers", f"{namespace}.shop", "spec", "resources")
         return sorted(f"{entry['kind']}/{entry['name']}" for entry in entries)
 
-    def settled_reconciles(self, namespace: str) -> int:
-        """Counts the reconciles of `shop` once all that happened so far has been worked off."""
+    def settle(self, namespace: str) -> None:
+        """Waits until all that happened so far has been worked off."""
         metadata = {"namespace": namespace, "generateName": "marker-"}
         name = create("example.com/v1", "Application", metadata, spec={"components": []})
         eventually(
@@ -70,6 +77,10 @@ class Rig:
                 )
             )
         )
+
+    def settled_reconciles(self, namespace: str) -> int:
+        """Settles, and counts the reconciles of `shop`."""
+        self.settle(namespace)
         return self.log.read_text().count(f"reconciling {namespace}/shop\n")
 
 
@@ -124,13 +135,26 @@ def test_an_application_from_creation_to_deletion(rig: Rig) -> None:
         eventually(lambda: rig.field(ns, "deploy", "shop-web", "metadata", "generation") == 3)
         assert rig.field(ns, "deploy", "shop-web", "spec", "replicas") == 2
         for key in ((ns, "services", "shop-web"), ("", "resourcetrackers", f"{ns}.shop")):
-            rig.settled_reconciles(ns)
+            rig.settle(ns)
             uid = rig.field(*key, "metadata", "uid")
             kubectl("delete", "--wait=false", "-n", *key)
             eventually(partial(is_replaced, rig, key, uid))
         assert "AlreadyExists" not in rig.log.read_text()
 
-    # The tracker leads a restarted operator to an Application that was deleted meanwhile.
+    # The finalizer keeps an Application that is deleted while the operator is down.
+    kubectl("delete", "--wait=false", "-n", ns, "application/shop")
+    eventually(lambda: rig.field(ns, "applications", "shop", "metadata", "deletionTimestamp"))
+    with rig.operator():
+        eventually(lambda: not rig.field(ns, "applications", "shop"))
+        eventually(lambda: rig.children(ns) == [] == rig.tracked(ns))
+
+
+def test_the_tracker_leads_to_the_children_of_an_application_that_is_gone(rig: Rig) -> None:
+    ns = new_namespace()
+    with rig.operator():
+        kubectl("create", "-n", ns, "-f", str(HERE / "shop.yaml"))
+        eventually(lambda: rig.children(ns) == CHILDREN)
+    patch(ns, "application/shop", {"metadata": {"finalizers": None}})
     kubectl("delete", "-n", ns, "application/shop")
     with rig.operator():
         eventually(lambda: rig.children(ns) == [] == rig.tracked(ns))
@@ -152,3 +176,91 @@ def test_an_object_of_someone_else_is_neither_taken_nor_deleted(rig: Rig) -> Non
         eventually(lambda: rig.tracked(ns) == [])
     live = kubectl("get", "-n", ns, "service/shop-web", "-ojsonpath={.metadata.resourceVersion}")
     assert live == theirs["metadata"]["resourceVersion"]
+
+
+def apply_applications(namespace: str, names: list[str], image: str) -> None:
+    items = [
+        {
+            "apiVersion": "example.com/v1",
+            "kind": "Application",
+            "metadata": {"namespace": namespace, "name": name},
+            "spec": {"components": [{"name": "web", "image": image}]},
+        }
+        for name in names
+    ]
+    body = {"apiVersion": "v1", "kind": "List", "items": items}
+    kubectl("apply", "--validate=false", "-f-", body=body)
+
+
+def test_a_rolling_update_skips_no_key_and_holds_none_twice(rig: Rig, tmp_path: Path) -> None:
+    ns = new_namespace()
+    changed = [f"changed-{number}" for number in range(6)]
+    journal = tmp_path / "journal"
+    journal.touch()
+
+    def images() -> dict[str, str]:
+        return {
+            child.name.removesuffix("-web"): container["image"]
+            for child in rig.cache.list("deployments", namespace=ns)
+            for container in child["spec"]["template"]["spec"]["containers"]
+        }
+
+    def steps() -> list[list[str]]:
+        """The journal's lines for this namespace, each as its version, its step and its name."""
+        lines = (line.split() for line in journal.read_text().splitlines())
+        return [[version, step, name] for version, step, space, name in lines if space == ns]
+
+    def names(version: str, step: str) -> set[str]:
+        return {line[2] for line in steps() if line[:2] == [version, step]}
+
+    def standing_by() -> list[bool]:
+        (queue,) = rig.cache.status().queues
+        return [worker.standing_by for worker in queue.worker_details]
+
+    apply_applications(ns, [*changed, "deleted", "untouched"], "v1")
+    with rig.release("old", tmp_path) as old:
+        eventually(lambda: len(images()) == len(changed) + 2)
+        rig.settle(ns)
+        with rig.release("new", tmp_path) as new:
+            eventually(lambda: standing_by() == [False, True])
+
+            # The old process is told to stop with four keys in flight, and more that wait.
+            (tmp_path / "hold").touch()
+            apply_applications(ns, changed, "v2")
+            eventually(lambda: len(names("old", "held")) == 4)
+            held = names("old", "held")
+            old.terminate()
+
+            # Changes go on meanwhile, also to the keys in flight.
+            apply_applications(ns, [*held, "created"], "v3")
+            kubectl("delete", "--wait=false", "-n", ns, "application/deleted")
+            assert standing_by() == [False, True]
+            assert names("new", "start") == set()
+            (tmp_path / "hold").unlink()
+            assert old.wait(PATIENCE) == 0
+
+            wanted = dict.fromkeys(changed, "v2") | {"untouched": "v1"}
+            wanted |= dict.fromkeys([*held, "created"], "v3")
+            eventually(lambda: images() == wanted)
+            eventually(lambda: not rig.field(ns, "applications", "deleted"))
+            eventually(lambda: names("new", "end") >= {*wanted, "deleted"})
+
+            # Only the new definition follows Services.
+            rig.settle(ns)
+            key = (ns, "services", "untouched-web")
+            uid = rig.field(*key, "metadata", "uid")
+            kubectl("delete", "--wait=false", "-n", *key)
+            eventually(partial(is_replaced, rig, key, uid))
+            new.terminate()
+            assert new.wait(PATIENCE) == 0
+
+    holders: dict[str, str] = {}
+    for version, step, name in steps():
+        if step == "start":
+            assert name not in holders, f"{version} got {name}, which {holders[name]} held"
+            holders[name] = version
+        elif step == "end":
+            assert holders.pop(name) == version
+    assert holders == {}
+    versions = [version for version, _, _ in steps()]
+    assert "old" not in versions[versions.index("new") :]

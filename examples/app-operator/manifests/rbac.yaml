@@ -17,7 +17,7 @@ metadata:
 rules:
   - apiGroups: [example.com]
     resources: [applications]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [example.com]
     resources: [applications/status]
     verbs: [update]
