@@ -222,10 +222,11 @@ func playStatuses(w *world) {
 			}
 		}
 
-		// One run of the op outlives every status that is retried: first as the end of a stream that
-		// was accepted, and then as a refusal.
+		// One run of the op outlives a full replica's refusal of its first call. Then it outlives every
+		// status that is retried: first as the end of a stream that was accepted, and then as a refusal.
 		begin()
-		c := next("the first call")
+		statusVector{Code: "RESOURCE_EXHAUSTED", Domain: "informerd"}.end(next("the first call"))
+		c := next("a retry after a full replica")
 		accept(c, true)
 		for _, vector := range all {
 			if vector.Retry {

@@ -34,8 +34,8 @@ test("a handler that overruns keeps its key until it ends, and is retried whatev
     if (attempt === 2) throw new TerminalError("too late to count");
   });
   assert.deepEqual(seen, [
-    [1, "DEADLINE_EXCEEDED", 1],
-    [2, "DEADLINE_EXCEEDED", 1],
+    [1, "DEADLINE_EXCEEDED", 1n],
+    [2, "DEADLINE_EXCEEDED", 1n],
   ]);
   assert.match(log.join("\n"), /attempt 1 at .*\/a failed: .*itemTimeoutMs/);
 });
