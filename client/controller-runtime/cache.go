@@ -106,8 +106,13 @@ func (c *informerCache) WaitForCacheSync(ctx context.Context) bool {
 		}
 	}
 	for _, informer := range c.all() {
+		select {
+		case <-informer.synced:
+		case <-informer.ctx.Done():
+		case <-ctx.Done():
+		}
 		// An informer that was removed meanwhile no longer counts.
-		if informer.await(ctx, informer.synced) != nil && c.find(informer.kind) == informer {
+		if !informer.HasSynced() && c.find(informer.kind) == informer {
 			return false
 		}
 	}

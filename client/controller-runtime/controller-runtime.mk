@@ -8,9 +8,10 @@ RUNTIME_SUITE := $(abspath $(or $(CARGO_TARGET_DIR),target))/controller-runtime-
 TESTS += test-controller-runtime
 LINTS += lint-controller-runtime
 
+# The lint vets. A test that did so too would analyse every dependency a second time.
 test-controller-runtime: build tools ## Test the controller-runtime cache and its example
-	go -C client/controller-runtime test ./...
-	$(TESTENV) go -C $(RUNTIME_TESTS) test -count=1 -parallel=6 $(ARGS) .
+	go -C client/controller-runtime test -vet=off ./...
+	$(TESTENV) go -C $(RUNTIME_TESTS) test -count=1 -vet=off -parallel=6 $(ARGS) .
 
 # The suite comes from the module cache, and an overlay shows it to the compiler beside its harness.
 test-controller-runtime-suite: build tools ## Run controller-runtime's own cache suite on that cache

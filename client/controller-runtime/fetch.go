@@ -7,6 +7,7 @@ package informerdcache
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"runtime"
 	"slices"
@@ -32,13 +33,6 @@ const (
 	fetchRetryDelay = 250 * time.Millisecond
 )
 
-// needs asks informerd to start no cache that is wider than the selectors, and to answer from none
-// whose objects an Update would damage.
-var needs = metadata.Pairs("informerd-cache", "narrow", "informerd-cache", "writable")
-
-// withNeeds also keeps any metadata that the caller has for other services from going to informerd.
-func withNeeds(ctx context.Context) context.Context { return metadata.NewOutgoingContext(ctx, needs) }
-
 // laterVersion returns the higher of two versions. It ignores b unless that is a number.
 func laterVersion(a, b string) string {
 	if a == "" {
@@ -55,7 +49,8 @@ func laterVersion(a, b string) string {
 // fetch returns the bodies that it could get. It logs a failure, and pauses so that the caller can
 // try again at once.
 func (i *informer) fetch(ctx context.Context, entries []*entry) map[*entry]body {
-	ctx, cancel := context.WithCancel(withNeeds(ctx))
+	// Any metadata that the caller has for other services must not go to informerd.
+	ctx, cancel := context.WithCancel(metadata.NewOutgoingContext(ctx, nil))
 	defer cancel()
 	defer context.AfterFunc(i.ctx, cancel)()
 
@@ -71,7 +66,9 @@ func (i *informer) fetch(ctx context.Context, entries []*entry) map[*entry]body 
 	for scope, entries := range byScope {
 		for some := range slices.Chunk(entries, maxKeys) {
 			if err := scope.fetch(ctx, some, bodies); err != nil {
-				if ctx.Err() == nil {
+				if reason, isRefusal := errors.AsType[refusal](err); isRefusal {
+					scope.refuse(reason)
+				} else if ctx.Err() == nil {
 					scope.report(err)
 				}
 				pause(ctx, fetchRetryDelay)
@@ -101,6 +98,12 @@ func (s *scope) fetch(ctx context.Context, entries []*entry, bodies map[*entry]b
 	list, err := s.informer.cache.client.GetByIndex(ctx, query, keyIndex, keys...)
 	if err != nil {
 		return err
+	}
+	// One call is answered by one cache, so its first object speaks for all.
+	if len(list.Objects) > 0 {
+		if err := s.checkWhole(ctx, list.Objects[0]); err != nil {
+			return err
+		}
 	}
 	found := slices.DeleteFunc(list.Objects, func(raw *informerd.Object) bool {
 		e := wanted[raw.Key()]

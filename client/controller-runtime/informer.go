@@ -31,7 +31,10 @@ type informer struct {
 	// scopes are by the namespace of their config, and never change.
 	scopes map[string]*scope
 	// synced is closed once every scope has synced.
-	synced      chan struct{}
+	synced chan struct{}
+	// tooOld is closed by markTooOld, once an informerd has turned out to lack what the cache needs.
+	tooOld      chan struct{}
+	markTooOld  func()
 	ctx         context.Context
 	stop        context.CancelFunc
 	running     sync.WaitGroup
@@ -65,11 +68,13 @@ func newInformer(c *informerCache, kind kind) (*informer, error) {
 		log:        c.log.WithValues("kind", kind.String()),
 		scopes:     map[string]*scope{},
 		synced:     make(chan struct{}),
+		tooOld:     make(chan struct{}),
 		handlers:   map[*handler]struct{}{},
 		indexes:    map[string]*index{},
 		unindexed:  map[*entry]struct{}{},
 		changed:    make(chan struct{}),
 	}
+	i.markTooOld = sync.OnceFunc(func() { close(i.tooOld) })
 	i.ctx, i.stop = context.WithCancel(context.Background())
 	for namespace, config := range c.settings.configs(kind.gvk, i.namespaced) {
 		i.scopes[namespace] = newScope(i, mapping.Resource, namespace, config)
@@ -106,7 +111,7 @@ func (i *informer) entries() iter.Seq[*entry] {
 	}
 }
 
-// await waits until the channel of a sync is closed.
+// await waits until the channel of a sync is closed, unless informerd is too old for that.
 func (i *informer) await(ctx context.Context, synced <-chan struct{}) error {
 	if isClosed(synced) {
 		return nil
@@ -114,6 +119,8 @@ func (i *informer) await(ctx context.Context, synced <-chan struct{}) error {
 	select {
 	case <-synced:
 		return nil
+	case <-i.tooOld:
+		return fmt.Errorf("can't cache %s: %w", i.kind, errTooOld)
 	case <-ctx.Done():
 	case <-i.ctx.Done():
 	}

@@ -4,7 +4,6 @@ package informerdcache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"sync"
@@ -25,6 +24,9 @@ type scope struct {
 	// table is changed under the informer's lock, and only by whatever feeds the scope.
 	table  table
 	synced chan struct{}
+	// served ends when informerd is found unable to serve the scope. Its cause is then a [refusal].
+	served context.Context
+	refuse context.CancelCauseFunc
 	// fault is the last error that was logged, until informerd serves the scope again.
 	fault atomic.Pointer[string]
 	// transforming keeps calls of the Transform apart, as client-go does.
@@ -44,21 +46,23 @@ func newScope(i *informer, resource schema.GroupVersionResource, namespace strin
 	if i.kind.form == metadataForm {
 		query.Fields = []string{".metadata"}
 	}
-	return &scope{informer: i, config: config, query: query, table: table{}, synced: make(chan struct{})}
+	s := &scope{informer: i, config: config, query: query, table: table{}, synced: make(chan struct{})}
+	s.served, s.refuse = context.WithCancelCause(i.ctx)
+	return s
 }
 
 // run feeds the table until ctx ends: from informerd for as long as it is willing, and then from
 // controller-runtime's own cache.
 func (s *scope) run(ctx context.Context) {
-	refusal := errors.New("Options.Fallback names it")
-	if !s.informer.cache.settings.fallback[s.informer.kind.gvk.GroupKind()] {
-		refusal = (&stream{scope: s}).run(ctx)
+	if s.informer.cache.settings.fallback[s.informer.kind.gvk.GroupKind()] {
+		s.refuse(refusal("Options.Fallback names it"))
 	}
-	if refusal == nil {
+	(&stream{scope: s}).run(s.served)
+	if ctx.Err() != nil {
 		return
 	}
 	s.informer.logFallback.Do(func() {
-		s.informer.log.Info("Using controller-runtime's own cache", "reason", refusal.Error())
+		s.informer.log.Info("Using controller-runtime's own cache", "reason", context.Cause(s.served).Error())
 	})
 	s.fault.Store(nil)
 	for ctx.Err() == nil {

@@ -3,12 +3,12 @@
 package informerdcache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,6 +26,9 @@ const (
 	maxTimesBehind = 10
 )
 
+var errTooOld = errors.New("this informerd is too old for the controller-runtime cache, " +
+	"which needs the index " + keyIndex + ": upgrade informerd")
+
 type stream struct {
 	scope *scope
 	token string
@@ -36,37 +39,18 @@ type stream struct {
 	isStale     bool
 }
 
-// run returns nil when ctx ends, or else informerd's refusal to serve the scope.
-func (s *stream) run(ctx context.Context) error {
-	for {
-		err := s.connect(withNeeds(ctx))
-		if ctx.Err() != nil {
-			return nil
+// run returns when ctx ends, which a refusal brings about.
+func (s *stream) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := s.connect(ctx)
+		if reason, isRefusal := asRefusal(err); isRefusal {
+			s.scope.refuse(reason)
 		}
-		if refusal := asRefusal(err); refusal != nil {
-			return refusal
+		if err != nil && ctx.Err() == nil {
+			s.fail(ctx, err)
+			s.delay = min(max(2*s.delay, minRetryDelay), maxRetryDelay)
+			pause(ctx, wait.Jitter(s.delay/2, 1))
 		}
-		s.fail(ctx, err)
-		s.delay = min(max(2*s.delay, minRetryDelay), maxRetryDelay)
-		pause(ctx, wait.Jitter(s.delay/2, 1))
-	}
-}
-
-// asRefusal returns nil for an error that is worth a retry.
-func asRefusal(err error) error {
-	var e *informerd.Error
-	switch {
-	case !errors.As(err, &e):
-		return nil
-	case e.Reason == "UNKNOWN_INDEX":
-		return errors.New("this informerd is too old to look up objects by key")
-	case e.Reason == "NOT_SERVED":
-		// The apiserver would not serve it either.
-		return nil
-	case e.Code == codes.FailedPrecondition, e.Code == codes.PermissionDenied, e.Reason == "TOO_MANY_CACHES":
-		return err
-	default:
-		return nil
 	}
 }
 
@@ -86,39 +70,58 @@ func (s *stream) fail(ctx context.Context, err error) {
 	}
 }
 
-// connect follows the scope until that fails.
+// connect follows the scope until that fails. It returns nil if the stream needs a new snapshot.
 func (s *stream) connect(ctx context.Context) error {
 	if err := s.probe(ctx); err != nil {
 		return err
 	}
-	if !isClosed(s.scope.synced) {
-		// The table has no use for bodies. The watch below resumes where this snapshot ends.
-		keys := s.scope.query
-		keys.Fields = nil
-		keys.KeysOnly = true
-		if err := s.watch(ctx, keys); err != nil {
-			return err
-		}
+	if s.token != "" {
+		return s.watch(ctx, s.scope.query, leaveAtReset)
 	}
-	return s.watch(ctx, s.scope.query)
+	// The table has no use for a snapshot's bodies. The second watch resumes where the first ends.
+	keys := s.scope.query
+	keys.Fields = nil
+	keys.KeysOnly = true
+	if err := s.watch(ctx, keys, leaveAfterSnapshot); err != nil {
+		return err
+	}
+	// Another cache may serve the bodies, and refuse the token. To leave for that would never end.
+	return s.watch(ctx, s.scope.query, stay)
 }
 
-// probe checks that informerd will serve the scope's bodies. Only a server that honours [withNeeds]
-// has the index of keys.
+// probe checks that informerd can serve the scope's bodies.
 func (s *stream) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
+	if err := s.scope.checkNarrow(ctx); err != nil {
+		return err
+	}
 	_, err := s.scope.informer.cache.client.GetByIndex(ctx, s.scope.query, keyIndex, "")
+	if e, ok := errors.AsType[*informerd.Error](err); ok && e.Reason == "UNKNOWN_INDEX" {
+		s.scope.informer.markTooOld()
+		return errTooOld
+	}
 	return err
 }
 
-// watch applies events until it fails. A watch of keys alone ends with its snapshot, and returns nil.
-func (s *stream) watch(ctx context.Context, query informerd.Query) error {
+// An exit says when a watch ends without an error.
+type exit int
+
+const (
+	stay exit = iota
+	leaveAtReset
+	leaveAfterSnapshot
+)
+
+// watch applies events until it fails, or comes to its exit.
+func (s *stream) watch(ctx context.Context, query informerd.Query, exit exit) error {
 	// snapshot is not nil while one is arriving.
 	var snapshot table
 	if s.token == "" {
 		snapshot = table{}
 	}
+	// A watch changes caches only with a reset, so one check lasts until the next.
+	isChecked := false
 	query.MinResourceVersion = s.latest
 	options := informerd.WatchOptions{ResumeToken: s.token, WithOld: true}
 	for batch, err := range s.scope.informer.cache.client.Watch(ctx, query, options) {
@@ -129,19 +132,25 @@ func (s *stream) watch(ctx context.Context, query informerd.Query) error {
 			return err
 		}
 		for _, event := range batch.Events {
-			if event.Object != nil {
-				s.latest = laterVersion(s.latest, event.Object.ResourceVersion)
-			}
 			switch {
 			case event.Type == informerd.Reset:
+				s.token = ""
+				if exit == leaveAtReset {
+					return nil
+				}
 				snapshot = table{}
-			case event.Type == informerd.Synced:
-			case snapshot == nil:
-				s.apply(event)
-			case event.Type == informerd.Deleted:
-				snapshot.remove(event.Object.Key())
+				isChecked = false
+			case event.Object == nil:
+			case snapshot != nil:
+				s.collect(snapshot, event)
 			default:
-				snapshot.set(s.newEntry(event.Object))
+				if !isChecked {
+					if err := s.scope.checkWhole(ctx, event.Object); err != nil {
+						return err
+					}
+					isChecked = true
+				}
+				s.apply(event)
 			}
 		}
 		// The first token marks the end of a snapshot.
@@ -149,7 +158,7 @@ func (s *stream) watch(ctx context.Context, query informerd.Query) error {
 		if snapshot != nil && s.token != "" {
 			s.scope.replace(snapshot)
 			snapshot = nil
-			if query.KeysOnly {
+			if exit == leaveAfterSnapshot {
 				break
 			}
 		}
@@ -184,14 +193,24 @@ func (s *stream) newEntry(raw *informerd.Object) *entry {
 	return &entry{scope: s.scope, key: raw.Key(), uid: raw.UID, version: raw.ResourceVersion}
 }
 
+func (s *stream) collect(snapshot table, event informerd.Event) {
+	s.latest = laterVersion(s.latest, event.Object.ResourceVersion)
+	if event.Type == informerd.Deleted {
+		snapshot.remove(event.Object.Key())
+	} else {
+		snapshot.set(s.newEntry(event.Object))
+	}
+}
+
 func (s *stream) apply(event informerd.Event) {
+	s.latest = laterVersion(s.latest, event.Object.ResourceVersion)
 	scope := s.scope
 	switch {
 	case event.Type != informerd.Deleted:
 		scope.put(s.newEntry(event.Object), scope.decode(event.Object), s.oldObject(event.Old))
 	case event.DeleteReason == informerd.LeftSelector:
 		// The apiserver reports this with the old body at the new version.
-		last := scope.decode(event.Old).object
+		last := scope.decode(cmp.Or(event.Old, event.Object)).object
 		if last != nil {
 			last.SetResourceVersion(event.Object.ResourceVersion)
 		}

@@ -2,6 +2,7 @@ package controllerruntime
 
 import (
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -23,12 +24,13 @@ var forgetful = informerdcache.Options{RecentBytes: 1}
 
 func TestHandlersGetWhatTheStockCacheGivesThem(t *testing.T) {
 	t.Parallel()
-	// A configured cache is wider than the selector, and one on demand has the selector itself.
-	for name, args := range map[string][]string{"configured": {"--cache", "configmaps"}, "on demand": nil} {
+	// informerd applies the selector to the first cache, and the apiserver to the second.
+	for name, selector := range map[string]string{"wide": "", "narrow": ", labelSelector: tier=web"} {
 		t.Run(name, func(t *testing.T) {
 			l := newLab(t)
 			l.write("early", "1", "web")
-			l.serve(args...)
+			config := "caches: [{resource: configmaps" + selector + "}]"
+			l.serve("--config", rig.WriteFile(t, filepath.Join(t.TempDir(), "config.yaml"), config))
 			opts := cache.Options{
 				DefaultNamespaces:    map[string]cache.Config{l.namespace: {}},
 				DefaultLabelSelector: labels.SelectorFromSet(labels.Set{"tier": "web"}),
@@ -60,6 +62,7 @@ func TestHandlersGetWhatTheStockCacheGivesThem(t *testing.T) {
 			expect("add a=3")
 			l.delete("a")
 			expect("delete a=3")
+			rig.Equal(t, "watchers in informerd", l.caches()[0].Watchers, 1)
 		})
 	}
 }
