@@ -24,6 +24,7 @@ bench-again: bench-build ## As bench, on the control plane that bench-cluster ke
 bench-build: client/python/.venv/.compiled $(BENCH_NODE)/informer.js
 	cargo build --release --locked -p informerd -p informerd-bench --features bench
 	go -C tests build -o $(BENCH)/bin/ ./bench/cluster ./bench/peers/client-go
+	go -C tests/controller-runtime build -o $(BENCH)/bin/ ./operator
 
 # As pip would. A module that is imported from source leaves a larger process.
 client/python/.venv/.compiled: $(CURDIR)/client/python/.venv/.complete

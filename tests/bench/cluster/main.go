@@ -31,6 +31,8 @@ import (
 
 const usage = `usage: cluster [-count N] [-rate PER_SECOND] COMMAND
   pods             add or remove pods until there are N
+  load FILE        replace all pods with N from a dump, as kubectl get pods -A -o json writes it
+  clear            remove all pods
   change           restart a container in each of N pods
   configmaps       write N ConfigMaps of 16 KiB of random bytes
   census RESOURCE  print the number of objects, and the sum of their resource versions
@@ -72,6 +74,10 @@ func run(ctx context.Context, count, rate int) error {
 			return err
 		}
 		return c.awaitApiserver(ctx)
+	case "load":
+		return c.load(ctx, flag.Arg(1), count)
+	case "clear":
+		return c.clear(ctx)
 	case "change":
 		return c.change(ctx, count)
 	case "configmaps":

@@ -30,6 +30,7 @@ def parse() -> argparse.Namespace:
     option("--runs", type=int, default=3)
     option("--contenders", default=",".join(TITLES), help="some of %(default)s")
     option("--informerd", type=Path, default=Sidecar.program, help="another binary to measure")
+    option("--dump", type=Path, help="pods for `runtime`, from `kubectl get pods -A -o json`")
     option("--onto", type=Path, help="earlier raw results, for whatever is not measured now")
     option("--publish", action="store_true", help="rewrite the figures and the chart in docs/")
     arguments = parser.parse_args()
@@ -39,6 +40,8 @@ def parse() -> argparse.Namespace:
             parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(known)}")
     if arguments.pods <= 0 or arguments.pods % 500 or arguments.runs <= 0:
         parser.error("--pods must be a positive multiple of 500, and --runs positive")
+    if arguments.dump and not arguments.dump.is_file():
+        parser.error(f"{arguments.dump} is not a file")
     if arguments.onto and Results.load(arguments.onto).pods != arguments.pods:
         parser.error(f"{arguments.onto} is for another number of pods")
     if not arguments.sections and not arguments.onto:
@@ -60,8 +63,9 @@ def attempt(section: str, arguments: argparse.Namespace) -> Results | None:
     print(section)
     results = Results(arguments.pods, machine())
     started = time.monotonic()
+    bench = Bench(arguments.pods, arguments.runs, arguments.contenders, results, arguments.dump)
     try:
-        SECTIONS[section](Bench(arguments.pods, arguments.runs, arguments.contenders, results))
+        SECTIONS[section](bench)
     except BenchError as error:
         print(f"  invalid: {error}", file=sys.stderr)
         return None
@@ -89,7 +93,7 @@ def main() -> int:
 
     results.save(raw)
     raw.with_suffix(".svg").write_text(chart.draw(results))
-    print(f"\n{report.markdown(results)}Raw results: {raw}")
+    print(f"\n{report.markdown(results)}{report.runtime_markdown(results)}Raw results: {raw}")
     if failed:
         print(f"These sections failed: {', '.join(failed)}", file=sys.stderr)
         return 1

@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .process import BenchError, Figures, Process, cpu, output
@@ -33,6 +35,16 @@ def write(command: str, count: int, rate: int = 0) -> None:
 def resize(pods: int, rate: int = 0) -> None:
     write("pods", pods, rate)
     await_idle()
+
+
+@contextmanager
+def dumped_pods(dump: Path, pods: int) -> Iterator[Figures]:
+    """Has the pods of a dump in place of the generated ones, and yields how many the dump has.
+    It leaves no pod behind, since `resize` knows only the generated ones."""
+    try:
+        yield output(PROGRAM, "-count", pods, "load", dump)
+    finally:
+        write("clear", 0)
 
 
 def census(resource: str = "pods") -> Figures:

@@ -7,9 +7,10 @@ from pathlib import Path
 from . import chart
 from .contenders import TITLES
 from .results import Results
-from .targets import number, targets
+from .targets import Target, number, runtime_targets, targets
 
 BEGIN, END = "<!-- `make bench-docs` writes from here -->\n", "<!-- to here -->\n"
+BEGIN_RUNTIME = "<!-- `make bench-docs` writes the section `runtime` from here -->\n"
 
 SYNC_COLUMNS = {
     "RSS, MiB": "rss",
@@ -36,6 +37,16 @@ DETAILS = {
     "Its control: p99 during Lists of another sidecar, µs": "delay/elsewhere/p99",
 }
 
+RUNTIME_FIGURES = {
+    "RSS after the sync, MiB": "rss_synced",
+    "RSS after the Gets and lookups, MiB": "rss_read",
+    "RSS after a List of all pods, MiB": "rss_listed",
+    "CPU to sync, with informerd's, s": "total_cpu",
+    "Get of a pod that was not read lately, p50, µs": "get_cold",
+    "Lookup of 50 that were read lately, p50, µs": "lookup_recent",
+    "List of all pods, s": "list",
+}
+
 
 def table(title: str, header: list[str], rows: list[list[str]]) -> str:
     if not rows:
@@ -46,12 +57,12 @@ def table(title: str, header: list[str], rows: list[list[str]]) -> str:
     return f"### {title}\n\n{text}\n"
 
 
-def target_table(results: Results) -> str:
+def target_table(results: Results, title: str, wanted: list[Target]) -> str:
     rows = []
-    for target in targets(results.pods):
+    for target in wanted:
         with suppress(KeyError):
             rows.append(target.row(results))
-    return table("Targets", ["measure", "informerd", "against", "figure", "at most", ""], rows)
+    return table(title, ["measure", "informerd", "against", "figure", "at most", ""], rows)
 
 
 def peer_table(results: Results, title: str, subject: str) -> str:
@@ -76,19 +87,20 @@ def peer_table(results: Results, title: str, subject: str) -> str:
 
 def markdown(results: Results) -> str:
     pods = results.pods
-    counts = Counter(map(len, results.samples.values()))
-    runs = max(counts, key=counts.__getitem__, default=0)
+    own = {name: runs for name, runs in results.samples.items() if not name.startswith("runtime/")}
+    if not own:
+        return ""
+    counts = Counter(map(len, own.values()))
+    runs = max(counts, key=counts.__getitem__)
     others = "".join(
-        f" `{name}` has {len(samples)}."
-        for name, samples in results.samples.items()
-        if len(samples) != runs
+        f" `{name}` has {len(samples)}." for name, samples in own.items() if len(samples) != runs
     )
     details = [
         [label, number(results[name])] for label, name in DETAILS.items() if name in results.samples
     ]
     return (
         f"Measured on {results.machine}. Runs behind each median: {runs}.{others}\n\n"
-        + target_table(results)
+        + target_table(results, "Targets", targets(pods))
         + peer_table(results, f"{pods:,} pods", "sync")
         + peer_table(results, f"{pods * 10:,} pods, with the growth from {pods:,}", "scale")
         + peer_table(results, f"{pods // 5:,} ConfigMaps of random bytes", "configmaps")
@@ -96,10 +108,36 @@ def markdown(results: Results) -> str:
     )
 
 
+def runtime_markdown(results: Results) -> str:
+    if "runtime/dumped" not in results.samples:
+        return ""
+    dumped = results["runtime/dumped"]
+    origin = f"pods from a dump of {dumped:,.0f}" if dumped else "generated pods"
+    runs = len(results.samples["runtime/dumped"])
+    figures = [
+        [label, *(number(results[f"runtime/{cache}/{name}"]) for cache in ("informerd", "stock"))]
+        for label, name in RUNTIME_FIGURES.items()
+    ]
+    return (
+        f"Measured on {results.machine}, with {results.pods * 2:,} {origin}."
+        f" Runs behind each median: {runs}.\n\n"
+        + target_table(results, "Targets against the stock cache", runtime_targets())
+        + table("The operator on each cache", ["measure", "informerd", "stock"], figures)
+    )
+
+
+def rewrite(page: Path, begin: str, text: str) -> None:
+    before, rest = page.read_text().split(begin)
+    _, after = rest.split(END, 1)
+    page.write_text(f"{before}{begin}\n{text}{END}{after}")
+
+
 def publish(results: Results, docs: Path) -> None:
+    """`runtime` has a part of the page to itself. A part with no results stays as it is."""
     page = docs / "performance.md"
-    before, rest = page.read_text().split(BEGIN)
-    _, after = rest.split(END)
-    picture = "![Memory and CPU of informerd beside other informers](performance.svg)\n\n"
-    page.write_text(f"{before}{BEGIN}\n{picture}{markdown(results)}{END}{after}")
-    (docs / "performance.svg").write_text(chart.draw(results))
+    if text := runtime_markdown(results):
+        rewrite(page, BEGIN_RUNTIME, text)
+    if text := markdown(results):
+        picture = "![Memory and CPU of informerd beside other informers](performance.svg)\n\n"
+        rewrite(page, BEGIN, picture + text)
+        (docs / "performance.svg").write_text(chart.draw(results))

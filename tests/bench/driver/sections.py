@@ -13,6 +13,7 @@ from pathlib import Path
 
 from . import cluster
 from .contenders import PEERS, PROBE, Contender, Sidecar, start
+from .operators import CACHES, measure_operator
 from .process import MIB, BenchError, Figures, Process, output
 from .results import Results
 
@@ -27,6 +28,7 @@ class Bench:
     runs: int
     contenders: list[str]
     results: Results
+    dump: Path | None
 
     def arrival(self) -> None:
         """Memory when pods arrive one by one into an empty cache."""
@@ -130,6 +132,24 @@ class Bench:
         cluster.write("configmaps", self.pods // 5)
         names = self._chosen("informerd", "client-go")
         self._sync_alone("configmaps", names, self.pods // 5, "configmaps")
+
+    def runtime(self) -> None:
+        """A controller-runtime operator on its own cache and on informerd, at twice the size."""
+        pods = self.pods * 2
+        with ExitStack() as stack:
+            if self.dump:
+                workload = stack.enter_context(cluster.dumped_pods(self.dump, pods))
+            else:
+                cluster.resize(pods)
+                workload = {"dumped": 0}
+            truth = cluster.census()
+            if truth["objects"] != pods:
+                raise BenchError("the dump has several pods of one namespace and name")
+            for _ in range(self.runs):
+                self.results.add("runtime", workload)
+                for cache in CACHES:
+                    cluster.await_idle()
+                    self.results.add(f"runtime/{cache}", measure_operator(cache, pods, truth))
 
     def scale(self) -> None:
         """`sync` and `index` at ten times the size, without the slow peers."""
@@ -307,6 +327,7 @@ SECTIONS = {
         Bench.delay,
         Bench.controllers,
         Bench.configmaps,
+        Bench.runtime,
         Bench.scale,
     )
 }

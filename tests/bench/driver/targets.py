@@ -84,3 +84,21 @@ def targets(pods: int) -> list[Target]:
                "MiB", "controllers/writing", "controllers/informers", 1 / 10),
     ]
     # fmt: on
+
+
+def runtime_targets() -> list[Target]:
+    def versus(measure: str, unit: str, figure: str, limit: float) -> Target:
+        ours = worst(f"runtime/informerd/{figure}")
+        return Target(measure, unit, ours, f"runtime/stock/{figure}", limit)
+
+    def memory(measure: str, figure: str, limit: float) -> Target:
+        ours = worst(f"runtime/informerd/{figure}_synced", f"runtime/informerd/{figure}_read")
+        return Target(measure, "MiB", ours, "runtime/stock/rss_synced", limit)
+
+    return [
+        memory("The operator's RSS", "rss", 1 / 6),
+        memory("The operator's RSS and informerd's together", "total", 1 / 3.5),
+        versus("The operator's CPU to sync", "s", "cpu", 2.5),
+        versus("Get of a pod that was read lately, p50", "µs", "get_recent", 2),
+        versus("Lookup of 50 by index, none of them read lately, p50", "µs", "lookup_cold", 2),
+    ]
