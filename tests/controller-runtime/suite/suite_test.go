@@ -5,7 +5,6 @@ package cache_test
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/go-logr/logr/funcr"
@@ -37,15 +36,15 @@ func TestSuite(t *testing.T) {
 	cfg.QPS = -1
 	clientset = kubernetes.NewForConfigOrDie(cfg)
 	// The suite has selectors on these kinds, which would fall back if their caches were on demand.
-	_, address := rig.Serve(t, "--listen", "127.0.0.1:0", "--on-demand", "--cache", "pods", "--cache", "services", "--cache", "namespaces")
+	_, address := rig.Serve(t, "--listen", "127.0.0.1:0", "--on-demand",
+		"--cache", "pods", "--cache", "services", "--cache", "namespaces", "--cache", "nodes")
 	t.Setenv("INFORMERD_ADDRESS", address)
 
-	var fallbacks atomic.Int64
 	logf.SetLogger(funcr.New(func(_, line string) {
 		ginkgo.GinkgoWriter.Println(line)
 		// The specs that set NewInformer ask for an informer of their own.
 		if strings.Contains(line, "own cache") && !strings.Contains(line, "NewInformer") {
-			fallbacks.Add(1)
+			t.Errorf("a kind fell back to the stock cache: %s", line)
 		}
 	}, funcr.Options{}))
 	passed := 0
@@ -56,7 +55,6 @@ func TestSuite(t *testing.T) {
 	gomega.RegisterFailHandler(ginkgo.Fail)
 	ginkgo.RunSpecs(t, "controller-runtime's cache suite, on informerd")
 	rig.Equal(t, "specs that passed", passed, specCount)
-	rig.Equal(t, "kinds that fell back to the stock cache", fallbacks.Load(), 0)
 
 	sidecar, err := informerd.New()
 	rig.Check(t, err)
