@@ -27,6 +27,9 @@ type Query struct {
 	// CachedScope answers from what the cache holds if the query is wider than the cache. Without it,
 	// such a query fails.
 	CachedScope bool
+	// CacheSelected makes a cache that this query starts on demand download only what the selectors
+	// match. Without it, such a cache holds the whole resource and serves every selector.
+	CacheSelected bool
 
 	// Fields returns only these paths, with the object's identity.
 	Fields []string
@@ -60,7 +63,7 @@ type List struct {
 func (c *Client) Get(ctx context.Context, q Query, name string) (*Object, State, error) {
 	reply, err := c.cache.Get(ctx, &pb.GetRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
-		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector,
+		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
 		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		Name: name,
@@ -75,7 +78,7 @@ func (c *Client) Get(ctx context.Context, q Query, name string) (*Object, State,
 func (c *Client) List(ctx context.Context, q Query) (*List, error) {
 	stream, err := c.cache.List(ctx, &pb.ListRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
-		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector,
+		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
 		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		Limit: q.Limit,
@@ -91,7 +94,7 @@ func (c *Client) List(ctx context.Context, q Query) (*List, error) {
 func (c *Client) GetByIndex(ctx context.Context, q Query, index string, values ...string) (*List, error) {
 	stream, err := c.cache.GetByIndex(ctx, &pb.GetByIndexRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
-		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector,
+		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
 		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		Limit: q.Limit, Index: index, Values: values,

@@ -120,7 +120,7 @@ func (c *Client) watch(ctx context.Context, q Query, o WatchOptions, each func(B
 	defer cancel()
 	stream, err := c.cache.Watch(ctx, &pb.WatchRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
-		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector,
+		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
 		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		ResumeToken: o.ResumeToken, SkipInitial: o.SkipInitial, WithOld: o.WithOld,

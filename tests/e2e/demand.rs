@@ -1,6 +1,7 @@
 //! Caches on demand, at any number of namespaces.
 
 use futures::future::join_all;
+use informerd_proto::v1::{GetRequest, ListRequest};
 use informerd_tests::{ControlPlane, Sidecar, eventually, names};
 use serde_json::{Value, json};
 use tonic::Code;
@@ -93,4 +94,33 @@ async fn a_wide_cache_retires_beside_a_watched_namespace_while_others_change() {
         (scopes(&sidecar).await == [&*space.name]).then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_request_can_have_only_what_it_selects_downloaded() {
+    let (plane, space) = Space::shared().await;
+    for (name, round) in [("a", 1), ("b", 1), ("c", 1), ("d", 2)] {
+        space.api.create(&template(&space.name, name, round)).await;
+    }
+    let sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
+    let whole = list("podtemplates", &space.name);
+    let selected = ListRequest {
+        label_selector: "round=1".into(),
+        field_selector: "metadata.name!=b,.metadata.name!=c".into(),
+        cache_selected: true,
+        ..whole.clone()
+    };
+    assert_eq!(names(&sidecar.list(selected.clone()).await.unwrap()), ["a"]);
+    let cache = sidecar.cache_status("podtemplates").await;
+    assert_eq!((cache.objects, &*cache.scope.unwrap().field_selector), (2, "metadata.name!=b"));
+
+    let unselected = GetRequest {
+        label_selector: selected.label_selector,
+        field_selector: selected.field_selector,
+        cache_selected: true,
+        ..get("podtemplates", &space.name, "d")
+    };
+    assert_refused(sidecar.get(unselected).await, Code::NotFound, &[]);
+    assert_eq!(scopes(&sidecar).await.len(), 1);
+    assert_eq!(names(&sidecar.list(whole).await.unwrap()), ["a", "b", "c", "d"]);
 }

@@ -35,7 +35,7 @@ impl Sidecar {
     /// Starts `informerd serve` with `flags`, and waits until it listens: on the first
     /// `--listen ADDR` among them, else on a free port.
     pub async fn start(kubeconfig: &Path, flags: &[&str]) -> Self {
-        Self::launch(Scratch::new(), kubeconfig, flags).await
+        Self::launch(Scratch::new(), ("--kubeconfig", kubeconfig), flags).await
     }
 
     /// As [`Self::start`], with the text of a config file.
@@ -43,11 +43,16 @@ impl Sidecar {
         let dir = Scratch::new();
         let file = dir.write(CONFIG_FILE, config);
         let flags = [&["--config", file.to_str().unwrap()], flags].concat();
-        Self::launch(dir, kubeconfig, &flags).await
+        Self::launch(dir, ("--kubeconfig", kubeconfig), &flags).await
     }
 
-    async fn launch(dir: Scratch, kubeconfig: &Path, flags: &[&str]) -> Self {
-        let mut arguments = vec!["serve".into(), "--kubeconfig".into(), kubeconfig.into()];
+    /// Starts `informerd serve --from`, with no cluster.
+    pub async fn from_files(path: &Path) -> Self {
+        Self::launch(Scratch::new(), ("--from", path), &[]).await
+    }
+
+    async fn launch(dir: Scratch, (flag, upstream): (&str, &Path), flags: &[&str]) -> Self {
+        let mut arguments = vec!["serve".into(), flag.into(), upstream.into()];
         arguments.extend(flags.iter().map(OsString::from));
         let address = match flags.windows(2).find(|pair| pair[0] == "--listen") {
             Some(pair) => pair[1].to_owned(),

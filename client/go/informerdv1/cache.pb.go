@@ -187,6 +187,9 @@ type GetRequest struct {
 	// Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
 	// than this. An upstream watch that is live but has no events counts as in touch.
 	MaxStaleness *durationpb.Duration `protobuf:"bytes,11,opt,name=max_staleness,json=maxStaleness,proto3" json:"max_staleness,omitempty"`
+	// If this request starts a cache on demand, that cache downloads only what the selectors
+	// match. An older server caches the whole resource, and gives the same answer.
+	CacheSelected bool `protobuf:"varint,12,opt,name=cache_selected,json=cacheSelected,proto3" json:"cache_selected,omitempty"`
 	// Required.
 	Name          string `protobuf:"bytes,20,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -300,6 +303,13 @@ func (x *GetRequest) GetMaxStaleness() *durationpb.Duration {
 	return nil
 }
 
+func (x *GetRequest) GetCacheSelected() bool {
+	if x != nil {
+		return x.CacheSelected
+	}
+	return false
+}
+
 func (x *GetRequest) GetName() string {
 	if x != nil {
 		return x.Name
@@ -395,6 +405,9 @@ type ListRequest struct {
 	// Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
 	// than this. An upstream watch that is live but has no events counts as in touch.
 	MaxStaleness *durationpb.Duration `protobuf:"bytes,11,opt,name=max_staleness,json=maxStaleness,proto3" json:"max_staleness,omitempty"`
+	// If this request starts a cache on demand, that cache downloads only what the selectors
+	// match. An older server caches the whole resource, and gives the same answer.
+	CacheSelected bool `protobuf:"varint,12,opt,name=cache_selected,json=cacheSelected,proto3" json:"cache_selected,omitempty"`
 	// At most this many objects; 0 means all.
 	Limit         uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -508,6 +521,13 @@ func (x *ListRequest) GetMaxStaleness() *durationpb.Duration {
 	return nil
 }
 
+func (x *ListRequest) GetCacheSelected() bool {
+	if x != nil {
+		return x.CacheSelected
+	}
+	return false
+}
+
 func (x *ListRequest) GetLimit() uint32 {
 	if x != nil {
 		return x.Limit
@@ -613,6 +633,9 @@ type GetByIndexRequest struct {
 	// Fail with UNAVAILABLE if the cache has been out of touch with the apiserver for longer
 	// than this. An upstream watch that is live but has no events counts as in touch.
 	MaxStaleness *durationpb.Duration `protobuf:"bytes,11,opt,name=max_staleness,json=maxStaleness,proto3" json:"max_staleness,omitempty"`
+	// If this request starts a cache on demand, that cache downloads only what the selectors
+	// match. An older server caches the whole resource, and gives the same answer.
+	CacheSelected bool `protobuf:"varint,12,opt,name=cache_selected,json=cacheSelected,proto3" json:"cache_selected,omitempty"`
 	// At most this many objects; 0 means all.
 	Limit uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
 	// `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
@@ -732,6 +755,13 @@ func (x *GetByIndexRequest) GetMaxStaleness() *durationpb.Duration {
 		return x.MaxStaleness
 	}
 	return nil
+}
+
+func (x *GetByIndexRequest) GetCacheSelected() bool {
+	if x != nil {
+		return x.CacheSelected
+	}
+	return false
 }
 
 func (x *GetByIndexRequest) GetLimit() uint32 {
@@ -854,6 +884,9 @@ type WatchRequest struct {
 	// than this. An upstream watch that is live but has no events counts as in touch. It is
 	// checked only when this watch starts.
 	MaxStaleness *durationpb.Duration `protobuf:"bytes,11,opt,name=max_staleness,json=maxStaleness,proto3" json:"max_staleness,omitempty"`
+	// If this request starts a cache on demand, that cache downloads only what the selectors
+	// match. An older server caches the whole resource, and gives the same answer.
+	CacheSelected bool `protobuf:"varint,12,opt,name=cache_selected,json=cacheSelected,proto3" json:"cache_selected,omitempty"`
 	// The last token received. The watch sends exactly what was missed, then SYNCED. Where
 	// it can't (the token is too old, or from another process or filter) it sends RESET, a
 	// snapshot and SYNCED.
@@ -977,6 +1010,13 @@ func (x *WatchRequest) GetMaxStaleness() *durationpb.Duration {
 		return x.MaxStaleness
 	}
 	return nil
+}
+
+func (x *WatchRequest) GetCacheSelected() bool {
+	if x != nil {
+		return x.CacheSelected
+	}
+	return false
 }
 
 func (x *WatchRequest) GetResumeToken() string {
@@ -1154,7 +1194,7 @@ var File_informerd_v1_cache_proto protoreflect.FileDescriptor
 
 const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\n" +
-	"\x18informerd/v1/cache.proto\x12\finformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\x1a\x19informerd/v1/status.proto\"\xaa\x03\n" +
+	"\x18informerd/v1/cache.proto\x12\finformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\x1a\x19informerd/v1/status.proto\"\xd1\x03\n" +
 	"\n" +
 	"GetRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
@@ -1168,11 +1208,12 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\x14min_resource_version\x18\t \x01(\tR\x12minResourceVersion\x12\x19\n" +
 	"\bgone_uid\x18\n" +
 	" \x01(\tR\agoneUid\x12>\n" +
-	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12\x12\n" +
+	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12%\n" +
+	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x12\n" +
 	"\x04name\x18\x14 \x01(\tR\x04name\"f\n" +
 	"\vGetResponse\x12,\n" +
 	"\x06object\x18\x01 \x01(\v2\x14.informerd.v1.ObjectR\x06object\x12)\n" +
-	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\"\xad\x03\n" +
+	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\"\xd4\x03\n" +
 	"\vListRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1185,12 +1226,13 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\x14min_resource_version\x18\t \x01(\tR\x12minResourceVersion\x12\x19\n" +
 	"\bgone_uid\x18\n" +
 	" \x01(\tR\agoneUid\x12>\n" +
-	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12\x14\n" +
+	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12%\n" +
+	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x14\n" +
 	"\x05limit\x18\x14 \x01(\rR\x05limit\"\x87\x01\n" +
 	"\fListResponse\x12.\n" +
 	"\aobjects\x18\x01 \x03(\v2\x14.informerd.v1.ObjectR\aobjects\x12)\n" +
 	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\x12\x1c\n" +
-	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\xe1\x03\n" +
+	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\x88\x04\n" +
 	"\x11GetByIndexRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1203,14 +1245,15 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\x14min_resource_version\x18\t \x01(\tR\x12minResourceVersion\x12\x19\n" +
 	"\bgone_uid\x18\n" +
 	" \x01(\tR\agoneUid\x12>\n" +
-	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12\x14\n" +
+	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12%\n" +
+	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x14\n" +
 	"\x05limit\x18\x14 \x01(\rR\x05limit\x12\x14\n" +
 	"\x05index\x18\x15 \x01(\tR\x05index\x12\x16\n" +
 	"\x06values\x18\x16 \x03(\tR\x06values\"\x8d\x01\n" +
 	"\x12GetByIndexResponse\x12.\n" +
 	"\aobjects\x18\x01 \x03(\v2\x14.informerd.v1.ObjectR\aobjects\x12)\n" +
 	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\x12\x1c\n" +
-	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\xd3\x04\n" +
+	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\xfa\x04\n" +
 	"\fWatchRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1223,7 +1266,8 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\x14min_resource_version\x18\t \x01(\tR\x12minResourceVersion\x12\x19\n" +
 	"\bgone_uid\x18\n" +
 	" \x01(\tR\agoneUid\x12>\n" +
-	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12!\n" +
+	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12%\n" +
+	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12!\n" +
 	"\fresume_token\x18\x14 \x01(\tR\vresumeToken\x12!\n" +
 	"\fskip_initial\x18\x15 \x01(\bR\vskipInitial\x12\x19\n" +
 	"\bwith_old\x18\x16 \x01(\bR\awithOld\x12\x18\n" +

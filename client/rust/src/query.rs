@@ -24,6 +24,7 @@ macro_rules! request {
             label_selector: shared.label_selector,
             field_selector: shared.field_selector,
             cached_scope: shared.cached_scope,
+            cache_selected: shared.cache_selected,
             fields: shared.fields,
             keys_only: shared.keys_only,
             as_struct: shared.as_struct,

@@ -44,6 +44,10 @@ impl Scope {
     pub fn has_selectors(&self) -> bool {
         !self.labels.is_empty() || !self.fields.is_empty()
     }
+
+    pub fn has_selectors_of(&self, other: &Self) -> bool {
+        self.labels == other.labels && self.fields == other.fields
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -165,7 +165,7 @@ fn problem(path: &Path, wanted: Wanted, objects: &[DecodedObject]) -> Option<Pro
 }
 
 fn is_near(given: &str, real: &str) -> bool {
-    let most = (given.len() / 4).min(2);
+    let most = ((given.len() + 1) / 4).min(2);
     given.eq_ignore_ascii_case(real)
         || given.len().abs_diff(real.len()) <= most && strsim::osa_distance(given, real) <= most
 }

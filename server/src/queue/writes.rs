@@ -58,7 +58,10 @@ impl Awaited {
         let mut by_resource = BTreeMap::new();
         for Write { resource, namespace, barrier } in writes {
             let written = by_resource.entry(resource.group_and_plural()).or_insert_with(|| {
-                Written { caches: registry.caches_of(&resource), barriers: BTreeMap::new() }
+                // Another client's selectors would keep the key waiting for a bookmark.
+                let mut caches = registry.caches_of(&resource);
+                caches.retain(|cache| !(cache.on_demand && cache.scope.has_selectors()));
+                Written { caches, barriers: BTreeMap::new() }
             });
             written.barriers.entry(namespace).or_default().push(barrier);
         }

@@ -37,6 +37,8 @@ pub struct Query {
     pub projection: Projection,
     /// A cache that holds only a part of what is asked for will do.
     pub cached_scope: bool,
+    /// A cache that is started for this request holds only what its selectors match.
+    pub cache_selected: bool,
     /// A write that the answer must reflect.
     pub barrier: Option<Barrier>,
     pub max_staleness: Option<Duration>,
@@ -142,6 +144,7 @@ impl Reader {
                 Projection::Whole | Projection::Keys => Vec::new(),
             },
             cached_scope: query.cached_scope,
+            cache_selected: query.cache_selected,
             namespaces: None,
         };
         self.authorize(query, verb, &mut request).await?;

@@ -12,14 +12,14 @@ use super::{
 };
 use crate::{
     config::Limits,
-    model::{Error, Handle, Namespaces, Reason, Scope},
+    model::{Error, Handle, Reason, Scope},
 };
 
 #[derive(Default)]
 pub struct OnDemand {
-    /// When the wide cache of each resource was last seen to fail. It is not tried again unasked
+    /// When each wide cache, by resource and scope, was last seen to fail. It is not tried again unasked
     /// until `idleTimeout` has passed.
-    wide_failed: HashMap<(String, String), Instant>,
+    wide_failed: HashMap<((String, String), Scope), Instant>,
 }
 
 impl OnDemand {
@@ -30,11 +30,12 @@ impl OnDemand {
         start: Start,
         limits: Limits,
     ) -> Result<Handle<Cache>, Error> {
-        let name = request.resource.group_and_plural();
+        let wide_scope = request.wide_scope();
+        let wide = (request.resource.group_and_plural(), wide_scope.clone());
         let namespace = match start {
-            Start::Wider if !self.wide_failed.contains_key(&name) => "",
+            Start::Wider if !self.wide_failed.contains_key(&wide) => "",
             Start::Narrower => {
-                if self.wide_failed.insert(name, Instant::now()).is_none() {
+                if self.wide_failed.insert(wide, Instant::now()).is_none() {
                     let resource = &request.resource;
                     tracing::info!(
                         "caching {resource} by namespace, which needs no cluster-wide permission"
@@ -45,18 +46,16 @@ impl OnDemand {
             _ => &request.namespace,
         };
         make_room(table, limits.max_caches)?;
-        Ok(table
-            .get_or_start(&request.resource, &Scope::of_namespace(namespace), true, None)
-            .hold())
+        let scope = Scope { namespaces: Scope::of_namespace(namespace).namespaces, ..wide_scope };
+        Ok(table.get_or_start(&request.resource, &scope, true, None).hold())
     }
 
     pub fn retire_idle(&mut self, table: &Table, idle_timeout: Duration) {
         self.wide_failed.retain(|_, at| at.elapsed() < idle_timeout);
         for cache in table.all().into_iter().filter(|cache| cache.on_demand) {
             // A wide cache that has only ever failed would show as an error for no one's benefit.
-            let is_futile = cache.scope.namespaces == Namespaces::All
-                && self.wide_failed.contains_key(&cache.resource.group_and_plural())
-                && !cache.has_ever_synced();
+            let name = (cache.resource.group_and_plural(), cache.scope.clone());
+            let is_futile = self.wide_failed.contains_key(&name) && !cache.has_ever_synced();
             if cache.idle_for().is_some_and(|time| is_futile || time >= idle_timeout)
                 && retire_unused(table, &cache)
             {
@@ -98,6 +97,7 @@ fn retire_unused(table: &Table, cache: &Running) -> bool {
         other.on_demand
             && other.id() != cache.id()
             && other.resource.version == cache.resource.version
+            && (!other.scope.has_selectors() || other.scope.has_selectors_of(&cache.scope))
             && works
     };
     table.retire_if(cache.clone(), "was not in use", |all| {

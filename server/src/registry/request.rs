@@ -26,6 +26,8 @@ pub struct CacheRequest {
     pub shown: Vec<Path>,
     /// A cache that holds only a part will do.
     pub cached_scope: bool,
+    /// A cache that is started for this request holds only what its selectors match.
+    pub cache_selected: bool,
     /// Only a cache of exactly these namespaces will do, since the caller may read no others.
     pub namespaces: Option<Namespaces>,
 }
@@ -36,6 +38,18 @@ impl CacheRequest {
         let resource = &self.resource;
         let fields = self.fields.without(&scope.fields);
         Ok(fields.bind(&resource.group, &resource.plural, resource.namespaced)?)
+    }
+
+    /// The scope of the cluster-wide cache that this request would start on demand.
+    pub fn wide_scope(&self) -> Scope {
+        if !self.cache_selected {
+            return Scope::default();
+        }
+        Scope {
+            labels: self.labels.clone(),
+            fields: self.fields.without_paths(),
+            ..Scope::default()
+        }
     }
 
     /// Whether every object that the selectors match is in `scope`, given its namespace.

@@ -3,7 +3,8 @@
 //!
 //! On demand, a *narrow* cache holds one namespace and the *wide* one holds all. The wide one takes
 //! over from a narrow one only once it has every change that the narrow one has, so that reads
-//! never go back in time.
+//! never go back in time. A request with `cache_selected` starts caches that have its selectors.
+//! Those of each pair of selectors go from narrow to wide on their own.
 
 #[cfg(test)]
 mod tests;
@@ -123,12 +124,27 @@ fn gap(request: &CacheRequest, candidate: &Candidate) -> Result<Option<CoverageG
     })
 }
 
+/// A cache with the request's selectors is started only if no cache without any is there to share.
 fn route_on_demand(request: &CacheRequest, candidates: &[Candidate]) -> Route {
+    let own = route_among(&request.wide_scope(), request, candidates);
+    if matches!(own, Route::Start(_))
+        && let shared @ Route::To { .. } = route_among(&Scope::default(), request, candidates)
+    {
+        return shared;
+    }
+    own
+}
+
+/// Chooses among the caches on demand that have the selectors of `wide_scope`.
+fn route_among(wide_scope: &Scope, request: &CacheRequest, candidates: &[Candidate]) -> Route {
     let mut wide = None;
     let mut own = None;
     let mut narrow_caches = 0;
     for (index, candidate) in candidates.iter().enumerate() {
-        if !candidate.on_demand || candidate.version != request.resource.version {
+        if !candidate.on_demand
+            || candidate.version != request.resource.version
+            || !candidate.scope.has_selectors_of(wide_scope)
+        {
             continue;
         }
         let found = candidate.reflector.as_ref().map(|reflector| (index, reflector));

@@ -168,12 +168,15 @@ async fn a_failed_commands_last_lines_are_its_error_and_all_pass_through() {
 
 #[tokio::test]
 async fn a_key_with_a_nul_is_skipped_and_control_characters_are_escaped() {
-    let (plane, space) = Space::shared().await;
-    space.put("nul", "before\0after").await;
-    space.put("forger", "x\nFORGED\x1b[31m").await;
-    let sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
-    let flags = format!("-n {} -l nothing --watches cm;by-path=.data.value", space.name);
-    let logged = Logged::start(&sidecar, &flags, "exit 65");
+    // The server skips a NUL in a name that it finds at a path, but not in an object's own name.
+    let nul =
+        r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "before\u0000after"}}"#;
+    let forger =
+        r#"{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x\nFORGED\u001b[31m"}}"#;
+    let folder = Scratch::new();
+    let file = folder.write("objects.json", [nul, forger].concat());
+    let sidecar = Sidecar::from_files(&file).await;
+    let logged = Logged::start(&sidecar, "-A", "exit 65");
     let queue = eventually("both keys to fail", async || {
         sidecar.status().await.queues.pop().filter(|queue| queue.last_errors.len() == 2)
     })

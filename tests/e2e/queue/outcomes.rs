@@ -125,14 +125,15 @@ async fn timers_failure_counts_and_changes_outlast_a_reconnect() {
     let world = World::new().await;
     world.put("failing", "1").await;
     world.put("sleeping", "1").await;
-    let mut worker = world.join(Join { concurrency: 2, ..world.definition() }).await;
+    let join = Join { worker_id: "same".into(), ..world.definition() };
+    let mut worker = world.join(Join { concurrency: 2, ..join.clone() }).await;
     let (failing, sleeping) = (worker.expect("failing").await, worker.expect("sleeping").await);
     worker.finish(&sleeping, requeue_after(HOUR));
     worker.finish(&failing, failure("no"));
     worker.leave().await;
     world.put("meanwhile", "1").await;
 
-    let mut worker = world.join(world.definition()).await;
+    let mut worker = world.join(join).await;
     assert_eq!(worker.reconcile(&["failing", "meanwhile"]).await[0].attempt, 2);
     world.status_is(|queue| (queue.delayed, queue.depth, queue.in_flight) == (1, 0, 0)).await;
 }

@@ -1,6 +1,7 @@
 //! A reconcile never runs on a cache that is older than its own last write.
 
 use informerd_proto::v1::{GetRequest, ListRequest, Write};
+use informerd_tests::Action;
 
 use super::*;
 
@@ -140,11 +141,20 @@ async fn a_key_waits_for_every_cache_that_its_worker_could_read() {
 #[tokio::test]
 async fn a_watch_that_is_open_but_stuck_holds_the_key_and_makes_its_cache_stale() {
     let world = World::new().await;
+    // These watches open and end on time, as those of a stuck apiserver do, but carry nothing.
+    world.proxy.intercept(|request| {
+        if request.is_streaming_list() {
+            Action::Fail(400)
+        } else if request.is_for("serviceaccounts") && request.is_watch() {
+            Action::Rewrite(Box::new(|_| String::new()))
+        } else {
+            Action::Forward
+        }
+    });
     let owns = vec![world.source("serviceaccounts")];
     let mut worker = world.join(Join { owns, ..world.definition() }).await;
     let a = world.put("a", "1").await;
     let item = worker.expect("a").await;
-    world.proxy.hold("serviceaccounts");
     let child = world.put_child("child", controlled_by(&a)).await;
     worker.finish(&item, Done { wrote: vec![wrote(&child)], ..Done::default() });
 
@@ -153,8 +163,27 @@ async fn a_watch_that_is_open_but_stuck_holds_the_key_and_makes_its_cache_stale(
     world.status_is(stuck).await;
     assert!(world.sidecar.cache_status("serviceaccounts").await.state.unwrap().stale);
     world.assert_withheld(&mut worker, "2").await;
-    world.proxy.release("serviceaccounts");
+    world.proxy.heal();
+    world.proxy.end_watches("serviceaccounts");
     worker.expect("a").await;
     assert!(world.sees_child().await);
     assert!(!world.sidecar.cache_status("serviceaccounts").await.state.unwrap().stale);
+}
+
+#[tokio::test]
+async fn a_cache_of_another_clients_selection_is_not_waited_for() {
+    let world = World::new().await;
+    let selection = informerd_proto::v1::ListRequest {
+        label_selector: "other".into(),
+        cache_selected: true,
+        ..crate::fixture::list("serviceaccounts", &world.ns)
+    };
+    world.sidecar.list(selection).await.unwrap();
+    world.proxy.hold("serviceaccounts");
+    let mut worker = world.join(world.definition()).await;
+    let a = world.put("a", "1").await;
+    let item = worker.expect("a").await;
+    let child = world.put_child("child", controlled_by(&a)).await;
+    worker.finish(&item, Done { wrote: vec![wrote(&child)], ..requeue_after(Duration::ZERO) });
+    worker.expect("a").await;
 }

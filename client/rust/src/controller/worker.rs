@@ -134,6 +134,8 @@ where
                 return;
             }
         }
+        // The next worker leads as soon as the stream is closed.
+        self.leadership.set(false);
         stream.close().await;
     }
 

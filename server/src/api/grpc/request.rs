@@ -26,6 +26,7 @@ pub struct Common {
     label_selector: String,
     field_selector: String,
     cached_scope: bool,
+    cache_selected: bool,
     fields: Vec<String>,
     keys_only: bool,
     as_struct: bool,
@@ -44,6 +45,7 @@ macro_rules! has_common {
                     label_selector: take(&mut request.label_selector),
                     field_selector: take(&mut request.field_selector),
                     cached_scope: request.cached_scope,
+cache_selected: request.cache_selected,
                     fields: take(&mut request.fields),
                     keys_only: request.keys_only,
                     as_struct: request.as_struct,
@@ -78,6 +80,7 @@ impl Common {
             namespace: self.namespace,
             projection: projection.clone(),
             cached_scope: self.cached_scope,
+            cache_selected: self.cache_selected,
         };
         Ok((query, Format { projection, as_struct: self.as_struct, partial: false }))
     }

@@ -174,3 +174,24 @@ fn reads_of_a_watched_namespace_do_not_keep_the_wide_cache_alive() {
     assert_eq!(pods_in("a", &caches), Route::To { index: 1, counts_as_use: false });
     assert_eq!(pods_in("b", &caches), to(1));
 }
+
+#[test]
+fn a_cache_with_selectors_serves_only_requests_that_ask_for_one_like_it() {
+    let labels = LabelSelector::parse("app").unwrap();
+    let plain = CacheRequest { labels: labels.clone(), ..request("pods", "a") };
+    let asking = CacheRequest { cache_selected: true, ..plain.clone() };
+    let other = CacheRequest { labels: LabelSelector::parse("web").unwrap(), ..asking.clone() };
+    let selected = |namespace| {
+        let scope = Scope { labels: labels.clone(), ..Scope::of_namespace(namespace) };
+        Running { scope, ..on_demand(namespace, "1") }
+    };
+    let routes = |caches: &[Running]| {
+        [&asking, &other, &plain].map(|request| try_route(request, caches, true).unwrap())
+    };
+    let start = || Route::Start(Start::AsAsked);
+    assert_eq!(routes(&[selected("a")]), [to(0), start(), start()]);
+    assert_eq!(routes(&[on_demand("", "1")]), [to(0), to(0), to(0)]);
+    assert_eq!(routes(&[selected("a"), on_demand("", "9")]), [to(0), to(1), to(1)]);
+    let four = ["b", "c", "d", "e"].map(selected);
+    assert_eq!(routes(&four), [Route::Start(Start::Wider), start(), start()]);
+}

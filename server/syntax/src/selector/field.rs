@@ -55,6 +55,11 @@ impl FieldSelector {
         self.terms.iter().any(Term::is_path)
     }
 
+    /// The terms that the apiserver can apply.
+    pub fn without_paths(&self) -> Self {
+        Self { terms: self.terms.iter().filter(|term| !term.is_path()).cloned().collect() }
+    }
+
     /// True only if `other` selects everything that this selects. False proves nothing.
     pub fn implies(&self, other: &Self) -> bool {
         other.terms.iter().all(|wanted| {

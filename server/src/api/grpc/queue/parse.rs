@@ -153,6 +153,7 @@ async fn source(
         paths: Vec::new(),
         shown: Vec::new(),
         cached_scope: source.cached_scope,
+        cache_selected: false,
         namespaces: None,
     };
     let (spelling, optional) = (source.resource, source.optional);
