@@ -37,6 +37,7 @@ var steps = []struct {
 	{"a_restart_brings_every_key_and_a_reconnect_none", controllerRestarts},
 	{"a_handler_that_overruns_is_cancelled", handlersTimeOut},
 	{"a_single_active_worker_hands_over", controllersHandOver},
+	{"a_leader_is_told_before_it_leaves", leadEndsBeforeTheStream},
 	{"a_key_stays_text_in_the_log", logsAreEscaped},
 	{"finalizer_patches_apply", finalizerPatchesApply},
 	{"an_older_server_is_noticed", olderServerIsNoticed},

@@ -160,3 +160,21 @@ func itemsTolerateUnknownValues(w *world) {
 	d.send(fields{"op": "stop"})
 	c.closesCleanly()
 }
+
+// The next worker leads as soon as this one has closed its side, so the program must know by then.
+func leadEndsBeforeTheStream(w *world) {
+	server := w.script()
+	d := w.driver(w.unix)
+	d.begin("control", w.join(fields{"single_active": true, "callbacks": true}))
+	c := server.next(d, "the join", new(pb.WorkRequest))
+	c.send(&pb.WorkResponse{Accepted: &pb.Accepted{SingleActive: true}})
+	c.send(&pb.WorkResponse{Leading: true})
+	d.leading(true)
+	d.send(fields{"op": "stop"})
+	l := d.next()
+	if l.Stopping {
+		l = d.next()
+	}
+	d.require(l.Leading != nil && !*l.Leading, "leading false", l)
+	c.closesCleanly()
+}
