@@ -122,9 +122,8 @@ func (s *scope) finishSync() {
 // insert puts an entry, not yet indexed, in the place of the previous one, which may be nil.
 func (s *scope) insert(e, previous *entry) {
 	if previous != nil {
-		// A tombstone needs these, should the object go before its body has been read.
-		e.labels = previous.labels
-		e.owners = previous.owners
+		// A tombstone needs this, should the object go before its body has been read.
+		e.summary = previous.summary
 		s.evict(previous)
 	}
 	s.table.set(e)

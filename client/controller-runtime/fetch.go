@@ -8,7 +8,6 @@ package informerdcache
 import (
 	"context"
 	"errors"
-	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -154,16 +153,26 @@ func (i *informer) awaitEviction(ctx context.Context, e *entry) bool {
 }
 
 // someOf returns the next entries to backfill, from a map that the informer's lock guards.
-func someOf[V any](i *informer, entries map[*entry]V) []*entry {
+func someOf[V any](i *informer, entries *map[*entry]V) []*entry {
 	i.mu.RLock()
 	defer i.mu.RUnlock()
 	var some []*entry
-	for e := range maps.Keys(entries) {
+	for e := range *entries {
 		if some = append(some, e); len(some) == backfillSize {
 			break
 		}
 	}
 	return some
+}
+
+// without removes an entry from such a map. It replaces a map that is left empty, because a Go map
+// never shrinks, and this one may have had every entry.
+func without[V any](entries map[*entry]V, e *entry) map[*entry]V {
+	delete(entries, e)
+	if len(entries) == 0 {
+		return map[*entry]V{}
+	}
+	return entries
 }
 
 // backfill fetches bodies for a handler, or with nil for the indexes. Every index and handler that

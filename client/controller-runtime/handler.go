@@ -130,7 +130,7 @@ func (h *handler) run(ctx context.Context) {
 		if isLastOfSync && !h.HasSynced() {
 			close(h.synced)
 		}
-		if owed := someOf(h.informer, h.owed); len(owed) > 0 {
+		if owed := someOf(h.informer, &h.owed); len(owed) > 0 {
 			h.informer.backfill(ctx, owed, h)
 			continue
 		}
@@ -178,7 +178,7 @@ func (h *handler) owe(e *entry, debt debt) {
 // forgive cancels the debt for an entry, if there is one.
 func (h *handler) forgive(e *entry) {
 	if h.owed[e] != owesNothing {
-		delete(h.owed, e)
+		h.owed = without(h.owed, e)
 		notify(h.wake)
 	}
 }

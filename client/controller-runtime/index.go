@@ -74,13 +74,13 @@ func (i *informer) index(e *entry, body body) {
 	if _, due := i.unindexed[e]; !due {
 		return
 	}
-	delete(i.unindexed, e)
+	i.unindexed = without(i.unindexed, e)
 	e.leaveBuckets()
 	if body.err != nil {
 		i.log.Error(body.err, "Handlers and indexes leave out an object")
 		return
 	}
-	e.remember(body.object)
+	e.summary = summarize(body.object)
 	for _, index := range i.indexes {
 		for _, value := range index.extract(body.object) {
 			index.add(e, value)

@@ -3,9 +3,11 @@
 package informerdcache
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -92,14 +94,29 @@ func (d decoder) empty() client.Object {
 	return object
 }
 
+// buffers spares the garbage collector a copy of each object's JSON.
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func (d decoder) decode(text string) (client.Object, error) {
+	// An operator's own UnmarshalJSON may keep the bytes that it is given.
+	if !d.builtIn {
+		return d.decodeBytes([]byte(text))
+	}
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(buffer)
+	buffer.Reset()
+	buffer.WriteString(text)
+	return d.decodeBytes(buffer.Bytes())
+}
+
+func (d decoder) decodeBytes(text []byte) (client.Object, error) {
 	object := d.empty()
 	if content, ok := object.(*unstructured.Unstructured); ok {
-		return object, utiljson.Unmarshal([]byte(text), &content.Object)
+		return object, utiljson.Unmarshal(text, &content.Object)
 	}
-	if !d.builtIn || jsonv2.Unmarshal([]byte(text), object, fastOptions) != nil {
+	if !d.builtIn || jsonv2.Unmarshal(text, object, fastOptions) != nil {
 		object = d.empty()
-		if err := utiljson.Unmarshal([]byte(text), object); err != nil {
+		if err := utiljson.Unmarshal(text, object); err != nil {
 			return nil, err
 		}
 	}

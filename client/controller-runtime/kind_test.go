@@ -29,13 +29,16 @@ func TestTheFastDecoderAgreesWithTheUsualOneOnEveryBuiltInKind(t *testing.T) {
 			if err != nil {
 				t.Fatal(gvk, err)
 			}
-			usual, fast := decoder.empty(), decoder.empty()
+			usual := decoder.empty()
 			if err := utiljson.Unmarshal(text, usual); err != nil {
 				t.Fatal(gvk, err)
 			}
+			fast := decoder.empty()
 			if err := jsonv2.Unmarshal(text, fast, fastOptions); err != nil {
 				t.Fatal(gvk, err)
 			}
+			// The decoder reuses its buffer, so an object must keep no part of it.
+			clear(text)
 			if !reflect.DeepEqual(usual, fast) {
 				t.Fatal(gvk, diff.Diff(usual, fast))
 			}

@@ -121,7 +121,7 @@ func (i *informer) read(ctx context.Context, skipCopy *bool, choose chooser) ([]
 		entries, missing, err := i.gather(choose, held)
 		switch {
 		case errors.Is(err, errUnindexed):
-			i.backfill(ctx, someOf(i, i.unindexed), nil)
+			i.backfill(ctx, someOf(i, &i.unindexed), nil)
 		case err != nil:
 			return nil, err
 		case len(missing) > 0:

@@ -101,5 +101,5 @@ func (s *selection) matches(e *entry, buckets []*bucket) bool {
 			return false
 		}
 	}
-	return s.labels == nil || s.labels.Matches(e.labels)
+	return s.labels == nil || s.labels.Matches(e.summary)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -190,7 +191,10 @@ func (s *stream) checkState(ctx context.Context, state informerd.State) error {
 }
 
 func (s *stream) newEntry(raw *informerd.Object) *entry {
-	return &entry{scope: s.scope, key: raw.Key(), uid: raw.UID, version: raw.ResourceVersion}
+	key := raw.Key()
+	// Entries share the text of their namespace.
+	key.Namespace = unique.Make(key.Namespace).Value()
+	return &entry{scope: s.scope, key: key, uid: raw.UID, version: raw.ResourceVersion}
 }
 
 func (s *stream) collect(snapshot table, event informerd.Event) {
