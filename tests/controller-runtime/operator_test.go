@@ -88,15 +88,22 @@ func TestTheSameOperatorEndsInTheSameStateOnBothCaches(t *testing.T) {
 	model := world{sources: map[string]map[string]string{}, bundles: map[string][]string{}}
 	change := func(count int) {
 		for range count {
-			model.change(t, random, l, twin)
+			model.change(random, l, twin)
 			time.Sleep(time.Duration(random.IntN(10)) * time.Millisecond)
 		}
+	}
+	// No random change touches this Bundle, so none can hide that a fault has lost its reconcile.
+	model.bundles["quiet"] = []string{"absent"}
+	for _, each := range []*lab{twin, l} {
+		applyBundle(each, "quiet", model.bundles["quiet"])
 	}
 	for episode := range episodes {
 		fault := faults[episode%len(faults)]
 		change(5 + random.IntN(15))
 		fault.begin()
 		change(5 + random.IntN(10))
+		spoil(twin, "quiet")
+		spoil(l, "quiet")
 		fault.end()
 		// No change follows, so nothing can mend a reconcile that was lost.
 		for _, each := range []*lab{twin, l} {
@@ -132,7 +139,7 @@ type world struct {
 }
 
 // change makes one random change in each lab.
-func (w world) change(t *testing.T, random *rand.Rand, labs ...*lab) {
+func (w world) change(random *rand.Rand, labs ...*lab) {
 	anySource := func() string { return fmt.Sprint("source-", random.IntN(sources)) }
 	source := anySource()
 	bundle := fmt.Sprint("bundle-", random.IntN(bundles))
@@ -151,15 +158,18 @@ func (w world) change(t *testing.T, random *rand.Rand, labs ...*lab) {
 	case 4:
 		write = func(l *lab) { l.delete(bundle) }
 	case 5:
-		// Once its owner is taken away too, only the old version says whom the ConfigMap concerns.
-		patch := client.RawPatch(types.MergePatchType, []byte(`{"data": {"value": "spoilt"}, "metadata": {"ownerReferences": null}}`))
-		write = func(l *lab) {
-			rig.Check(t, client.IgnoreNotFound(l.api.Patch(t.Context(), &corev1.ConfigMap{ObjectMeta: l.meta(bundle)}, patch)))
-		}
+		write = func(l *lab) { spoil(l, bundle) }
 	}
 	for _, l := range labs {
 		write(l)
 	}
+}
+
+// spoil changes a Bundle's ConfigMap, and takes away its owner. Only the old version then says whom
+// the change concerns.
+func spoil(l *lab, name string) {
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"data": {"value": "spoilt"}, "metadata": {"ownerReferences": null}}`))
+	rig.Check(l.t, client.IgnoreNotFound(l.api.Patch(l.t.Context(), &corev1.ConfigMap{ObjectMeta: l.meta(name)}, patch)))
 }
 
 func applyBundle(l *lab, name string, sources []string) {
