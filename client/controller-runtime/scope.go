@@ -42,6 +42,7 @@ func newScope(i *informer, resource schema.GroupVersionResource, namespace strin
 		Namespace:     namespace,
 		LabelSelector: config.LabelSelector.String(),
 		FieldSelector: config.FieldSelector.String(),
+		CacheSelected: true,
 	}
 	if i.kind.form == metadataForm {
 		query.Fields = []string{".metadata"}

@@ -94,9 +94,6 @@ func (s *stream) connect(ctx context.Context) error {
 func (s *stream) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	if err := s.scope.checkNarrow(ctx); err != nil {
-		return err
-	}
 	_, err := s.scope.informer.cache.client.GetByIndex(ctx, s.scope.query, keyIndex, "")
 	if e, ok := errors.AsType[*informerd.Error](err); ok && e.Reason == "UNKNOWN_INDEX" {
 		s.scope.informer.markTooOld()

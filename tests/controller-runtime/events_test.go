@@ -2,7 +2,6 @@ package controllerruntime
 
 import (
 	"fmt"
-	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -24,13 +23,12 @@ var forgetful = informerdcache.Options{RecentBytes: 1}
 
 func TestHandlersGetWhatTheStockCacheGivesThem(t *testing.T) {
 	t.Parallel()
-	// informerd applies the selector to the first cache, and the apiserver to the second.
-	for name, selector := range map[string]string{"wide": "", "narrow": ", labelSelector: tier=web"} {
+	// A configured cache is wider than the selector, and one on demand has the selector itself.
+	for name, args := range map[string][]string{"configured": {"--cache", "configmaps"}, "on demand": nil} {
 		t.Run(name, func(t *testing.T) {
 			l := newLab(t)
 			l.write("early", "1", "web")
-			config := "caches: [{resource: configmaps" + selector + "}]"
-			l.serve("--config", rig.WriteFile(t, filepath.Join(t.TempDir(), "config.yaml"), config))
+			l.serve(args...)
 			opts := cache.Options{
 				DefaultNamespaces:    map[string]cache.Config{l.namespace: {}},
 				DefaultLabelSelector: labels.SelectorFromSet(labels.Set{"tier": "web"}),

@@ -2,11 +2,9 @@ package controllerruntime
 
 import (
 	"path/filepath"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -98,41 +96,6 @@ func TestAKindFallsBackOnceInformerdTrimsIt(t *testing.T) {
 	rig.Eventually(t, "the update comes", func() bool { return len(calls.with("update a=1 to a=2")) == 1 })
 	rig.Equal(t, "the list", l.list(c), []string{"a=2"})
 	rig.Equal(t, "log lines", lines(), 1)
-}
-
-func TestSelectorsNeverMakeInformerdDownloadMoreThanItIsToldTo(t *testing.T) {
-	for name, c := range map[string]struct {
-		caches    string
-		fallbacks int
-		held      []uint64
-	}{
-		"no cache":           {"", 1, nil},
-		"other selectors":    {"{resource: cm, labelSelector: tier=db, namespaces: [NS]}", 1, []uint64{1}},
-		"another namespace":  {"{resource: cm, labelSelector: tier=web, namespaces: [nowhere]}", 1, []uint64{0}},
-		"the same selectors": {"{resource: cm, labelSelector: tier in (web), fieldSelector: metadata.name!=b, namespaces: [NS]}", 0, []uint64{1}},
-		"fewer selectors":    {"{resource: cm, labelSelector: tier==web, namespaces: [NS]}", 0, []uint64{2}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			l := newLab(t)
-			l.write("a", "1", "web")
-			l.write("b", "1", "web")
-			l.write("c", "1", "db")
-			lines := fallbacks("v1/ConfigMap", "selectors")
-			config := "caches: [" + strings.ReplaceAll(c.caches, "NS", l.namespace) + "]"
-			l.serve("--on-demand", "--config", rig.WriteFile(t, filepath.Join(t.TempDir(), "config.yaml"), config))
-			selected := l.start(l.newCache(cache.Options{
-				DefaultLabelSelector: labels.SelectorFromSet(labels.Set{"tier": "web"}),
-				DefaultFieldSelector: fields.OneTermNotEqualSelector("metadata.name", "b"),
-			}, informerdcache.Options{}))
-			rig.Equal(t, "the list", l.list(selected), []string{"a=1"})
-			rig.Equal(t, "fallbacks", lines(), c.fallbacks)
-			var held []uint64
-			for _, status := range l.caches() {
-				held = append(held, status.Objects)
-			}
-			rig.Equal(t, "objects in each cache of informerd", held, c.held)
-		})
-	}
 }
 
 func TestAHandlerNeverGetsATrimmedObjectFromAnEvent(t *testing.T) {

@@ -35,9 +35,7 @@ func TestSuite(t *testing.T) {
 	cfg = rig.Connect(t).Config
 	cfg.QPS = -1
 	clientset = kubernetes.NewForConfigOrDie(cfg)
-	// The suite has selectors on these kinds, which would fall back if their caches were on demand.
-	_, address := rig.Serve(t, "--listen", "127.0.0.1:0", "--on-demand",
-		"--cache", "pods", "--cache", "services", "--cache", "namespaces", "--cache", "nodes")
+	_, address := rig.Serve(t, "--listen", "127.0.0.1:0")
 	t.Setenv("INFORMERD_ADDRESS", address)
 
 	logf.SetLogger(funcr.New(func(_, line string) {
