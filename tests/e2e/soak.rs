@@ -9,12 +9,14 @@ use informerd_tests::{
 };
 
 #[tokio::test]
-async fn histories_hold_through_cuts_kills_and_a_forced_relist() {
+async fn histories_hold_through_cuts_crashes_kills_and_a_forced_relist() {
     // A muted link takes too long to notice, and `Expire` includes a restart of the apiserver.
-    let faults = vec![CutUpstream, SlowUpstream, Expire, CutClients, SlowClients, KillSidecar];
+    let faults =
+        vec![CutUpstream, SlowUpstream, Expire, CutClients, SlowClients, CrashWorkers, KillSidecar];
     let plan = Plan { seed: 1, duration: Duration::ZERO, faults, etcd: Etcd::Current };
     let report = soak::run(&plan).await.unwrap();
     assert!(report.events > 0 && report.items > 0 && report.relists > 0, "{report}");
+    assert!(report.unfinished_items > 0 && report.new_processes > 0, "{report}");
 }
 
 #[tokio::test]

@@ -7,7 +7,11 @@
 //! They are fed only *at rest*: when writing has stopped and every write has been acknowledged.
 //! Once every recording has passed, the writes can be forgotten, so a long run needs no more memory
 //! than a short one.
+//!
+//! [`Leadership`] checks a controller with `owns`, `wrote` and a Lease. Its recording has the
+//! writes in it, so it needs no [`Truth`].
 
+mod leadership;
 mod recording;
 mod signs;
 mod stream;
@@ -19,6 +23,7 @@ mod work;
 
 use std::fmt;
 
+pub use leadership::{Exercised, LeaderStep, Leadership};
 pub use recording::{Change, Event, Filter, WatchStep};
 pub use signs::{CacheStep, Sign, Upset, check_signs};
 use stream::Stream;
@@ -61,8 +66,14 @@ pub enum Rule {
     SharedKey,
     /// An item is older than an earlier item of its key.
     WentBack,
-    /// No successful reconcile saw a key's last change.
+    /// No successful reconcile saw a key's last change, or no reconcile saw that of its child.
     Unreconciled,
+    /// A new worker process never got a key.
+    Unseen,
+    /// A reconcile read a cache that lacked the write which its key's last item had reported.
+    StaleRead,
+    /// A sidecar led while another did, or handed out an item while it did not lead.
+    OutOfTerm,
     /// A read failed, or a watch or a queue started again, with no fault that may cause it.
     Disturbed,
 }

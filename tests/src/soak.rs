@@ -7,6 +7,7 @@
 
 mod clients;
 mod config;
+mod controller;
 mod faults;
 mod probe;
 mod reader;
@@ -33,6 +34,7 @@ use tokio::time::sleep;
 
 use self::{
     clients::Position,
+    controller::Controller,
     faults::FaultDeck,
     rig::SidecarRig,
     subject::{NAMESPACE_LABEL, NAMESPACES, Subject},
@@ -72,6 +74,7 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         SidecarRig::start("steady", &kubeconfig, Subject::Widgets, &mut rng).await,
         SidecarRig::start("killed", &kubeconfig, Subject::PodTemplates, &mut rng).await,
     ];
+    let controller = Controller::new(plane.api(), rigs.each_ref().map(SidecarRig::channel)).await;
     let steady = rigs[0].clients.each_ref().map(|clients| clients.probe.clone());
     let (local, upstream) = plan.faults.iter().partition(|fault| fault.is_local());
     let mut soak = Soak {
@@ -82,14 +85,27 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         report: Report::new(plan.seed),
     };
 
-    let started = Instant::now();
-    while started.elapsed() < plan.duration || soak.report.faults.len() < plan.faults.len() {
-        let fault = soak.upstream_faults.draw();
-        let round = soak.round(fault, &writers, &mut rng).await;
-        round.with_context(|| format!("seed {}, in a round with {fault:?}", plan.seed))?;
-        let rss = soak.rigs.each_mut().map(SidecarRig::rss_bytes);
-        soak.report.end_round(started.elapsed(), fault, rss);
-    }
+    let violation = controller.run(StdRng::from_rng(&mut rng));
+    let rounds = async {
+        let started = Instant::now();
+        while started.elapsed() < plan.duration || soak.report.faults.len() < plan.faults.len() {
+            let fault = soak.upstream_faults.draw();
+            let round = soak.round(fault, &writers, &mut rng).await;
+            round.with_context(|| format!("seed {}, in a round with {fault:?}", plan.seed))?;
+            controller.catch_up().await;
+            let rss = soak.rigs.each_mut().map(SidecarRig::rss_bytes);
+            soak.report.end_round(started.elapsed(), fault, rss);
+        }
+        anyhow::Ok(controller.exercised().await)
+    };
+    let exercised = tokio::select! {
+        exercised = rounds => exercised?,
+        violation = violation => {
+            let logs = soak.rigs.each_ref().map(|rig| rig.describe("the controller")).join("\n");
+            return Err(violation).context(logs).context(format!("seed {}", plan.seed));
+        }
+    };
+    soak.report.controller = exercised;
     Ok(soak.report)
 }
 

@@ -239,6 +239,77 @@ fn after_a_replaced_cache_every_key_comes_again_even_a_deleted_one() {
     assert_eq!(work(&before, &went_back), Err(Rule::WentBack));
 }
 
+#[test]
+fn a_new_process_gets_every_key_even_one_that_the_old_process_took_meanwhile() {
+    let (a, b) = (reconciled("n/a", &[Some(4)]), reconciled("n/b", &[None]));
+    let before = [a.clone(), b, vec![QueueStep::Started { first_worker: 1 }]].concat();
+    assert_eq!(work(&before, &[took(1, "n/a", Some(4)), finished("n/a", true)]), Ok(()));
+    assert_eq!(work(&before, &[]), Err(Rule::Unseen));
+    assert_eq!(work(&before, &a), Err(Rule::Unseen));
+    assert_eq!(work(&before, &[vec![QueueStep::Replaced], a].concat()), Ok(()));
+}
+
+#[test]
+fn a_key_that_a_crashed_worker_held_must_come_again() {
+    let b = reconciled("n/b", &[None]);
+    let mut a = vec![took(0, "n/a", Some(4)), QueueStep::Left { worker: 0 }];
+    assert_eq!(work(&a, &b), Err(Rule::Unreconciled));
+    a.extend(reconciled("n/a", &[Some(4)]));
+    assert_eq!(work(&a, &b), Ok(()));
+}
+
+/// Checks the steps that follow the election of sidecar 0.
+fn led(steps: &[&[LeaderStep]]) -> Result<Exercised, Rule> {
+    let mut leadership = Leadership::default();
+    let fed = leadership.feed(&[vec![LeaderStep::Led { sidecar: 0 }], steps.concat()].concat());
+    fed.and_then(|()| leadership.check_at_rest()).map_err(|violation| violation.rule)?;
+    Ok(leadership.exercised)
+}
+
+fn item(sidecar: usize, read: u64, wrote: Option<u64>) -> [LeaderStep; 3] {
+    [
+        LeaderStep::Took { sidecar, key: "a".into() },
+        LeaderStep::Read { key: "a".into(), version: read },
+        LeaderStep::Finished { key: "a".into(), wrote },
+    ]
+}
+
+const HANDOVER: &[LeaderStep] = &[LeaderStep::Left { sidecar: 0 }, LeaderStep::Led { sidecar: 1 }];
+
+#[test]
+fn an_edit_of_a_child_needs_a_reconcile_of_its_owner_that_sees_it() {
+    let edit = |key: &str| [LeaderStep::Edited { key: key.into(), version: 5 }];
+    let once = Exercised { child_edits: 1, ..Exercised::default() };
+    assert_eq!(led(&[&edit("a"), &item(0, 5, None)]), Ok(once));
+    // The reconcile may be quicker than the reply to the edit.
+    assert_eq!(led(&[&item(0, 5, None), &edit("a")]), Ok(once));
+    assert_eq!(led(&[&edit("a")]), Err(Rule::Unreconciled));
+    assert_eq!(led(&[&edit("a"), &item(0, 4, None)]), Err(Rule::Unreconciled));
+    assert_eq!(led(&[&edit("b"), &item(0, 5, None)]), Err(Rule::Unreconciled));
+}
+
+#[test]
+fn a_reconcile_reads_the_last_write_that_its_key_reported_in_that_term() {
+    let write = item(0, 1, Some(5));
+    let once = Exercised { reads_after_writes: 1, ..Exercised::default() };
+    assert_eq!(led(&[&write, &item(0, 5, None)]), Ok(once));
+    assert_eq!(led(&[&write, &item(0, 4, None)]), Err(Rule::StaleRead));
+    assert!(led(&[&write, HANDOVER, &item(1, 4, None)]).is_ok());
+}
+
+#[test]
+fn one_sidecar_leads_at_a_time_and_only_that_one_hands_out_keys() {
+    let (first, second) = (item(0, 1, None), item(1, 1, None));
+    let holding = &first[..1];
+    let once = Exercised { handovers: 1, ..Exercised::default() };
+    assert_eq!(led(&[holding, HANDOVER, &second]), Ok(once));
+    assert_eq!(led(&[holding, &second]), Err(Rule::OutOfTerm));
+    assert_eq!(led(&[HANDOVER, &first]), Err(Rule::OutOfTerm));
+    let usurper = [LeaderStep::Left { sidecar: 1 }, LeaderStep::Led { sidecar: 1 }];
+    assert_eq!(led(&[&usurper]), Err(Rule::OutOfTerm));
+    assert_eq!(led(&[holding, &first]), Err(Rule::SharedKey));
+}
+
 /// Checks an unfiltered watcher of a cache that watches `namespaces` separately.
 fn check_split(namespaces: &[&str], steps: &[WatchStep]) -> Result<(), Rule> {
     let (truth, mut streams) = (truth_until(8), Streams::new(namespaces));

@@ -16,6 +16,9 @@ pub enum QueueStep {
     Finished { key: String, succeeded: bool },
     /// The worker's stream is over, and its items unfinished.
     Left { worker: usize },
+    /// A new worker process is about to join, and the earlier ones end before the next rest. Its
+    /// workers have this number and higher ones.
+    Started { first_worker: usize },
     /// The queue was lost, with all that it knew: its sidecar was killed, or its cache removed.
     Restarted,
     /// The queue's cache is about to be replaced. Each key must come again, even if its object is
@@ -35,6 +38,16 @@ pub struct Work {
     owed: BTreeSet<String>,
     /// Whether the queue has been restarted or replaced since the last rest.
     restarted: bool,
+    /// The newest worker process, if it has started since the last rest.
+    newcomer: Option<Process>,
+    /// How many items their workers have left unfinished.
+    pub unfinished: usize,
+}
+
+#[derive(Debug)]
+struct Process {
+    first_worker: usize,
+    seen: BTreeSet<String>,
 }
 
 #[derive(Debug, Default)]
@@ -70,6 +83,12 @@ impl Work {
                 (state.saw, state.succeeded) = (object.as_ref().map(|o| o.version), false);
                 self.taken.insert(key.clone());
                 self.owed.remove(key);
+                // A queue that starts while two processes run can't tell which is the newer one.
+                if let Some(newcomer) = &mut self.newcomer
+                    && (*worker >= newcomer.first_worker || self.restarted)
+                {
+                    newcomer.seen.insert(key.clone());
+                }
             }
             QueueStep::Finished { key, succeeded } => {
                 let state = self.keys.entry(key.clone()).or_default();
@@ -77,9 +96,17 @@ impl Work {
             }
             QueueStep::Left { worker } => {
                 let held = self.keys.values_mut().filter(|state| state.holder == Some(*worker));
-                held.for_each(|state| state.holder = None);
+                for state in held {
+                    state.holder = None;
+                    self.unfinished += 1;
+                }
             }
-            QueueStep::Restarted => *self = Self { restarted: true, ..Self::default() },
+            &QueueStep::Started { first_worker } => {
+                self.newcomer = Some(Process { first_worker, seen: BTreeSet::new() });
+            }
+            QueueStep::Restarted => {
+                *self = Self { restarted: true, unfinished: self.unfinished, ..Self::default() }
+            }
             QueueStep::Replaced => {
                 let present = self.keys.iter().filter(|(_, state)| state.saw.is_some());
                 self.owed.extend(present.map(|(key, _)| key.clone()));
@@ -103,6 +130,11 @@ impl Work {
         if let Some(key) = self.owed.first() {
             return Rule::Unreconciled.broken(format!("{key} did not come again from a new cache"));
         }
+        if let Some(newcomer) = &self.newcomer
+            && let Some(key) = present.keys().find(|key| !newcomer.seen.contains(*key))
+        {
+            return Rule::Unseen.broken(format!("{key} did not come to {newcomer:?}"));
+        }
         // An object can come and go unseen only in a gap, or between one queue and the next.
         let (from, to) = gap.map_or((0, 0), |gap| (gap.from, gap.to));
         let mut seen = truth.between(0, from).chain(truth.between(to, u64::MAX));
@@ -110,7 +142,7 @@ impl Work {
         if let Some(write) = ignored.filter(|_| !self.restarted) {
             return Rule::Unreconciled.broken(format!("no item followed {write:?}"));
         }
-        (self.taken, self.restarted) = Default::default();
+        (self.taken, self.restarted, self.newcomer) = Default::default();
         Ok(())
     }
 }

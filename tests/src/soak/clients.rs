@@ -1,6 +1,6 @@
 //! The clients of one cache of one sidecar, their recordings, and the checks of those at rest.
 
-use std::{iter, time::Duration};
+use std::{iter, mem::take, ops::Range, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use informerd_proto::v1::{GetByIndexRequest, ListRequest};
@@ -79,13 +79,27 @@ struct Recording {
     streams: Streams,
 }
 
+/// The workers of one worker process.
+#[derive(Default)]
+pub(super) struct Process {
+    /// How many processes came before this one.
+    number: usize,
+    tasks: JoinSet<()>,
+}
+
+impl Process {
+    fn workers(&self) -> Range<usize> {
+        self.number * WORKERS..(self.number + 1) * WORKERS
+    }
+}
+
 pub(super) struct Clients {
     target: Target,
     pub(super) probe: Probe,
     tasks: JoinSet<()>,
     watchers: Vec<Recording>,
     reader: Recording,
-    workers: JoinSet<()>,
+    workers: Process,
     queue_recorder: UnboundedSender<QueueStep>,
     queue_steps: UnboundedReceiver<QueueStep>,
     work: Work,
@@ -121,7 +135,7 @@ impl Clients {
             tasks: JoinSet::new(),
             watchers: Vec::new(),
             reader,
-            workers: JoinSet::new(),
+            workers: Process::default(),
             queue_recorder,
             queue_steps,
             work: Work::default(),
@@ -147,18 +161,35 @@ impl Clients {
     }
 
     pub(super) fn start_workers(&mut self, rng: &mut StdRng) {
-        for id in 0..WORKERS {
+        for id in self.workers.workers() {
+            let process = format!("process-{}", self.workers.number);
             let target = self.target.clone();
             let recording = self.queue_recorder.clone();
-            self.workers.spawn(Worker { id, target, rng: StdRng::from_rng(rng), recording }.run());
+            let rng = StdRng::from_rng(rng);
+            self.workers.tasks.spawn(Worker { id, process, target, rng, recording }.run());
         }
+    }
+
+    /// Starts a new worker process, and returns the old one, which runs until [`Self::crash`].
+    pub(super) fn start_process(&mut self, rng: &mut StdRng) -> Process {
+        let old = take(&mut self.workers);
+        self.workers.number = old.number + 1;
+        self.record(QueueStep::Started { first_worker: self.workers.workers().start });
+        self.start_workers(rng);
+        old
+    }
+
+    /// Ends a process's streams with no goodbye, whatever items they hold.
+    pub(super) async fn crash(&self, mut process: Process) {
+        process.tasks.shutdown().await;
+        process.workers().for_each(|worker| self.record(QueueStep::Left { worker }));
     }
 
     /// A worker learns of a broken link later than the sidecar does. Ending them all before any can
     /// join again keeps that delay out of the recording.
     pub(super) async fn stop_workers(&mut self) {
-        self.workers.shutdown().await;
-        (0..WORKERS).for_each(|worker| self.record(QueueStep::Left { worker }));
+        let tasks = take(&mut self.workers.tasks);
+        self.crash(Process { number: self.workers.number, tasks }).await;
     }
 
     pub(super) fn record(&self, step: QueueStep) {
@@ -210,6 +241,7 @@ impl Clients {
             self.work.feed(truth, steps).map(|()| self.work.check_at_rest(truth, gap))
         };
         settle(&mut self.queue_steps, check).await.context("the queue")?;
+        report.unfinished_items += take(&mut self.work.unfinished);
 
         // Every client has caught up by now, so none has a sign of this round left to record.
         let steps = drain(&mut self.cache_steps);
@@ -285,7 +317,7 @@ impl Recording {
 /// Gives `check` each new part of a recording. An outer error from `check` is a violation at once.
 /// An inner error names what the recording still lacks, and becomes a violation if that does not
 /// come in time.
-async fn settle<T>(
+pub(super) async fn settle<T>(
     recording: &mut UnboundedReceiver<T>,
     mut check: impl FnMut(&[T]) -> Result<Result<(), Violation>, Violation>,
 ) -> Result<(), Violation> {

@@ -3,7 +3,10 @@
 use informerd_proto::v1::Scope;
 use serde_json::{Value, json};
 
-use super::subject::{NAMESPACE_LABEL, NAMESPACES, Subject};
+use super::{
+    controller::{CHILDREN, NAMESPACE, OWNERS},
+    subject::{NAMESPACE_LABEL, NAMESPACES, Subject},
+};
 
 /// A resource that no client of the run reads.
 pub(super) const OTHER_RESOURCE: &str = "limitranges";
@@ -43,6 +46,9 @@ impl Config {
     fn document(&self) -> Value {
         let subjects = Subject::ALL.into_iter().filter(|&subject| self.without != Some(subject));
         let mut caches: Vec<_> = subjects.map(|subject| self.cache(subject)).collect();
+        caches.extend(
+            [OWNERS, CHILDREN].map(|name| json!({"resource": name, "namespaces": [NAMESPACE]})),
+        );
         caches.extend(self.has_other_resource.then(|| json!({"resource": OTHER_RESOURCE})));
         // The log holds a few seconds of writes, so that absent and stalled watchers get RESET.
         json!({"caches": caches, "limits": {"logBytes": 65536, "stallTimeout": "2s"}})

@@ -35,6 +35,10 @@ pub enum Fault {
     CutClients,
     /// Delay that link, and split its bytes at random.
     SlowClients,
+    /// Crash one sidecar's worker processes and start new ones, twice in a row.
+    CrashWorkers,
+    /// Start new worker processes beside the old ones, and then crash the old ones.
+    RollWorkers,
     /// SIGKILL a sidecar and start it again.
     KillSidecar,
     /// Reload a config that adds or removes a cache of a third resource.
@@ -52,7 +56,8 @@ impl Fault {
     pub(super) fn is_local(self) -> bool {
         use Fault::*;
         let is_reload = matches!(self, ReloadOther | ReloadScope | ReloadWithout | ReloadBad);
-        is_reload || matches!(self, CutClients | SlowClients | KillSidecar)
+        is_reload
+            || matches!(self, CutClients | SlowClients | CrashWorkers | RollWorkers | KillSidecar)
     }
 
     /// Whether the fault leaves a cache with no objects. The steady sidecar is spared those faults.

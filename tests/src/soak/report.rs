@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use anyhow::{Result, ensure};
 
 use super::Fault;
-use crate::history::{CacheStep, Change, QueueStep, Sign, WatchStep};
+use crate::history::{CacheStep, Change, Exercised, QueueStep, Sign, WatchStep};
 
 /// Fewer samples can't tell growth from warming up.
 const LEAST_ROUNDS: usize = 15;
@@ -27,6 +27,11 @@ pub struct Report {
     pub signs: BTreeMap<Sign, usize>,
     /// Work items checked.
     pub items: usize,
+    /// Items that their workers left unfinished.
+    pub unfinished_items: usize,
+    /// Worker processes that replaced another.
+    pub new_processes: usize,
+    pub controller: Exercised,
     /// Relists by the sidecar that is never killed.
     pub relists: u64,
     /// The RSS of that sidecar, at the end of each round.
@@ -61,7 +66,13 @@ impl Report {
     }
 
     pub(super) fn count_items(&mut self, steps: &[QueueStep]) {
-        self.items += steps.iter().filter(|step| matches!(step, QueueStep::Took { .. })).count();
+        for step in steps {
+            match step {
+                QueueStep::Took { .. } => self.items += 1,
+                QueueStep::Started { .. } => self.new_processes += 1,
+                _ => {}
+            }
+        }
     }
 
     pub(super) fn count_signs(&mut self, steps: &[CacheStep]) {
@@ -114,6 +125,18 @@ impl fmt::Display for Report {
         writeln!(
             f,
             "{writes} writes, {events} events, {lists} lists and {items} work items checked"
+        )?;
+        match (self.unfinished_items, self.new_processes) {
+            (0, _) | (_, 0) => writeln!(f, "crashes and restarts of workers were NOT exercised")?,
+            (items, new) => {
+                writeln!(f, "{items} items left unfinished, {new} new worker processes")?
+            }
+        }
+        let Exercised { child_edits, reads_after_writes, handovers } = self.controller;
+        writeln!(
+            f,
+            "{child_edits} edits of children, {reads_after_writes} reads after a reported write, \
+             {handovers} handovers of the Lease"
         )?;
         writeln!(f, "signs that a fault explains: {signs:?}")?;
         write!(

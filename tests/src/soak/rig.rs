@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use informerd_proto::v1::StatusResponse;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::sleep;
+use tonic::transport::Channel;
 
 use super::{
     Fault, Report,
@@ -57,6 +58,8 @@ impl SidecarRig {
                 self.linger().await;
                 self.relay.heal();
             }
+            Fault::CrashWorkers => self.crash_workers().await,
+            Fault::RollWorkers => self.roll_workers().await,
             Fault::KillSidecar => self.kill().await,
             Fault::ReloadOther => self.reload_other().await,
             Fault::ReloadScope => self.reload_scope(subject).await,
@@ -75,6 +78,25 @@ impl SidecarRig {
         self.relay.heal();
         for clients in &mut self.clients {
             clients.start_workers(&mut self.rng);
+        }
+    }
+
+    /// The second crash comes while the new processes are busy with their pass over every key.
+    async fn crash_workers(&mut self) {
+        for _ in 0..2 {
+            sleep(Duration::from_millis(self.rng.random_range(50..300))).await;
+            for clients in &mut self.clients {
+                clients.stop_workers().await;
+                clients.start_process(&mut self.rng);
+            }
+        }
+    }
+
+    async fn roll_workers(&mut self) {
+        let old = self.clients.each_mut().map(|clients| clients.start_process(&mut self.rng));
+        self.linger().await;
+        for (clients, process) in self.clients.iter().zip(old) {
+            clients.crash(process).await;
         }
     }
 
@@ -167,18 +189,22 @@ impl SidecarRig {
             clients.check_reads(&self.sidecar, api_version, truth).await?;
             clients.check_recordings(truth, gap, report).await
         };
-        checked.await.with_context(|| self.describe(subject))
+        checked.await.with_context(|| self.describe(&format!("{subject:?}")))
+    }
+
+    pub(super) fn channel(&self) -> Channel {
+        self.sidecar.channel()
     }
 
     pub(super) fn rss_bytes(&mut self) -> u64 {
         self.sidecar.process().rss_bytes()
     }
 
-    /// Names a cache and quotes the end of the sidecar's log, for a failure's message.
-    fn describe(&self, subject: Subject) -> String {
+    /// Names a part of the run and quotes the end of the sidecar's log, for a failure's message.
+    pub(super) fn describe(&self, part: &str) -> String {
         let log = self.sidecar.log();
         let lines: Vec<_> = log.lines().collect();
         let tail = lines[lines.len().saturating_sub(30)..].join("\n");
-        format!("{subject:?} in the {} sidecar, whose log ends:\n{tail}", self.name)
+        format!("{part} in the {} sidecar, whose log ends:\n{tail}", self.name)
     }
 }

@@ -59,7 +59,7 @@ pub(super) fn reason(status: &Status) -> String {
 }
 
 /// Whether the sidecar is not ready, or the connection broke.
-fn is_transient(status: &Status) -> bool {
+pub(super) fn is_transient(status: &Status) -> bool {
     let cut_short = matches!(status.code(), Code::Unknown | Code::Internal | Code::Cancelled);
     status.code() == Code::Unavailable
         || status.source().is_some()

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use informerd_proto::v1::{
-    Done, Join, Source, WorkRequest,
+    Backoff, Done, Join, Source, WorkRequest,
     item::{Absence, Primary},
     queue_client::QueueClient,
     work_request::Message,
@@ -27,6 +27,8 @@ use crate::history::QueueStep;
 
 pub(super) struct Worker {
     pub(super) id: usize,
+    /// The `worker_id` of its joins.
+    pub(super) process: String,
     pub(super) target: Target,
     pub(super) rng: StdRng,
     pub(super) recording: UnboundedSender<QueueStep>,
@@ -54,6 +56,8 @@ impl Worker {
             queue: resource.into(),
             primary: Some(Source { resource: resource.into(), cached_scope, ..Default::default() }),
             concurrency: self.rng.random_range(1..=4),
+            worker_id: self.process.clone(),
+            backoff: Some(brief_backoff()),
             ..Default::default()
         }));
         let mut client = QueueClient::new(self.target.endpoint(Link::Relayed).connect_lazy());
@@ -96,4 +100,9 @@ impl Worker {
     fn record(&self, step: QueueStep) {
         _ = self.recording.send(step);
     }
+}
+
+/// Keeps a key that fails or is lost several times in a row from holding up the run.
+pub(super) fn brief_backoff() -> Backoff {
+    Backoff { initial: None, max: Some(prost_types::Duration { seconds: 1, nanos: 0 }) }
 }
