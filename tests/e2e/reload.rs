@@ -97,6 +97,27 @@ async fn readers_of_a_removed_cache_are_told_so() {
 }
 
 #[tokio::test]
+async fn a_typo_in_a_caches_name_keeps_that_cache_until_the_entry_goes() {
+    let (plane, space) = Space::shared().await;
+    let config = format!("caches: [{{resource: limitranges}}, {}]", cache(&space, ""));
+    let sidecar = Sidecar::with_config(&plane.kubeconfig(), &config, &[]).await;
+    let mut watcher = space.watcher(&sidecar).await;
+
+    sidecar
+        .rewrite_config(&config.replace("configmaps", "configmpas").replace("limitranges", "sa"));
+    status_is(&sidecar, |status| {
+        status.caches.iter().any(|cache| cache.last_error.contains("did you mean v1/configmaps"))
+            && status.caches.iter().all(|cache| cache.resource != "v1/limitranges")
+    })
+    .await;
+    space.put("a", "1").await;
+    assert_eq!(space.events(&mut watcher).await, ["ADDED a"]);
+
+    sidecar.rewrite_config("caches: [{resource: sa}]");
+    eventually("the watch to end", async || watcher.message().await.err()).await;
+}
+
+#[tokio::test]
 async fn a_bad_file_changes_nothing_and_shows_until_it_is_mended() {
     let (plane, space) = Space::shared().await;
     let admin = free_address();

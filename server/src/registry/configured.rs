@@ -41,6 +41,8 @@ struct Wanted {
     since: Instant,
     /// What the name last meant.
     resource: Option<Arc<Resource>>,
+    /// While the name means nothing, the resources of which it may be a misspelling.
+    near: Vec<Arc<Resource>>,
     /// Its caches, or why they can't start.
     state: Result<Started, Fault>,
 }
@@ -73,6 +75,7 @@ impl Configured {
                     config,
                     since: Instant::now(),
                     resource: None,
+                    near: Vec::new(),
                     state: Err(super::discovery::under_way()),
                 },
             });
@@ -112,6 +115,9 @@ impl Configured {
     }
 
     fn retire(&mut self, table: &Table, old: &Running) -> bool {
+        if self.wanted.iter().any(|wanted| wanted.may_be_typo_of(old)) {
+            return false;
+        }
         let is_of_resource = |wanted: &&Wanted| {
             wanted.resource.as_ref().is_some_and(|own| own.is_version_of(&old.resource))
         };
@@ -187,6 +193,7 @@ impl Wanted {
         // A version that is spelled out and no longer served gives way to one that is.
         let successor = || mapper.successor(self.resource.as_ref()?).cloned();
         self.resource = mapper.find(spelling).map(|name| name.resource).or_else(successor);
+        self.near = if self.resource.is_none() { mapper.near(spelling) } else { Vec::new() };
         let state = match (&self.resource, outage) {
             (Some(resource), _) => (self.config.check_against(resource))
                 .map(|()| start(table, resource, &self.config.scope))
@@ -207,6 +214,13 @@ impl Wanted {
             Ok(_) => {}
         }
         self.state = state;
+    }
+
+    /// Whether this may be the entry of `old`, with a typo that an edit has put in its name.
+    fn may_be_typo_of(&self, old: &Running) -> bool {
+        self.since > old.started
+            && self.config.scope == old.scope
+            && self.near.iter().any(|near| near.is_version_of(&old.resource))
     }
 
     fn is_excused(&self, fault: &Fault) -> bool {

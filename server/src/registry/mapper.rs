@@ -141,23 +141,29 @@ impl RestMapper {
         versions.min_by_key(|known| known.version != old.version)
     }
 
-    /// Why `spelling` was not found, with the nearest names.
-    pub fn explain(&self, spelling: &str) -> Fault {
+    /// Up to three resources that a misspelled name may have meant, the likeliest first.
+    pub fn near(&self, spelling: &str) -> Vec<Arc<Resource>> {
         let lower = spelling.to_lowercase();
         let name = lower.rsplit('/').next().and_then(|last| last.split('.').next()).unwrap_or("");
         let mut near: Vec<_> = (self.names.iter())
             .filter(|(known, _)| known.len().abs_diff(name.len()) <= 2)
             .map(|(known, resources)| (strsim::osa_distance(name, known), &resources[0]))
             .filter(|(distance, _)| *distance <= (name.len() / 3).min(2))
-            .map(|(distance, resource)| (distance, resource.to_string()))
             .collect();
-        near.sort();
-        let mut names = Vec::new();
+        near.sort_by_cached_key(|(distance, resource)| (*distance, resource.to_string()));
+        let mut likeliest: Vec<Arc<Resource>> = Vec::new();
         for (_, resource) in near {
-            if names.len() < 3 && !names.contains(&resource) {
-                names.push(resource);
+            if likeliest.len() < 3 && !likeliest.iter().any(|other| Arc::ptr_eq(other, resource)) {
+                likeliest.push(resource.clone());
             }
         }
+        likeliest
+    }
+
+    /// Why `spelling` was not found, with the nearest names.
+    pub fn explain(&self, spelling: &str) -> Fault {
+        let lower = spelling.to_lowercase();
+        let names: Vec<_> = self.near(spelling).iter().map(ToString::to_string).collect();
         let guess = (!names.is_empty()).then(|| format!("did you mean {}?", names.join(" or ")));
         let failed: BTreeSet<_> = self
             .failed_groups
