@@ -32,10 +32,16 @@ impl Upstream {
     pub fn from_files(paths: &[PathBuf]) -> anyhow::Result<Self> {
         let mut reader = Reader::default();
         let mut urls = Vec::new();
+        let mut empty = Vec::new();
         for path in paths {
             let mut found = 0;
             for file in walk::files(path)? {
-                found += reader.read(&file, file != *path)?;
+                let skipped = reader.skipped.len();
+                let in_file = reader.read(&file, file != *path)?;
+                if in_file == 0 && file != *path && reader.skipped.len() == skipped {
+                    empty.push(file);
+                }
+                found += in_file;
             }
             ensure!(found > 0, "{}: there is no Kubernetes object in it", printable(path));
             // With no host, this is never taken for the address of another cluster.
@@ -44,6 +50,9 @@ impl Upstream {
         let catalog = Catalog::new(reader.manifests)?;
         for place in reader.skipped {
             tracing::warn!("{place}: skipped, since it is not a Kubernetes object");
+        }
+        for file in empty {
+            tracing::warn!("{}: skipped, since it is empty", printable(&file));
         }
         let server = urls.join(",");
         let objects = catalog.count();

@@ -31,8 +31,9 @@ async fn every_way_to_save_the_same_objects_gives_the_same_answer() {
     let untyped = [&a, &b].map(|map| json!({"metadata": map["metadata"], "data": map["data"]}));
     let raw = json!({"apiVersion": "v1", "kind": "ConfigMapList", "items": untyped});
     let windows = |text: &str| text.replace('\n', "\r\n");
-    let forms: [(&str, Vec<u8>); 12] = [
+    let forms: [(&str, Vec<u8>); 13] = [
         ("BOM and CRLF", format!("\u{feff}{}", windows(&yaml)).into()),
+        ("files with BOMs, joined", format!("\u{feff}{}---\n\u{feff}{yaml}", manifest("a")).into()),
         ("UTF-16LE", utf16(&windows(&yaml), u16::to_le_bytes)),
         ("UTF-16BE", utf16(&yaml, u16::to_be_bytes)),
         ("empty documents", format!("---\n# none\n---\n{yaml}---\n---\nnull\n...\n").into()),
@@ -61,6 +62,7 @@ async fn a_folder_is_read_to_any_depth_without_what_is_hidden_or_no_object() {
     dir.write(".git/c.yaml", manifest("c"));
     dir.write("pod.log", "{ not YAML");
     dir.write("empty.yaml", "");
+    dir.write("web.yaml", "{apiVersion: app/v1, kind: Deployment, metadata: {name: web}}");
     dir.write("values.yaml", "replicas: 2\n");
     symlink(dir.path(), dir.path().join("deep/circle")).unwrap();
     let other = Scratch::new();
@@ -68,7 +70,10 @@ async fn a_folder_is_read_to_any_depth_without_what_is_hidden_or_no_object() {
 
     let served = Served::start(dir.path(), &["--from", file.to_str().unwrap()]).await;
     assert_eq!(served.keys("list cm -A").await, ["shop/a", "shop/b", "shop/d"]);
-    assert_mentions(served.log(), &["values.yaml:1: skipped"]);
+    assert_mentions(
+        served.log(),
+        &["values.yaml:1: skipped", "empty.yaml: skipped", "`apiVersion: apps/v1`"],
+    );
 }
 
 #[tokio::test]
@@ -92,13 +97,14 @@ async fn a_bad_file_is_refused_in_one_line_that_has_its_place_and_no_value() {
     let nameless = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {}}"#;
     let aliases = (1..30).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1));
     let aliases = format!("k0: &a0 {}\n{}", "hunter2".repeat(1000), String::from_iter(aliases));
-    let cases: [(String, &[&str]); 17] = [
+    let cases: [(String, &[&str]); 18] = [
         (secret("data: \"hunter2\" b\n"), &["bad:10:"]),
         (secret("metadata:\n  name: {{ .Values.name }}\n"), &["bad:11:", "template"]),
         (secret("metadata: {}\n"), &["bad:8:", "metadata.name"]),
         (secret("metadata: {name: a, labels: {v: 1}}\n"), &["bad:8:", "\"v\"", "quote it"]),
         (secret("metadata: {name: a}\nstringData: {k: [hunter2]}\n"), &["bad:8:", "stringData"]),
         (second("kind: Pod\nmetadata: {name: a}\n"), &["bad:8:", "apiVersion"]),
+        (good.replace("ConfigMap", "Configmap"), &["bad:1:", "did you mean ConfigMap?"]),
         (second("password: hunter2\n"), &["bad:8:", "not a Kubernetes object"]),
         (second(&map.to_string()), &["bad:8:", "shop/a", "bad:1", "differs"]),
         (format!("{good}{}", manifest("b")), &["bad:8:", "---"]),

@@ -6,6 +6,7 @@ use anyhow::{anyhow, ensure};
 use informerd_syntax::version::{ResourceVersion, sort_key};
 
 use super::{
+    builtin,
     complete::{FIRST_VERSION, Uids, complete},
     read::Manifest,
     resources::{Definition, Resources},
@@ -99,7 +100,15 @@ impl Collection {
         if definition.is_guessed {
             let name = format!("{}/{plural}", definition.api_version(version));
             let scope = if definition.namespaced { "namespaced" } else { "cluster-scoped" };
-            tracing::warn!("{place}: {kind} has no CRD in the files; guessing {name}, {scope}");
+            let built_in = builtin::all().find(|built_in| built_in.kind == kind).map(|built_in| {
+                let definition = Definition::from(built_in);
+                let api_version = definition.api_version(&definition.versions[0].name);
+                format!("; the built-in {kind} has `apiVersion: {api_version}`")
+            });
+            let hint = built_in.unwrap_or_default();
+            tracing::warn!(
+                "{place}: {kind} has no CRD in the files; guessing {name}, {scope}{hint}"
+            );
         }
         let versions: BTreeSet<_> = objects.iter().map(|object| &*object.version).collect();
         let is_preferred = |version: &&str| *version == definition.versions[0].name;

@@ -62,6 +62,8 @@ impl Reader {
             let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
             bail!("{file}:{line}: not text; save it as UTF-8");
         }
+        // Files that were joined keep their marks.
+        let text = text.replace("\n\u{feff}", "\n");
         let documents = documents(path, &text).map_err(|error| anyhow!("{file}:{error}"))?;
         self.may_skip = is_in_folder;
         let mut found = 0;

@@ -87,6 +87,8 @@ impl Resources {
         });
         if let Some(position) = same {
             let old = &self.all[position].names;
+            let is_miscased = old.kind != *kind && old.kind.eq_ignore_ascii_case(kind);
+            ensure!(!is_miscased, "there is no kind {kind}: did you mean {}?", old.kind);
             ensure!(
                 old.kind == *kind && old.plural == *plural,
                 "the kind {kind} as `{plural}` clashes with {} as `{}`",
