@@ -2,6 +2,7 @@
 
 import logging
 from typing import Any
+from unittest.mock import Mock
 
 import pytest
 
@@ -68,3 +69,8 @@ def test_a_logged_exception_is_kept_and_its_text_starts_no_line(
     assert all(line.startswith("  |") and line.isprintable() for line in traceback)
     assert caplog.text.count("FORGED") == 4
     assert caplog.records[0].exc_info == (RuntimeError, error, None)
+
+
+def test_a_write_of_a_bare_mock_says_what_to_return() -> None:
+    with pytest.raises(ValueError, match="make_object"):
+        make_item(POD).wrote(Mock())

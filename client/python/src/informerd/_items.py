@@ -91,10 +91,12 @@ class Item:
         kind = _field(body, "kind")
         version = _field(metadata, "resourceVersion", "resource_version")
         uid = _field(metadata, "uid") if deleted else ""
-        if not (api_version and kind and version) or (deleted and not uid):
+        needed = [api_version, kind, version, uid] if deleted else [api_version, kind, version]
+        if not all(value and isinstance(value, str) for value in needed):
             raise ValueError(
                 f"can't note a write of this {kind or type(obj).__name__}: pass an object with "
-                "apiVersion, kind, metadata.resourceVersion and metadata.uid"
+                "apiVersion, kind, metadata.resourceVersion and metadata.uid. In a test, have the "
+                "mock return informerd.testing.make_object(...)"
             )
         write = queue_pb2.Write(
             resource=f"{api_version}/{kind}",
