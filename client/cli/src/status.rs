@@ -68,8 +68,16 @@ fn table(header: &str, rows: Vec<Vec<String>>) -> String {
     Table::default().render(&[vec![header], rows].concat())
 }
 
+/// Of an index over several paths, the table has room for the first.
+fn index_cell(name: &str) -> String {
+    match name.split_once(",.") {
+        Some((first, rest)) => format!("{first}(+{})", rest.split(",.").count()),
+        None => name.into(),
+    }
+}
+
 fn cache_row(cache: &CacheStatus) -> Vec<String> {
-    let indexes: Vec<_> = cache.indexes.iter().map(|index| index.name.as_str()).collect();
+    let indexes: Vec<_> = cache.indexes.iter().map(|index| index_cell(&index.name)).collect();
     row([
         &cache.resource,
         &describe(&cache.scope.clone().unwrap_or_default()),
@@ -195,5 +203,11 @@ mod tests {
         for format in [None, Some(Format::Json), Some(Format::Yaml)] {
             assert!(render(&status, format).unwrap().contains(&status.config_error));
         }
+    }
+
+    #[test]
+    fn an_index_over_several_paths_shows_its_first() {
+        let cells = ["owner", ".spec.a", ".spec.a,.spec.b[*],.c"].map(super::index_cell);
+        assert_eq!(cells, ["owner", ".spec.a", ".spec.a(+2)"]);
     }
 }

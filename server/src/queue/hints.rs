@@ -117,11 +117,12 @@ fn check(field: &str, paths: &[Path], wanted: Wanted, view: &View) -> Vec<String
         paths.iter().filter_map(|path| Some((path, problem(path, wanted, &objects)?))).collect()
     });
     // An index over several paths is meant to have some that most objects lack.
-    let is_quiet = wanted == Wanted::NamesOrArrays && problems.len() < paths.len();
+    let may_be_unset = wanted == Wanted::NamesOrArrays && problems.len() < paths.len();
+    let (unset, problems): (Vec<_>, Vec<_>) = (problems.into_iter())
+        .partition(|(_, problem)| may_be_unset && matches!(problem, Problem::Unset));
     let sampled = format!("the {} {} looked at", objects.len(), view.cache.resource.plural);
     let hint = |(path, problem): (&Path, Problem)| {
         let text = match problem {
-            Problem::Unset if is_quiet => return None,
             Problem::Unset if *path == Path::of(&["metadata", "generation"]) => format!(
                 "selects nothing in {sampled}: this resource keeps no generation, so name the \
                  fields that matter"
@@ -136,9 +137,18 @@ fn check(field: &str, paths: &[Path], wanted: Wanted, view: &View) -> Vec<String
             }
             Problem::WrongType => "selects objects, not names: add the field with the name".into(),
         };
-        Some(format!("`{field}`: the path {path} {text}"))
+        format!("`{field}`: the path {path} {text}")
     };
-    problems.into_iter().filter_map(hint).collect()
+    let mut hints: Vec<_> = problems.into_iter().map(hint).collect();
+    if !unset.is_empty() {
+        let unset: Vec<_> = unset.iter().map(|(path, _)| path.to_string()).collect();
+        hints.push(format!(
+            "`{field}`: some paths select nothing in {sampled}, which is right only if no object \
+             uses them: {}",
+            unset.join(", ")
+        ));
+    }
+    hints
 }
 
 enum Problem {

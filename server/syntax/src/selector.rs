@@ -44,8 +44,8 @@ pub enum Error {
     #[error("bad path in a field selector: {0}")]
     Path(#[from] path::Error),
     #[error(
-        "field {field} is not selectable on {resource}: use one of {supported}, or start it with \
-         a dot to select by any path"
+        "field {field} is not selectable on {resource}: use one of {supported}, or in a request \
+         start it with a dot to select by any path"
     )]
     UnsupportedField { field: String, resource: String, supported: String },
 }

@@ -69,7 +69,10 @@ async fn status_points_at_each_mistake_in_a_source() {
         (index("^.volumes[*].configMap"), "selects objects"),
         (index("^.volumes[*].configMap.name,^.containers.name"), "containers[*].name?"),
         (by_path(world.source("podtemplates"), "template.spec.containers[*].args", ""), "args[*]?"),
-        (index("^.volumes[*].configMap.name,^.initContainers[*].envFrom[*].configMapRef.name"), ""),
+        (
+            index("^.volumes[*].configMap.name,^.initContainers[*].envFrom[*].configMapRef.name"),
+            "only if no object uses them: .template.spec.initContainers",
+        ),
         (by_index(changed("data"), right), ""),
     ];
     let (watches, expected): (Vec<_>, Vec<_>) = cases.into_iter().unzip();

@@ -75,7 +75,16 @@ impl Program {
             .stderr(Stdio::piped())
             .process_group(0)
             .spawn()
-            .with_context(|| format!("cannot start {}", self.path.display()))?;
+            .map_err(|error| {
+                // The file was there at the start, so it is likelier its interpreter that is missing.
+                let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+                let hint = if is_missing {
+                    "; check its `#!` line, also for a carriage return"
+                } else {
+                    ""
+                };
+                anyhow!("cannot start {}: {error}{hint}", self.path.display())
+            })?;
         let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         let mut running = Running { leader, item: &item, reports: reports.path() };
 
