@@ -46,6 +46,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     config::{Config, Limits},
     model::{Deadline, Error, Handle, IndexBy, Reason, Resource, Tracked},
+    store::LogBudget,
     upstream::Upstream,
 };
 
@@ -60,6 +61,7 @@ pub struct Registry {
     table: Table,
     lifecycle: Mutex<Lifecycle>,
     limits: watch::Sender<Limits>,
+    log_budget: Arc<LogBudget>,
     reloads: Mutex<Reloads>,
     handover_wanted: Notify,
 }
@@ -88,13 +90,14 @@ impl Registry {
         stop: CancellationToken,
     ) -> Arc<Self> {
         let limits = watch::Sender::new(config.limits);
+        let log_budget = LogBudget::new(config.limits.log_bytes);
         let discovery = Discovery::new(upstream.clone());
         let mut lifecycle = Lifecycle::default();
         lifecycle.configured.set(config.caches);
         let registry = Arc::new(Self {
             table: Table::new(cache::Context {
                 upstream: upstream.clone(),
-                limits: limits.subscribe(),
+                log_budget: log_budget.clone(),
                 rediscover: discovery.wanted.clone(),
                 stop: stop.clone(),
             }),
@@ -104,6 +107,7 @@ impl Registry {
             on_demand,
             lifecycle: lifecycle.into(),
             limits,
+            log_budget,
             reloads: Mutex::default(),
             handover_wanted: Notify::new(),
         });
@@ -117,7 +121,7 @@ impl Registry {
     /// Makes the caches, their indexes and the limits follow a changed config.
     pub fn reload(&self, config: Config) {
         self.limits.send_replace(config.limits);
-        self.caches().iter().for_each(|cache| cache.store.set_log_budget(config.limits.log_bytes));
+        self.log_budget.set_limit(config.limits.log_bytes);
         let configured = &mut self.lifecycle.lock().configured;
         configured.set(config.caches);
         configured.start(&self.table, &self.discovery.mapper(), Some(&discovery::under_way()));
@@ -197,16 +201,34 @@ impl Registry {
             let mut lifecycle = self.lifecycle.lock();
             // Another request may have started the cache while this one waited for the lock.
             if let Routed::Start(start) = self.table.route(request, self.on_demand)? {
+                self.check_memory(Reason::TooManyCaches, "no cache is started on demand")?;
                 return lifecycle.on_demand.start(&self.table, request, start, self.limits());
             }
         }
+    }
+
+    /// The memory of all caches and its limit, if that is set and passed.
+    pub fn memory_in_excess(&self) -> Option<(usize, usize)> {
+        let limit = self.limits().memory?;
+        let used = self.table.all().iter().map(|cache| cache.store.read().total_bytes()).sum();
+        (used > limit).then_some((used, limit))
+    }
+
+    /// Fails for `reason` if the caches are past `limits.memory`. `so` says what follows from that.
+    pub fn check_memory(&self, reason: Reason, so: &str) -> Result<(), Error> {
+        let Some((used, limit)) = self.memory_in_excess() else { return Ok(()) };
+        Err(reason.because(format!(
+            "the caches take {used} bytes, and limits.memory is {limit}, so {so}: wait for a cache \
+             to go idle, narrow one, or raise limits.memory"
+        )))
     }
 
     /// Whether a cache on demand is held by calls alone, and so can soon make room for another.
     pub fn will_have_room(&self) -> bool {
         let is_brief =
             |cache: &Arc<Tracked<Cache>>| cache.is_held() && cache.store.read().log.watchers() == 0;
-        self.table.all().iter().any(|cache| cache.on_demand && is_brief(cache))
+        self.memory_in_excess().is_none()
+            && self.table.all().iter().any(|cache| cache.on_demand && is_brief(cache))
     }
 
     fn not_cached(&self, resource: &Resource) -> Error {
@@ -256,7 +278,8 @@ impl Registry {
         }
     }
 
-    /// Retires idle caches and indexes, and frees what the logs no longer need.
+    /// Retires idle caches and indexes, frees what the logs no longer need, and gives free
+    /// memory back to the system.
     async fn evict_idle(&self) {
         let mut limits = self.follow_limits();
         loop {
@@ -266,13 +289,15 @@ impl Registry {
             let idle_timeout = self.limits().idle_timeout;
             self.lifecycle.lock().on_demand.retire_idle(&self.table, idle_timeout);
             let running = self.table.all();
+            let log_budget = self.log_budget.clone();
             // Freeing a large index takes a while.
             let tidy = tokio::task::spawn_blocking(move || {
+                log_budget.enforce();
                 for cache in running {
                     cache.store.retire_indexes(idle_timeout);
-                    cache.store.compress_recent();
-                    cache.store.trim_log();
+                    cache.store.tidy();
                 }
+                informerd_heap::release_free_pages();
             });
             tidy.await.ok();
         }

@@ -21,9 +21,10 @@ mod writer;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use index::{Index, IndexStats, MAX_VALUE_BYTES, selector_lookup};
-pub use log::{Change, Cursor, DeleteReason, Log, LogEntry};
-use object::Compressor;
+use informerd_heap::shared_allocation;
+pub use log::{Change, Cursor, DeleteReason, Log, LogBudget, Route, Term};
 pub use object::Object;
+use object::{Compressor, Move};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 pub use status::ReflectorStatus;
 use tokio::sync::watch;
@@ -39,6 +40,7 @@ pub struct Store {
     pub counters: Counters,
     transform: Transform,
     compressor: Compressor,
+    log_budget: Arc<LogBudget>,
     /// Whoever needs both locks takes this one before `contents`.
     recent: Mutex<recent::Recent>,
     contents: RwLock<Contents>,
@@ -61,30 +63,30 @@ pub type Counter = prometheus_client::metrics::counter::Counter;
 /// A store at one moment. In all its methods, an empty namespace means all namespaces.
 pub struct Contents {
     objects: BTreeMap<Key, Arc<Object>>,
-    /// The sum of the objects' sizes in memory.
+    /// The memory of the objects, with their keys and the anchors and label sets that they use.
     bytes: usize,
     indexes: Vec<index::Table>,
     pub log: Log,
-    /// The status of each reflector, by its namespace.
-    reflectors: BTreeMap<String, ReflectorStatus>,
+    reflectors: status::Reflectors,
     /// The status of the watch on Namespaces, if a selector decides which of them are cached.
     membership: Option<ReflectorStatus>,
 }
 
 impl Store {
-    pub fn new(transform: Transform, log_bytes: usize) -> Arc<Self> {
+    pub fn new(transform: Transform, log_budget: Arc<LogBudget>) -> Arc<Self> {
         Arc::new(Self {
             epoch: rand::random(),
             counters: Counters::default(),
             transform,
             compressor: Compressor::default(),
+            log_budget: log_budget.clone(),
             recent: Mutex::default(),
             contents: RwLock::new(Contents {
                 objects: BTreeMap::new(),
                 bytes: 0,
                 indexes: Vec::new(),
-                log: Log::new(log_bytes),
-                reflectors: BTreeMap::new(),
+                log: Log::new(log_budget),
+                reflectors: Default::default(),
                 membership: None,
             }),
             waiters: Mutex::default(),
@@ -97,11 +99,6 @@ impl Store {
         self.contents.read()
     }
 
-    /// Returns a cursor at the end of the log. It counts as a watcher until it is dropped.
-    pub fn cursor(&self) -> Arc<Cursor> {
-        self.contents.write().log.cursor()
-    }
-
     /// Returns a receiver that wakes after each change to the objects or to a reflector's status.
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
@@ -109,17 +106,16 @@ impl Store {
 
     /// Records the status of the watch that decides which namespaces are cached.
     pub fn set_membership(&self, status: ReflectorStatus) {
-        self.write(|contents| contents.membership = Some(status));
+        self.write(|contents| {
+            contents.membership = Some(status);
+            contents.log.cursors.wake_all();
+        });
     }
 
-    pub fn set_log_budget(&self, bytes: usize) {
-        self.contents.write().log.budget = bytes;
-    }
-
-    /// Trims the log without a write. That frees the entries which a cursor has stopped holding.
-    pub fn trim_log(&self) {
-        let contents = &mut *self.contents.write();
-        contents.log.trim(contents.bytes);
+    /// Compresses the objects that wait for that, and frees what no object uses any longer.
+    pub fn tidy(&self) {
+        self.compress_recent();
+        self.compressor.prune();
     }
 
     fn write<T>(&self, change: impl FnOnce(&mut Contents) -> T) -> T {
@@ -147,5 +143,35 @@ impl Contents {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// The memory of the objects, the indexes and the log.
+    pub fn total_bytes(&self) -> usize {
+        self.bytes + self.index_bytes() + self.log.bytes()
+    }
+
+    /// Makes `change` to the objects, and adds it to the log with the memory that it takes out.
+    fn apply(&mut self, change: Change) {
+        let object = change.object();
+        let key = object.key();
+        // A key and its place in the map, whose nodes are about half full.
+        let key_bytes = shared_allocation(key.as_str().len()) + 2 * size_of::<(Key, Arc<Object>)>();
+        let (entering, leaving) = match &change {
+            Change::Added(new) => (key_bytes + new.record(Move::In), 0),
+            Change::Modified { old, new } => (new.record(Move::In), old.record(Move::Out)),
+            Change::Deleted { old, last, .. } if Arc::ptr_eq(old, last) => {
+                (0, key_bytes + old.record(Move::Out))
+            }
+            // The last version passes through, so that the parts which it alone uses are counted.
+            Change::Deleted { old, last, .. } => {
+                (last.record(Move::In), key_bytes + old.record(Move::Out) + last.record(Move::Out))
+            }
+        };
+        self.bytes = self.bytes + entering - leaving;
+        match change.after() {
+            Some(new) => self.objects.insert(key.clone(), new.clone()),
+            None => self.objects.remove(key),
+        };
+        self.log.push(change, leaving);
     }
 }

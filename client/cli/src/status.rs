@@ -127,9 +127,14 @@ fn size(bytes: u64) -> String {
 fn cache_document(cache: &CacheStatus) -> Value {
     let scope = cache.scope.clone().unwrap_or_default();
     let state = cache.state.clone().unwrap_or_default();
-    let indexes = cache.indexes.iter().map(
-        |index| json!({ "name": index.name, "entries": index.entries, "failures": index.failures }),
-    );
+    let indexes = cache.indexes.iter().map(|index| {
+        json!({
+            "name": index.name,
+            "entries": index.entries,
+            "failures": index.failures,
+            "automatic": index.automatic,
+        })
+    });
     json!({
         "resource": cache.resource,
         "scope": {
@@ -157,6 +162,7 @@ fn cache_document(cache: &CacheStatus) -> Value {
         "onDemand": cache.on_demand,
         "relists": cache.relists,
         "logBytes": cache.log_bytes,
+        "indexBytes": cache.index_bytes,
     })
 }
 
@@ -182,6 +188,7 @@ fn queue_document(queue: &QueueStatus) -> Value {
         "lastErrors": errors.collect::<Vec<_>>(),
         "synced": queue.synced,
         "standby": queue.standby,
+        "bytes": queue.bytes,
     })
 }
 

@@ -4,12 +4,14 @@
 mod cache;
 mod encode;
 mod errors;
+mod events;
 mod protocol;
 mod queue;
 mod request;
 mod size;
 mod status;
 mod stream;
+mod structs;
 
 use std::sync::{Arc, LazyLock};
 

@@ -29,6 +29,10 @@ pub trait Protocol: Copy + Send + 'static {
     /// The reply that refuses a call.
     fn refusal(self, error: Error) -> Response<Body>;
 
+    /// How many bytes of the message that starts in `frame` come in later frames. Those frames
+    /// must be ready at once.
+    fn missing_bytes(self, frame: &[u8]) -> usize;
+
     /// The body that replaces the rest of a reply which has already begun, and ends it with
     /// `error`.
     fn ending(self, error: Error) -> Body;

@@ -1,6 +1,11 @@
 //! Ends a streaming reply when its caller's token or permissions are revoked.
 
-use std::{pin::Pin, sync::Arc};
+use std::{
+    collections::VecDeque,
+    pin::Pin,
+    sync::Arc,
+    task::{Poll, ready},
+};
 
 use futures::{stream, task::AtomicWaker};
 use http_body::Body as _;
@@ -12,8 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::protocol::{Body, Protocol};
 use crate::auth::Caller;
 
-/// Wraps `body`, whose frames must hold whole messages. `until` is when the caller's token and
-/// permissions must next be checked.
+/// Wraps `body`. `until` is when the caller's token and permissions must next be checked.
 ///
 /// A watchdog task swaps the body for the refusal. The body could not do that itself: a reader
 /// that has stalled does not poll it, and must still lose its keys and its Lease.
@@ -35,11 +39,26 @@ pub fn end_on_revocation(
             waker.wake();
         }
     }));
+    // The frames of a message are taken together, so that the refusal never cuts one short.
+    let mut rest_of_message = VecDeque::new();
     Body::new(StreamBody::new(stream::poll_fn(move |cx| {
         // The closure owns the watchdog, so dropping the body aborts it.
         let _held = &watchdog;
+        if let Some(frame) = rest_of_message.pop_front() {
+            return Poll::Ready(Some(Ok(frame)));
+        }
         let (body, waker) = &*shared;
         waker.register(cx.waker());
-        Pin::new(&mut *body.lock()).poll_frame(cx)
+        let mut body = body.lock();
+        let first = ready!(Pin::new(&mut *body).poll_frame(cx));
+        let data = first.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
+        let mut missing = data.map_or(0, |data| protocol.missing_bytes(data));
+        while missing > 0
+            && let Poll::Ready(Some(Ok(frame))) = Pin::new(&mut *body).poll_frame(cx)
+        {
+            missing = frame.data_ref().map_or(0, |data| missing.saturating_sub(data.len()));
+            rest_of_message.push_back(frame);
+        }
+        Poll::Ready(first)
     })))
 }

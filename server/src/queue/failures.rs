@@ -24,6 +24,13 @@ pub struct Failure {
     pub terminal: bool,
 }
 
+impl Failure {
+    /// Roughly the memory that it takes, with its places in [`Failures`].
+    pub fn bytes(&self) -> usize {
+        2 * size_of::<(Key, u64, u64, Self)>() + informerd_heap::allocation(self.error.capacity())
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Retried,

@@ -64,12 +64,12 @@ mod tests {
     use super::*;
     use crate::{
         model::Fault,
-        store::{Store, Transform},
+        store::{LogBudget, Store, Transform},
     };
 
     #[test]
     fn an_absence_is_in_doubt_during_an_outage_but_not_once_the_resource_is_gone() {
-        let store = Store::new(Transform::default(), 1);
+        let store = Store::new(Transform::default(), LogBudget::new(1));
         let writer = store.writer("");
         writer.replace(Default::default(), ResourceVersion::new("1"));
         assert!(!may_miss_objects(&store.read(), "ns"));

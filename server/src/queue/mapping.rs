@@ -53,6 +53,7 @@ impl Mapping {
                 index,
                 &values.map(String::as_str).collect::<Vec<_>>(),
                 namespace,
+                usize::MAX,
             )
         };
         match self {

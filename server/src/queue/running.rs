@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use informerd_heap::table_bytes;
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::{sync::Notify, time::Instant};
@@ -101,6 +102,8 @@ pub struct Report {
     pub id: QueueId,
     pub permissions: Vec<ResourceAttributes>,
     pub summary: Summary,
+    /// The memory of its keys and errors. A key's text is counted with the object that has it.
+    pub bytes: usize,
     pub synced: bool,
     pub standby: bool,
     /// Seconds from a key's being due to its item.
@@ -234,8 +237,12 @@ impl Queue {
     }
 
     pub fn report(&self, standby: bool) -> Report {
+        let named: usize = self.sources.iter().map(SourceMapper::named_count).sum();
         let mut shared = self.shared.lock();
         Report {
+            bytes: shared.state.bytes()
+                + table_bytes::<Key>(shared.present.capacity())
+                + table_bytes::<(Key, usize)>(named),
             id: self.id.clone(),
             permissions: self.definition.permissions.clone(),
             summary: shared.state.summary(Instant::now()),

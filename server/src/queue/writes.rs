@@ -218,7 +218,7 @@ mod tests {
     use super::*;
     use crate::{
         model::Fault,
-        store::{Transform, Writer},
+        store::{LogBudget, Transform, Writer},
     };
 
     /// A cache that has not synced, and a wait for its version 10, which the apiserver never had.
@@ -232,7 +232,7 @@ mod tests {
         gone_uid: &str,
         current: Option<&'static str>,
     ) -> (Writer, JoinHandle<bool>) {
-        let store = Store::new(Transform::default(), 1);
+        let store = Store::new(Transform::default(), LogBudget::new(1));
         let writer = store.writer("");
         let write = Barrier::parse(version, gone_uid).unwrap().unwrap();
         let wait = tokio::spawn(async move {
@@ -279,7 +279,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_delete_in_a_large_namespace_is_found_through_an_index_that_callers_never_see() {
-        let store = Store::new(Transform::default(), 1);
+        let store = Store::new(Transform::default(), LogBudget::new(1));
         let writer = store.writer("");
         writer.replace(Default::default(), ResourceVersion::new("1"));
         let apply = |n: usize, deleted| {
@@ -293,7 +293,7 @@ mod tests {
         assert!(index_uids(&store, "ns", &delete).await.is_none());
         apply(MAX_SCANNED, false);
         let _held = index_uids(&store, "ns", &delete).await.unwrap();
-        assert_eq!(store.read().lookup(&IndexBy::Uid, &["u7"], "ns").unwrap().len(), 1);
+        assert_eq!(store.read().lookup(&IndexBy::Uid, &["u7"], "ns", 9).unwrap().len(), 1);
         assert_eq!(store.read().indexes().count(), 0);
 
         let obstacle = delete[0].obstacle(&store, "ns").unwrap();

@@ -1,9 +1,20 @@
 //! Turns a change in the log into the event, if any, that it is for one reader.
 
+use std::sync::Arc;
+
 use informerd_syntax::path::Path;
 
-use super::{DecodedObject, Filter, Projection, differs};
-use crate::store::{Change, DeleteReason, LogEntry};
+use super::{DecodedObject, Filter, Fingerprint, Projection, differs};
+use crate::store::{Change, DeleteReason};
+
+/// Which changes a reader gets. Readers with equal sieves share the verdicts that read a body.
+pub(super) struct Sieve {
+    pub filter: Arc<Filter>,
+    /// If there are any paths, an update passes only if it changes one of them.
+    changed: Vec<Path>,
+    filter_fingerprint: Fingerprint,
+    changed_fingerprint: Fingerprint,
+}
 
 pub enum Event {
     Added(DecodedObject),
@@ -22,38 +33,67 @@ pub enum Event {
     Reset,
 }
 
-impl Event {
+impl Sieve {
+    pub fn new(filter: Arc<Filter>, changed: Vec<Path>) -> Self {
+        Self {
+            filter_fingerprint: Fingerprint::of(format!("{filter:?}")),
+            changed_fingerprint: Fingerprint::of(("changed", &changed)),
+            filter,
+            changed,
+        }
+    }
+
+    /// Identifies the sieve in resume tokens.
+    pub fn fingerprint(&self) -> u64 {
+        Fingerprint::of((self.filter_fingerprint, self.changed_fingerprint)).0
+    }
+
+    /// About how many bytes [`Self::event`] reads. It may read both versions.
+    pub fn cost(&self, change: &Change) -> usize {
+        let object = change.object();
+        2 * (self.filter.cost(object) + self.changed.len() * object.json_len())
+    }
+
     /// Returns `None` if the filter hides the change, or if it is an update that leaves the paths
     /// in `changed` as they were.
-    pub(super) fn of(
-        LogEntry { change, text }: LogEntry,
-        filter: &Filter,
-        changed: &[Path],
-    ) -> Option<Self> {
-        let matching = |object: DecodedObject| Some(object).filter(|object| filter.matches(object));
+    pub fn event(&self, change: Change) -> Option<Event> {
+        let decoded = DecodedObject::of_change;
+        let matching = |object| Some(decoded(object)).filter(|object| self.matches(object));
         match change {
-            Change::Added(new) => matching(DecodedObject::with_text(new, text)).map(Self::Added),
+            Change::Added(new) => matching(new).map(Event::Added),
             Change::Deleted { old, last, reason } => {
-                let old = matching(DecodedObject::new(old))?;
-                let last = DecodedObject::with_text(last, text);
-                Some(Self::Deleted { old, last, reason })
+                Some(Event::Deleted { old: matching(old)?, last: decoded(last), reason })
             }
             Change::Modified { old, new } => {
-                let new = DecodedObject::with_text(new, text);
-                match (matching(DecodedObject::new(old)), filter.matches(&new)) {
-                    (None, matches) => matches.then_some(Self::Added(new)),
+                let new = decoded(new);
+                match (matching(old), self.matches(&new)) {
+                    (None, matches) => matches.then_some(Event::Added(new)),
                     (Some(old), false) => {
-                        Some(Self::Deleted { old, last: new, reason: DeleteReason::LeftSelector })
+                        Some(Event::Deleted { old, last: new, reason: DeleteReason::LeftSelector })
                     }
                     (Some(old), true) => {
-                        differs(changed, &old, &new).then_some(Self::Modified { old, new })
+                        self.differs(&old, &new).then_some(Event::Modified { old, new })
                     }
                 }
             }
         }
     }
 
-    /// Roughly the most bytes that the event can take in a reply.
+    fn matches(&self, object: &DecodedObject) -> bool {
+        let matches = || self.filter.matches(object);
+        let reads_body = self.filter.fields.paths().next().is_some();
+        if reads_body { object.shared(self.filter_fingerprint, matches) } else { matches() }
+    }
+
+    /// A version has one version before it, so `new` can keep the verdict for the pair.
+    fn differs(&self, old: &DecodedObject, new: &DecodedObject) -> bool {
+        self.changed.is_empty()
+            || new.shared(self.changed_fingerprint, || differs(&self.changed, old, new))
+    }
+}
+
+impl Event {
+    /// Roughly the bytes that the event takes in a reply.
     pub(super) fn weight(&self, projection: &Projection, with_old: bool) -> usize {
         match self {
             Self::Added(object) | Self::Resync(object) => projection.weight(object),

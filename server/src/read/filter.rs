@@ -10,8 +10,16 @@ use informerd_syntax::{
 use super::DecodedObject;
 use crate::{
     model::{IndexBy, Key, block_in_place_if_large},
-    store::{Contents, Object},
+    store::{Contents, Object, Route, Term},
 };
+
+/// A scan of up to this many objects is not worth an index.
+const FEW: usize = 256;
+/// In the choice between two indexes, objects are counted up to this number.
+const MANY: usize = 1024;
+
+/// An index, and the values of which a matching object has one.
+type Equality<'a> = (IndexBy, Vec<&'a str>);
 
 #[derive(Debug, Default)]
 pub struct Filter {
@@ -42,29 +50,76 @@ impl Filter {
             + self.fields.paths().count() * object.json_len()
     }
 
-    /// Returns the objects that match, and perhaps others. It uses an index where one fits. With no
-    /// selectors it stops at `limit` and one more, which shows that the limit left some out.
-    pub(super) fn candidates(&self, contents: &Contents, limit: Option<usize>) -> Vec<Arc<Object>> {
-        let namespace = match &*self.namespace {
+    /// The namespace of every matching object, which the field selector may name too.
+    pub(super) fn namespace(&self) -> &str {
+        match &*self.namespace {
             "" => self.fields.namespace().unwrap_or(""),
             namespace => namespace,
-        };
-        if let Some(name) = self.fields.name().filter(|_| !namespace.is_empty()) {
-            return contents.get(&Key::new(namespace, name)).into_iter().cloned().collect();
         }
-        let by_field = |(path, value): (&Path, &str)| {
-            contents.lookup(&IndexBy::path(path.clone()), &[value], namespace)
+    }
+
+    /// Returns the objects that match, and perhaps others. It uses an index where one fits.
+    pub(super) fn candidates(&self, contents: &Contents, limit: Option<usize>) -> Vec<Arc<Object>> {
+        if let Some(key) = self.key() {
+            return contents.get(&key).into_iter().cloned().collect();
+        }
+        let namespace = self.namespace();
+        let most = self.most_needed(limit);
+        self.narrowest(contents)
+            .and_then(|((by, values), _)| contents.lookup(&by, &values, namespace, most))
+            .unwrap_or_else(|| contents.objects(namespace).take(most).cloned().collect())
+    }
+
+    /// How many candidates in key order are enough for `limit`. With no selectors that is one
+    /// more, which shows that the limit left some out.
+    pub(super) fn most_needed(&self, limit: Option<usize>) -> usize {
+        let limit = limit.filter(|_| self.labels.is_empty() && self.fields.is_empty());
+        limit.map_or(usize::MAX, |limit| limit.saturating_add(1))
+    }
+
+    pub(super) fn has_few_candidates(&self, contents: &Contents) -> bool {
+        self.key().is_some()
+            || self.narrowest(contents).is_some_and(|(_, count)| count <= FEW)
+            || contents.objects(self.namespace()).nth(FEW).is_none()
+    }
+
+    /// The route that leaves a watcher with this filter the fewest changes to look at.
+    pub(super) fn route(&self, contents: &Contents) -> Route {
+        let route = Route::of_namespace(self.namespace());
+        if let Some(name) = self.fields.name() {
+            return Route { term: Term::Name, values: vec![name.to_owned()], ..route };
+        }
+        let narrowest = self.narrowest(contents).map(|(equality, _)| equality);
+        let Some((by, values)) = narrowest.or_else(|| self.equalities().next()) else {
+            return route;
         };
-        let by_label = |(key, values): (&str, &[String])| {
-            contents.lookup(&IndexBy::Label(key.to_owned()), values, namespace)
-        };
-        let indexed = (self.fields.equalities().find_map(by_field))
-            .or_else(|| self.labels.equalities().find_map(by_label));
-        indexed.unwrap_or_else(|| {
-            let limit = limit.filter(|_| self.labels.is_empty() && self.fields.is_empty());
-            let count = limit.map_or(usize::MAX, |limit| limit.saturating_add(1));
-            contents.objects(namespace).take(count).cloned().collect()
-        })
+        let values = values.into_iter().map(str::to_owned).collect();
+        Route { term: Term::Value(by), values, ..route }
+    }
+
+    /// The terms of the selectors that an index can answer.
+    pub(super) fn equalities(&self) -> impl Iterator<Item = Equality<'_>> {
+        let fields = self.fields.equalities();
+        let fields = fields.map(|(path, value)| (IndexBy::path(path.clone()), vec![value]));
+        fields.chain(self.labels.equalities().map(|(key, values)| {
+            (IndexBy::Label(key.to_owned()), values.iter().map(String::as_str).collect())
+        }))
+    }
+
+    /// Among the equalities that have an index, the one with the fewest objects, and their number.
+    fn narrowest(&self, contents: &Contents) -> Option<(Equality<'_>, usize)> {
+        let counted = self.equalities().filter_map(|(by, values)| {
+            let count =
+                contents.indexed_keys(&by, &values, self.namespace(), MANY)?.take(MANY).count();
+            Some(((by, values), count))
+        });
+        counted.min_by_key(|(_, count)| *count)
+    }
+
+    /// The key of the only object that can match.
+    fn key(&self) -> Option<Key> {
+        let name = self.fields.name().filter(|_| !self.namespace().is_empty())?;
+        Some(Key::new(self.namespace(), name))
     }
 }
 

@@ -93,7 +93,7 @@ impl Barrier {
         let uid = self.gone_uid.as_ref()?;
         let object = match &self.key {
             Some(key) => contents.get(key).filter(|object| object.uid() == uid).cloned(),
-            None => match contents.lookup(&IndexBy::Uid, &[uid], namespace) {
+            None => match contents.lookup(&IndexBy::Uid, &[uid], namespace, 1) {
                 Some(mut found) => found.pop(),
                 None => contents.objects(namespace).find(|object| object.uid() == uid).cloned(),
             },

@@ -9,8 +9,9 @@ use informerd_syntax::{
 
 use super::{
     access::require_read,
-    decoded::{DecodedObject, Projection},
+    decoded::DecodedObject,
     fresh::Barrier,
+    projection::Projection,
     scan::Listing,
     view::{View, index_by},
     watch::{Options, Watch},
@@ -82,7 +83,9 @@ impl Reader {
     }
 
     pub async fn list(&self, query: &Query, limit: Option<usize>) -> Result<Listing, Error> {
-        self.open(query, Verb::List, &[]).await?.list(limit)
+        let view = self.open(query, Verb::List, &[]).await?;
+        view.index_selectors(&self.registry, self.deadline).await;
+        view.list(limit)
     }
 
     /// Lists the objects that have any of `values` in the index of this name.
@@ -104,9 +107,7 @@ impl Reader {
         let by = index_by(&self.registry, &name.resource, index)?;
         let view = self.open(query, Verb::Lookup, by.as_ref().map_or(&[], IndexBy::paths)).await?;
         let index = match by {
-            Some(by) => {
-                Some(view.index(&by, self.registry.limits().max_indexes, self.deadline).await?)
-            }
+            Some(by) => Some(view.index(&self.registry, &by, self.deadline).await?),
             None => None,
         };
         view.lookup(index.as_deref(), values, limit)
@@ -114,6 +115,7 @@ impl Reader {
 
     pub(super) async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {
         let view = self.open(query, Verb::Watch, &options.changed).await?;
+        view.index_selectors(&self.registry, self.deadline).await;
         Ok(Watch::new(view, options))
     }
 
@@ -140,7 +142,7 @@ impl Reader {
             bodies: query.projection.needs_bodies(),
             paths: paths.to_vec(),
             shown: match &query.projection {
-                Projection::Fields(paths) => paths.clone(),
+                Projection::Fields(paths, _) => paths.clone(),
                 Projection::Whole | Projection::Keys => Vec::new(),
             },
             cached_scope: query.cached_scope,

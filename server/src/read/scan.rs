@@ -70,6 +70,7 @@ impl Scan {
         let mut found = Vec::new();
         loop {
             if let Some(object) = &self.next_match {
+                budget.work += projection.cost(object);
                 if found.len() >= limit || !budget.spend_bytes(projection.weight(object)) {
                     return found;
                 }

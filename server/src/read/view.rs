@@ -132,11 +132,15 @@ impl View {
     /// An index of the cache, built. It is kept while the handle is.
     pub async fn index(
         &self,
+        registry: &Registry,
         by: &IndexBy,
-        most: usize,
         deadline: Deadline,
     ) -> Result<Handle<Index>, Error> {
         let Cache { store, resource, .. } = &*self.cache;
+        if !store.read().has_index(by) {
+            registry.check_memory(Reason::TooManyIndexes, "no index is added")?;
+        }
+        let most = registry.limits().max_indexes;
         let index = store.index(by, most + self.cache.named_indexes().len()).ok_or_else(|| {
             Reason::TooManyIndexes.because(format!(
                 "the cache of {resource} has {most} indexes, which is the limit: wait for one to go \
@@ -148,6 +152,26 @@ impl View {
             Err(_) => {
                 Err(Reason::NotSynced.because(format!("the index {by} is being built: call again")))
             }
+        }
+    }
+
+    /// Builds automatic indexes for the filter's equalities, until one of them leaves few objects to
+    /// scan. If there is no room or no time for that, the request scans.
+    pub(super) async fn index_selectors(&self, registry: &Registry, deadline: Deadline) {
+        let store = &self.cache.store;
+        for (by, _) in self.filter.equalities() {
+            if self.filter.has_few_candidates(&store.read()) {
+                return;
+            }
+            if !store.read().has_index(&by) && registry.memory_in_excess().is_some() {
+                return;
+            }
+            let Some(index) = store.automatic_index(&by) else { continue };
+            // A build reads every object, as a scan of all namespaces would. A scan of one is faster.
+            if !self.filter.namespace().is_empty() {
+                continue;
+            }
+            timeout_at(deadline.for_sync(FaultReason::Syncing), index.built()).await.ok();
         }
     }
 
@@ -167,28 +191,27 @@ impl View {
         values.sort_unstable();
         values.dedup();
         let namespace = &*self.filter.namespace;
+        let most = self.filter.most_needed(limit);
         let (objects, state) =
-            self.read(|contents| indexed(contents, index, &values, namespace))?;
+            self.read(|contents| indexed(contents, index, &values, namespace, most))?;
         Ok(Listing::new(objects, self.filter.clone(), limit, state, self.cache.scope.is_partial()))
     }
 }
 
-/// The objects of `namespace` with any of `values`, unfiltered. No index means `namespace`.
+/// The objects of `namespace` with any of `values`, unfiltered, and of each value the first `most`.
+/// No index means `namespace`.
 pub fn indexed(
     contents: &Contents,
     index: Option<&Index>,
     values: &[&str],
     namespace: &str,
+    most: usize,
 ) -> Vec<Arc<Object>> {
-    match index {
-        Some(index) => contents.lookup(&index.by, values, namespace).unwrap_or_default(),
-        None => in_namespaces(contents, values, namespace),
+    if let Some(index) = index {
+        return contents.lookup(&index.by, values, namespace, most).unwrap_or_default();
     }
-}
-
-fn in_namespaces(contents: &Contents, names: &[&str], only: &str) -> Vec<Arc<Object>> {
-    (names.iter().filter(|name| only.is_empty() || only == **name))
-        .flat_map(|name| contents.objects(name).take_while(|o| o.key().namespace() == *name))
-        .cloned()
-        .collect()
+    let names = values.iter().filter(|name| namespace.is_empty() || namespace == **name);
+    let objects_of =
+        |&name| contents.objects(name).take_while(move |o| o.key().namespace() == name);
+    names.flat_map(|name| objects_of(name).take(most)).cloned().collect()
 }

@@ -59,7 +59,7 @@ pub async fn wait_for_cache(
 fn blocking_fault(contents: &Contents, namespace: &str) -> Option<Fault> {
     let reflectors = || contents.reflectors(namespace).map(|(_, status)| status);
     let unknown_members = contents.membership().filter(|status| !status.is_synced());
-    let mut faults = reflectors()
+    let mut faults = (contents.troubled(namespace).map(|(_, status)| status))
         .chain(unknown_members)
         .filter(|status| !can_answer(status))
         .filter_map(|status| status.fault.as_ref());

@@ -6,6 +6,7 @@
 //! - The *cursor* is the position in the change log of the next entry that the reader needs.
 //! - A *snapshot* is the matching objects at one position of the log. It is sent as an ADDED event
 //!   for each object, and then SYNCED.
+//!   It skips the entries that the store does not [route](crate::store::Route) to the reader.
 //! - A reader has *fallen off* the log when the log has dropped the entry at its cursor.
 //! - A reader has *caught up* when its cursor is at the end of the log.
 //! - A *token* names a store, a filter and a position. A new watch can resume from it.
@@ -26,27 +27,19 @@
 #[cfg(test)]
 mod tests;
 
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    mem,
-    ops::Deref,
-    sync::Arc,
-    time::Duration,
-};
+use std::{mem, ops::Deref, sync::Arc, time::Duration};
 
 use informerd_syntax::{path::Path, token::Token};
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
 use super::{
     Event, Filter, Projection, View,
+    event::Sieve,
     scan::{Budget, Scan},
 };
 use crate::{
     model::{Freshness, jittered},
-    store::{Contents, Cursor, LogEntry, Store},
+    store::{Change, Contents, Cursor, Store},
 };
 
 /// After this long without a batch, the reader gets an empty one.
@@ -135,15 +128,12 @@ enum Progress {
 /// The logic of a watch, which needs only a store and a filter.
 struct StoreWatch {
     store: Arc<Store>,
-    filter: Arc<Filter>,
+    sieve: Sieve,
     options: Options,
-    /// Identifies the filter and `options.changed` in tokens.
-    filter_hash: u64,
-    cursor: Arc<Cursor>,
+    cursor: Cursor,
     phase: Phase,
     /// The result of the last step. Other tasks get the thread before any more work.
     progress: Progress,
-    store_changed: watch::Receiver<()>,
     /// Its version is that of the last moment at which the reader had caught up.
     freshness: Freshness,
     /// The fault or the missing namespaces have changed since the last batch.
@@ -154,16 +144,15 @@ struct StoreWatch {
 
 impl StoreWatch {
     fn new(store: Arc<Store>, filter: Arc<Filter>, options: Options) -> Self {
-        let filter_hash = BuildHasherDefault::<DefaultHasher>::default()
-            .hash_one((format!("{filter:?}"), &options.changed));
-        let store_changed = store.subscribe();
-        let cursor = store.cursor();
-        let end = cursor.position();
+        let route = filter.route(&store.read());
+        let sieve = Sieve::new(filter, options.changed.clone());
+        let fits =
+            |token: &Token| token.epoch == store.epoch && token.filter == sieve.fingerprint();
+        let resume_at = options.token.filter(fits).map_or(u64::MAX, |token| token.position);
+        let cursor = store.cursor(route, resume_at);
+        let end = cursor.opened_at;
         let phase = match options.token {
-            Some(Token { epoch, filter, position })
-                if epoch == store.epoch && filter == filter_hash && position <= end =>
-            {
-                cursor.move_to(position);
+            Some(_) if resume_at <= end => {
                 cursor.hold(true);
                 Phase::Replay(end)
             }
@@ -172,13 +161,11 @@ impl StoreWatch {
         };
         Self {
             store,
-            filter,
+            sieve,
             options,
-            filter_hash,
             cursor,
             phase,
             progress: Progress::Idle,
-            store_changed,
             freshness: Freshness::default(),
             freshness_changed: false,
             heartbeat_at: Instant::now() + HEARTBEAT,
@@ -191,7 +178,6 @@ impl StoreWatch {
             if mem::replace(&mut self.progress, Progress::Idle) == Progress::MoreWork {
                 tokio::task::yield_now().await;
             }
-            self.store_changed.mark_unchanged();
             let mut events = Vec::new();
             self.progress = self.step(&mut events);
             let now = Instant::now();
@@ -202,7 +188,7 @@ impl StoreWatch {
             }
             if self.progress == Progress::Idle {
                 let wake = self.resync_at.map_or(self.heartbeat_at, |at| at.min(self.heartbeat_at));
-                timeout_at(wake, self.store_changed.changed()).await.ok();
+                timeout_at(wake, self.cursor.woken()).await.ok();
             }
         }
     }
@@ -221,7 +207,7 @@ impl StoreWatch {
             return None;
         }
         let position = self.cursor.position();
-        Some(Token { epoch: self.store.epoch, filter: self.filter_hash, position })
+        Some(Token { epoch: self.store.epoch, filter: self.sieve.fingerprint(), position })
     }
 
     /// Does a bounded amount of work, and adds the events that come of it to `events`.
@@ -233,7 +219,7 @@ impl StoreWatch {
                 events.push(Event::Reset);
             }
             let contents = store.read();
-            self.cursor.move_to(contents.log.end());
+            self.cursor.move_to_end(&contents.log);
             self.update_freshness(&contents, true);
             self.phase = Phase::Snapshot(self.snapshot(contents));
         }
@@ -241,7 +227,7 @@ impl StoreWatch {
         let (Phase::Snapshot(scan) | Phase::Resync(scan)) = &mut self.phase else {
             return self.read_log(&store, events);
         };
-        let objects = scan.step(&self.filter, &self.options.projection, usize::MAX);
+        let objects = scan.step(&self.sieve.filter, &self.options.projection, usize::MAX);
         let to_event = if is_resync { Event::Resync } else { Event::Added };
         events.extend(objects.into_iter().map(to_event));
         if scan.is_done() {
@@ -257,7 +243,7 @@ impl StoreWatch {
     /// Takes a snapshot of `contents`. The cursor must be at the end of its log.
     fn snapshot(&self, contents: impl Deref<Target = Contents>) -> Scan {
         self.cursor.hold(true);
-        let objects = self.filter.candidates(&contents, None);
+        let objects = self.sieve.filter.candidates(&contents, None);
         // The scan sorts the objects, which should not keep the writers waiting.
         drop(contents);
         Scan::new(objects)
@@ -267,10 +253,16 @@ impl StoreWatch {
     fn read_log(&mut self, store: &Store, events: &mut Vec<Event>) -> Progress {
         let mut budget = Budget::default();
         loop {
-            let position = self.cursor.position();
             let contents = store.read();
-            let end = if let Phase::Replay(end) = self.phase { end } else { contents.log.end() };
-            let count = READ_AHEAD.min(end - position) as usize;
+            if !self.cursor.is_behind() {
+                self.cursor.move_to_end(&contents.log);
+            }
+            let position = self.cursor.position();
+            let end = match self.phase {
+                Phase::Replay(end) => end,
+                _ => self.cursor.concerned_until(),
+            };
+            let count = READ_AHEAD.min(end.saturating_sub(position)) as usize;
             let Some(unread) = contents.log.since(position) else {
                 self.phase = Phase::Starting { reset: true };
                 return Progress::MoreWork;
@@ -289,23 +281,20 @@ impl StoreWatch {
         }
     }
 
-    /// Adds the event for `entry`, if there is one, and moves the cursor past the entry. Returns
-    /// false, and does neither, if the budget does not allow it.
-    fn consume(&self, entry: LogEntry, budget: &mut Budget, events: &mut Vec<Event>) -> bool {
-        let Options { changed, projection, with_old, .. } = &self.options;
-        let object = entry.change.object();
-        // Both the old and the new version may be read.
-        let cost = 2 * (self.filter.cost(object) + changed.len() * object.json_len());
-        if !budget.spend_work(cost) {
+    /// Adds the event for `change`, if there is one, and moves the cursor past it. Returns false,
+    /// and does neither, if the budget does not allow it.
+    fn consume(&self, change: Change, budget: &mut Budget, events: &mut Vec<Event>) -> bool {
+        let Options { projection, with_old, .. } = &self.options;
+        if !budget.spend_work(self.sieve.cost(&change) + projection.cost(change.object())) {
             return false;
         }
-        if let Some(event) = Event::of(entry, &self.filter, changed) {
+        if let Some(event) = self.sieve.event(change) {
             if !budget.spend_bytes(event.weight(projection, *with_old)) {
                 return false;
             }
             events.push(event);
         }
-        self.cursor.move_to(self.cursor.position() + 1);
+        self.cursor.advance();
         true
     }
 
@@ -334,7 +323,7 @@ impl StoreWatch {
 
     /// Copies the store's freshness. The version is copied only if the reader has `caught_up`.
     fn update_freshness(&mut self, contents: &Contents, caught_up: bool) {
-        let mut freshness = contents.freshness(&self.filter.namespace);
+        let mut freshness = contents.freshness(&self.sieve.filter.namespace);
         self.freshness_changed |= freshness.fault != self.freshness.fault;
         if caught_up {
             self.freshness_changed |= freshness.missing != self.freshness.missing;

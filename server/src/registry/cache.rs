@@ -9,17 +9,13 @@ use std::{
 
 use informerd_syntax::version::ResourceVersion;
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, watch},
-    time::Instant,
-};
+use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::reflector_set::ReflectorSet;
 use crate::{
-    config::Limits,
     model::{FaultReason, Handle, IndexBy, Namespaces, Resource, Scope},
-    store::{Contents, Index, Store, Transform},
+    store::{Contents, Index, LogBudget, Store, Transform},
     upstream::{Target, Upstream},
 };
 
@@ -29,7 +25,7 @@ const PROBE_PAUSE: Duration = Duration::from_secs(20);
 /// What all caches of the process share.
 pub struct Context {
     pub upstream: Arc<Upstream>,
-    pub limits: watch::Receiver<Limits>,
+    pub log_budget: Arc<LogBudget>,
     pub rediscover: Arc<Notify>,
     pub stop: CancellationToken,
 }
@@ -72,7 +68,7 @@ impl Cache {
             drop: scope.drop.clone(),
             selected: scope.has_selectors(),
         };
-        let store = Store::new(transform, context.limits.borrow().log_bytes);
+        let store = Store::new(transform, context.log_budget.clone());
         let stop = context.stop.child_token();
         let reflectors = ReflectorSet {
             upstream: context.upstream.clone(),

@@ -2,12 +2,21 @@
 //!
 //! The writers maintain an index from the moment it is added. Meanwhile a builder adds the
 //! objects that were already there, skipping any that a writer has since replaced.
+//!
+//! An index is *automatic* if a selector caused it, and no caller has asked for it. Those have a limit
+//! of their own, so that they never use up the callers'.
 
-use std::{cell::OnceCell, collections::BTreeSet, sync::Arc, time::Duration};
+mod table;
+mod values;
 
-use informerd_syntax::selector::LabelSelector;
+use std::{cell::OnceCell, sync::Arc, time::Duration};
+
 use parking_lot::RwLockWriteGuard;
+pub(super) use table::Table;
+use table::{Edits, Step};
 use tokio::sync::SetOnce;
+pub(super) use values::values_of;
+pub use values::{MAX_VALUE_BYTES, selector_lookup};
 
 use super::{Change, Contents, Counter, Store};
 use crate::{
@@ -15,8 +24,8 @@ use crate::{
     store::Object,
 };
 
-/// Longer values are not indexed, and may not be looked up.
-pub const MAX_VALUE_BYTES: usize = 4096;
+/// The most automatic indexes of one store.
+const MAX_AUTOMATIC: usize = 8;
 
 /// An index is not retired while anyone has a [`Handle`] on it.
 pub struct Index {
@@ -30,31 +39,7 @@ pub struct IndexStats {
     pub by: IndexBy,
     pub entries: usize,
     pub failures: u64,
-}
-
-/// The pairs that some changes remove from one index, or insert into it. However many the edits
-/// are, they take two allocations, so freeing those of a large list does not fragment the heap.
-#[derive(Default)]
-struct Edits {
-    /// Every value, end to end.
-    text: String,
-    /// The edits in order, each with the length of its value in `text`.
-    steps: Vec<(Step, Key, usize)>,
-    multi_valued: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    Remove,
-    Insert,
-}
-
-impl Edits {
-    fn push(&mut self, step: Step, key: &Key, values: &[Box<str>]) {
-        self.multi_valued |= values.len() > 1;
-        self.text.extend(values.iter().map(|value| &**value));
-        self.steps.extend(values.iter().map(|value| (step, key.clone(), value.len())));
-    }
+    pub automatic: bool,
 }
 
 /// The pairs that the new objects of a list add to each index. They are noted as the objects
@@ -78,49 +63,20 @@ impl Insertions {
     }
 }
 
-/// The pairs of one index. They are under the store's lock, unlike the [`Index`].
-pub(super) struct Table {
-    index: Arc<Tracked<Index>>,
-    pairs: BTreeSet<(Arc<str>, Key)>,
-    /// Some object has had several values.
-    multi_valued: bool,
-}
-
 impl Index {
     pub async fn built(&self) {
         self.built.wait().await;
     }
 
-    /// The values under which `object` is indexed. An array gives each of its items. A value that
-    /// can't be indexed counts as a failure only if the object `is_new` to the index.
+    /// The values under which `object` is indexed. A value that can't be indexed counts as a
+    /// failure only if the object `is_new` to the index.
     fn values<'a>(
         &self,
         object: &Object,
         json: impl FnOnce() -> &'a str,
         is_new: bool,
     ) -> Vec<Box<str>> {
-        let mut failed = false;
-        let values = match &self.by {
-            IndexBy::Label(key) => object.label(key).map(Box::from).into_iter().collect(),
-            IndexBy::Uid => vec![object.uid().into()],
-            IndexBy::Selector(path) => {
-                let selectors =
-                    path.select(json()).into_iter().filter_map(LabelSelector::from_json);
-                selectors.flat_map(|selector| selector_values(&selector)).collect()
-            }
-            IndexBy::Paths(paths) => {
-                let json = json();
-                (paths.iter().flat_map(|path| path.select(json)))
-                    .flat_map(|value| value.items().chain((!value.is_array()).then_some(value)))
-                    .filter(|value| !value.is_null())
-                    .filter_map(|value| {
-                        let text = value.scalar().filter(|text| text.len() <= MAX_VALUE_BYTES);
-                        failed |= text.is_none();
-                        text.map(Box::from)
-                    })
-                    .collect()
-            }
-        };
+        let (values, failed) = values_of(&self.by, object, json);
         if failed && is_new {
             self.failures.inc();
         }
@@ -128,55 +84,36 @@ impl Index {
     }
 }
 
-/// An object that `selector` selects has one of these labels. The empty value stands for any object.
-fn selector_values(selector: &LabelSelector) -> Vec<Box<str>> {
-    let Some((key, values)) = selector.equalities().next() else { return vec!["".into()] };
-    values.iter().map(|value| format!("{key}={value}").into()).collect()
-}
-
-/// The values under which an index by selector has every selector that may select `object`.
-pub fn selector_lookup(object: &Object) -> impl Iterator<Item = String> {
-    object.labels().map(|(key, value)| format!("{key}={value}")).chain([String::new()])
-}
-
-impl Table {
-    fn apply(&mut self, edits: &Edits) {
-        self.multi_valued |= edits.multi_valued;
-        let mut text = edits.text.as_str();
-        for &(step, ref key, len) in &edits.steps {
-            let (value, rest) = text.split_at(len);
-            text = rest;
-            let value = Arc::<str>::from(value);
-            if step == Step::Remove {
-                self.pairs.remove(&(value, key.clone()));
-                continue;
-            }
-            // Pairs with the same value share its text.
-            let next = self.pairs.range((value.clone(), Key::new("", ""))..).next();
-            let known = next.map(|(known, _)| known).filter(|known| **known == value);
-            self.pairs.insert((known.unwrap_or(&value).clone(), key.clone()));
-        }
-    }
-
-    /// Whether it is certain that `key` has exactly these values.
-    fn has_only(&self, key: &Key, values: &[Box<str>]) -> bool {
-        let has = |value: &str| self.pairs.contains(&(value.into(), key.clone()));
-        !self.multi_valued && matches!(values, [value] if has(value))
-    }
-}
-
 impl Store {
     /// Finds the index, or adds it and starts to build it. Returns `None` if it is new and the
-    /// store already has `limit` indexes.
+    /// store already has `limit` indexes that are not automatic.
     pub fn index(self: &Arc<Self>, by: &IndexBy, limit: usize) -> Option<Handle<Index>> {
-        if let Some(table) = self.read().table(by) {
+        self.find_or_add(by, false, limit)
+    }
+
+    /// Likewise, for an index that only makes a selector faster.
+    pub fn automatic_index(self: &Arc<Self>, by: &IndexBy) -> Option<Handle<Index>> {
+        self.find_or_add(by, true, MAX_AUTOMATIC)
+    }
+
+    fn find_or_add(
+        self: &Arc<Self>,
+        by: &IndexBy,
+        automatic: bool,
+        limit: usize,
+    ) -> Option<Handle<Index>> {
+        if let Some(table) = self.read().table(by).filter(|table| automatic || !table.automatic) {
             return Some(table.index.hold());
         }
         let mut contents = self.contents.write();
-        if let Some(table) = contents.table(by) {
+        let has_room =
+            contents.indexes().filter(|index| index.automatic == automatic).count() < limit;
+        if let Some(table) = contents.indexes.iter_mut().find(|table| table.index.by == *by) {
+            // An automatic index becomes the caller's own, if the caller has room for one.
+            table.automatic &= automatic || !has_room;
             return Some(table.index.hold());
         }
-        if contents.indexes().count() >= limit {
+        if !has_room {
             return None;
         }
         let index = Tracked::new(Index {
@@ -184,11 +121,7 @@ impl Store {
             built: SetOnce::new_with(contents.objects.is_empty().then_some(())),
             failures: Counter::default(),
         });
-        contents.indexes.push(Table {
-            index: index.clone(),
-            pairs: BTreeSet::new(),
-            multi_valued: false,
-        });
+        contents.indexes.push(Table::new(index.clone(), automatic));
         if !index.built.initialized() {
             let store = self.clone();
             let index = index.hold();
@@ -277,33 +210,49 @@ impl Contents {
         self.indexes.iter().find(|table| table.index.by == *by)
     }
 
-    /// The objects of a namespace with any of `values`, in no order and perhaps repeated.
-    /// Returns `None` if there is no such index, if it is not built yet, or if a value is too long.
+    pub fn has_index(&self, by: &IndexBy) -> bool {
+        self.table(by).is_some()
+    }
+
+    /// The keys of a namespace with any of `values`, in no order and perhaps repeated. Of each
+    /// value it gives the first `most`. Returns `None` if there is no such index, if it is not built
+    /// yet, or if a value is too long.
+    pub fn indexed_keys<'a>(
+        &'a self,
+        by: &IndexBy,
+        values: &'a [impl AsRef<str>],
+        namespace: &'a str,
+        most: usize,
+    ) -> Option<impl Iterator<Item = &'a Key>> {
+        let table = self.table(by).filter(|table| table.index.built.initialized())?;
+        table.index.touch();
+        let values = values.iter().map(AsRef::as_ref);
+        (values.clone().all(|value| value.len() <= MAX_VALUE_BYTES))
+            .then(|| values.flat_map(move |value| table.keys(value, namespace).take(most)))
+    }
+
+    /// The objects of [`Self::indexed_keys`].
     pub fn lookup(
         &self,
         by: &IndexBy,
         values: &[impl AsRef<str>],
         namespace: &str,
+        most: usize,
     ) -> Option<Vec<Arc<Object>>> {
-        let table = self.table(by).filter(|table| table.index.built.initialized())?;
-        table.index.touch();
-        let mut found = Vec::new();
-        for value in values.iter().map(AsRef::as_ref) {
-            if value.len() > MAX_VALUE_BYTES {
-                return None;
-            }
-            let pairs = (table.pairs.range((value.into(), Key::new(namespace, ""))..))
-                .take_while(|(other, key)| **other == *value && key.is_in(namespace));
-            found.extend(pairs.filter_map(|(_, key)| self.get(key).cloned()));
-        }
-        Some(found)
+        let keys = self.indexed_keys(by, values, namespace, most)?;
+        Some(keys.filter_map(|key| self.get(key).cloned()).collect())
     }
 
     pub fn indexes(&self) -> impl Iterator<Item = IndexStats> {
         self.indexes.iter().filter(|table| table.index.by != IndexBy::Uid).map(|table| IndexStats {
             by: table.index.by.clone(),
-            entries: table.pairs.len(),
+            entries: table.entries(),
             failures: table.index.failures.get(),
+            automatic: table.automatic,
         })
+    }
+
+    pub fn index_bytes(&self) -> usize {
+        self.indexes.iter().map(Table::bytes).sum()
     }
 }

@@ -4,36 +4,33 @@
 //!
 //! - An *entry* is one change to one object, with the versions before and after it.
 //! - A *position* numbers an entry, counting from the first that the log ever had.
-//! - A *cursor* is a watcher's position. It is all that the log knows of the watcher.
-//! - The *budget* is how many bytes the log may keep alive beyond what the store itself holds.
+//! - A [*cursor*](cursor) is a watcher's position. It is all that the log knows of the watcher.
+//! - The log's *size* is the memory that it keeps alive beyond what the store itself holds.
+//! - Its *share* is its part of the [budget] that all logs have together.
 //! - A cursor *holds* the log to ask that its unread entries be kept in spite of the budget.
-//! - An entry is *hot* while it also has its object's JSON uncompressed. That saves each watcher
-//!   that is keeping up from decompressing the object.
 //!
 //! # Invariants
 //!
 //! - Entries are added only at the end and dropped only at the start. So a watcher either finds
 //!   every entry from its cursor on, or learns that it has fallen off the log.
 //! - No writer ever waits for a watcher to read.
-//! - After a trim the log is within its budget, with two exceptions. The newest entry stays,
-//!   whatever its size. And for cursors that hold it, the log may pass its budget by twice the size
+//! - After a trim the log is within its share, with two exceptions. The newest entry stays,
+//!   whatever its size. And for cursors that hold it, the log may pass its share by twice the size
 //!   of the store, however many they are.
-//! - Only the newest entries are hot, and their text is at most [`HOT_BYTES`] in all.
 //! - Nothing is recorded before the first cursor is made, so a store that no one watches has no
 //!   log.
 
-use std::{
-    collections::VecDeque,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
-};
+mod budget;
+mod cursor;
+
+use std::{collections::VecDeque, sync::Arc};
+
+pub use budget::LogBudget;
+pub(super) use cursor::Addresses;
+use cursor::Cursors;
+pub use cursor::{Cursor, Route, Term};
 
 use crate::store::Object;
-
-/// How much of the newest text stays uncompressed, for the watchers that are keeping up.
-const HOT_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeleteReason {
@@ -85,78 +82,34 @@ impl Change {
             Self::Added(new) | Self::Modified { new, .. } | Self::Deleted { last: new, .. } => new,
         }
     }
-
-    /// The bytes that only the log keeps alive. A new version does not count, because it is either
-    /// in the store or the `old` of a later change.
-    fn size(&self) -> usize {
-        let objects = match self {
-            Self::Added(_) => 0,
-            Self::Deleted { old, last, .. } if !Arc::ptr_eq(old, last) => old.size() + last.size(),
-            Self::Modified { old, .. } | Self::Deleted { old, .. } => old.size(),
-        };
-        // The deque may have room for twice its entries.
-        objects + 2 * size_of::<LogEntry>()
-    }
 }
 
-#[derive(Clone)]
-pub struct LogEntry {
-    pub change: Change,
-    /// The JSON of the change's object, while the entry is hot.
-    pub text: Option<Arc<str>>,
+struct Entry {
+    change: Change,
+    /// The memory that dropping the entry frees.
+    bytes: usize,
 }
 
 pub struct Log {
-    entries: VecDeque<LogEntry>,
+    entries: VecDeque<Entry>,
     /// The position of the first entry.
     start: u64,
     bytes: usize,
-    pub(super) budget: usize,
-    /// No entry before this position is hot.
-    hot_start: u64,
-    hot_bytes: usize,
+    budget: Arc<LogBudget>,
     /// False until the first cursor is made. Before that, no one has a position to resume from.
     recording: bool,
-    /// The watchers own their cursors, so a watcher that has gone leaves a dead reference.
-    cursors: Vec<Weak<Cursor>>,
-}
-
-/// The position of the next entry that a watcher will read.
-pub struct Cursor {
-    position: AtomicU64,
-    holding: AtomicBool,
-}
-
-impl Cursor {
-    pub fn position(&self) -> u64 {
-        self.position.load(Relaxed)
-    }
-
-    pub fn move_to(&self, position: u64) {
-        self.position.store(position, Relaxed);
-    }
-
-    /// Starts or stops holding the log. A watcher holds it while its snapshot is being sent, and
-    /// until it has caught up.
-    ///
-    /// A watcher that reads faster than the objects change falls behind by less than the size of
-    /// its snapshot. So twice the size of the store is enough for it not to fall off the log.
-    pub fn hold(&self, holding: bool) {
-        self.holding.store(holding, Relaxed);
-    }
+    pub(super) cursors: Cursors,
 }
 
 impl Log {
-    pub(super) fn new(budget: usize) -> Self {
+    pub(super) fn new(budget: Arc<LogBudget>) -> Self {
         Self {
             entries: VecDeque::new(),
             start: 0,
             bytes: 0,
             budget,
-            hot_start: 0,
-            hot_bytes: 0,
             recording: false,
-            cursors: Vec::new(),
+            cursors: Cursors::default(),
         }
     }
 
@@ -169,79 +122,57 @@ impl Log {
         self.bytes
     }
 
-    /// The entries from `position` on. Returns `None` if some of them have been dropped, or if
+    /// The changes from `position` on. Returns `None` if some of them have been dropped, or if
     /// `position` is past the end.
-    pub fn since(&self, position: u64) -> Option<impl Iterator<Item = &LogEntry>> {
-        (self.start..=self.end())
-            .contains(&position)
-            .then(|| self.entries.range((position - self.start) as usize..))
+    pub fn since(&self, position: u64) -> Option<impl Iterator<Item = &Change>> {
+        let entries = || self.entries.range((position - self.start) as usize..);
+        (self.start..=self.end()).contains(&position).then(|| entries().map(|entry| &entry.change))
     }
 
     pub fn watchers(&self) -> usize {
-        self.cursors().count()
+        self.cursors.count()
     }
 
     /// How many entries the slowest watcher is behind.
     pub fn lag(&self) -> u64 {
-        self.cursors().map(|cursor| self.end().saturating_sub(cursor.position())).max().unwrap_or(0)
+        self.cursors.behind().map(|(position, _)| self.end() - position).max().unwrap_or(0)
     }
 
-    fn cursors(&self) -> impl Iterator<Item = Arc<Cursor>> {
-        self.cursors.iter().filter_map(Weak::upgrade)
-    }
-
-    pub(super) fn cursor(&mut self) -> Arc<Cursor> {
-        self.recording = true;
-        let cursor = Arc::new(Cursor { position: self.end().into(), holding: false.into() });
-        self.cursors.retain(|cursor| cursor.upgrade().is_some());
-        self.cursors.push(Arc::downgrade(&cursor));
-        cursor
-    }
-
-    /// Adds an entry. `text` is the JSON of the change's object, if the writer has it at hand.
-    pub(super) fn push(&mut self, change: Change, text: Option<&Arc<str>>) {
-        if !self.recording {
-            return;
-        }
-        let is_watched = self.cursors().next().is_some();
-        let text = text.filter(|text| is_watched && text.len() <= HOT_BYTES);
-        let entry = LogEntry { change, text: text.cloned() };
-        self.bytes += entry.change.size();
-        self.hot_bytes += entry.text.as_ref().map_or(0, |text| text.len());
-        self.entries.push_back(entry);
-        while self.hot_bytes > HOT_BYTES {
-            self.cool();
+    /// Adds an entry. `bytes` is the memory that left the store with the change.
+    pub(super) fn push(&mut self, change: Change, bytes: usize) {
+        if self.recording {
+            // The deque may have room for twice its entries.
+            let bytes = bytes + 2 * size_of::<Entry>();
+            self.bytes += bytes;
+            self.budget.charge(bytes);
+            self.entries.push_back(Entry { change, bytes });
         }
     }
 
-    /// Drops the text of the oldest entry that may be hot.
-    fn cool(&mut self) {
-        let text = self.entries[(self.hot_start - self.start) as usize].text.take();
-        self.hot_bytes -= text.map_or(0, |text| text.len());
-        self.hot_start += 1;
-    }
-
-    /// Drops the oldest entries until the log is within its budget, as far as holds allow.
-    pub(super) fn trim(&mut self, store_bytes: usize) {
-        if self.bytes <= self.budget {
-            return;
-        }
+    /// Drops the oldest entries until the log is within `share`, as far as holds allow.
+    fn trim(&mut self, share: usize, store_bytes: usize) {
         // A cursor that has already fallen off the log holds nothing.
-        let held_from = (self.cursors().filter(|cursor| cursor.holding.load(Relaxed)))
-            .map(|cursor| cursor.position())
-            .filter(|position| *position >= self.start)
-            .min();
+        let holds = |&(position, holding): &(u64, bool)| holding && position >= self.start;
+        let held_from = self.cursors.behind().filter(holds).map(|(position, _)| position).min();
         while self.entries.len() > 1 {
             let oldest_is_held = held_from.is_some_and(|position| position <= self.start);
             let extra = if oldest_is_held { 2 * store_bytes } else { 0 };
-            if self.bytes <= self.budget.saturating_add(extra) {
+            if self.bytes <= share.saturating_add(extra) {
                 break;
             }
-            if self.hot_start == self.start {
-                self.cool();
-            }
-            self.bytes -= self.entries.pop_front().map_or(0, |entry| entry.change.size());
+            let bytes = self.entries.pop_front().map_or(0, |entry| entry.bytes);
+            self.bytes -= bytes;
+            self.budget.refund(bytes);
             self.start += 1;
         }
+        if self.entries.capacity() > 4 * self.entries.len() {
+            self.entries.shrink_to(2 * self.entries.len());
+        }
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.budget.refund(self.bytes);
     }
 }

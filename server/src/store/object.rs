@@ -3,13 +3,18 @@
 
 mod body;
 mod compressor;
+mod labels;
+mod users;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use body::Body;
 pub use compressor::Compressor;
+use informerd_heap::{allocation, shared_allocation};
 use informerd_syntax::json::Value;
+use labels::Labels;
 use parking_lot::RwLock;
+pub use users::Move;
 
 use crate::model::{Key, block_in_place_if_large};
 
@@ -21,8 +26,7 @@ pub struct Object {
     ids: Box<str>,
     uid_len: u32,
     terminating: bool,
-    /// The JSON of the labels, shared by all objects that have the same labels.
-    labels: Arc<str>,
+    labels: Labels,
     json_len: u32,
     body: RwLock<Body>,
 }
@@ -46,7 +50,7 @@ impl Object {
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
-        let value = Value::new(&self.labels).get(key)?;
+        let value = Value::new(self.labels.json()).get(key)?;
         Some(match value.scalar()? {
             Cow::Borrowed(text) => text,
             // No legal label needs an escape, and no selector can name one that does.
@@ -55,17 +59,27 @@ impl Object {
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
-        Value::new(&self.labels).members().filter_map(|m| m.key.scalar().zip(m.value.scalar()))
+        Value::new(self.labels.json())
+            .members()
+            .filter_map(|m| m.key.scalar().zip(m.value.scalar()))
     }
 
     /// How many bytes [`Self::label`] may have to read.
     pub fn labels_len(&self) -> usize {
-        self.labels.len()
+        self.labels.json().len()
     }
 
     /// Decompresses the body.
     pub fn json(&self) -> String {
         block_in_place_if_large(self.json_len(), || self.body.read().text(self.json_len()))
+    }
+
+    /// As [`Self::json`], with no copy if the object is not compressed yet.
+    pub fn text(&self) -> Arc<str> {
+        if let Body::Plain(text) = &*self.body.read() {
+            return text.clone();
+        }
+        self.json().into()
     }
 
     pub fn json_len(&self) -> usize {
@@ -77,11 +91,11 @@ impl Object {
         matches!(*self.body.read(), Body::Compressed { .. })
     }
 
-    /// Roughly how many bytes the object takes in memory, including its entry in a store.
-    pub fn size(&self) -> usize {
-        const ALLOCATOR_AND_STORE: usize = 128;
-        let owned = self.key.as_str().len() + self.ids.len() + self.body.read().stored_len();
-        size_of::<Self>() + ALLOCATOR_AND_STORE + owned
+    /// Counts the object as entering or leaving the store, whose write lock must be held. Returns
+    /// the memory that moves with it: its own, and that of the parts which it alone uses.
+    pub(super) fn record(&self, direction: Move) -> usize {
+        let own = shared_allocation(size_of::<Self>()) + allocation(self.ids.len());
+        own + self.labels.record(direction) + self.body.read().record(direction)
     }
 }
 

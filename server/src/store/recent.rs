@@ -49,12 +49,9 @@ impl Store {
     }
 
     fn compress(&self, recent: &mut Recent) {
-        let objects = mem::take(recent).objects;
-        let size = || objects.iter().map(|object| object.size()).sum::<usize>();
-        let before = size();
-        objects.iter().for_each(|object| self.compressor.finish(object));
-        let after = size();
+        let objects = mem::take(recent).objects.into_iter();
+        let finished: Vec<_> = objects.map(|object| self.compressor.finish(object)).collect();
         let contents = &mut *self.contents.write();
-        contents.bytes = contents.bytes + after - before;
+        finished.into_iter().for_each(|finished| finished.install(&mut contents.bytes));
     }
 }

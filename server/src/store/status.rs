@@ -1,6 +1,8 @@
 //! How current a cache is: the health of each upstream watch, and their sum for a request.
 
-use informerd_syntax::version::ResourceVersion;
+use std::collections::{BTreeMap, BTreeSet};
+
+use informerd_syntax::version::{ResourceVersion, sort_key};
 use tokio::time::Instant;
 
 use super::{Contents, Store};
@@ -47,6 +49,52 @@ impl ReflectorStatus {
     pub fn is_synced(&self) -> bool {
         self.version.is_some() && !self.emptied
     }
+
+    /// The overdue version, unless it has been reached.
+    fn overdue(&self) -> Option<&(ResourceVersion, Instant)> {
+        self.overdue.as_ref().filter(|(version, _)| self.is_behind(version))
+    }
+
+    /// All that watchers are told of it, but for its version.
+    pub(super) fn health(&self) -> impl PartialEq + '_ {
+        (&self.fault, self.version.is_some(), self.overdue())
+    }
+
+    fn is_troubled(&self) -> bool {
+        self.fault.is_some() || self.version.is_none() || self.overdue().is_some()
+    }
+}
+
+/// The status of each reflector, by its namespace. The state of the whole cache is read from the
+/// two sets, so that its cost does not grow with the number of healthy namespaces.
+#[derive(Default)]
+pub(super) struct Reflectors {
+    statuses: BTreeMap<String, ReflectorStatus>,
+    troubled: BTreeSet<String>,
+    /// The sort key of each version, with its namespace.
+    by_version: BTreeSet<(usize, String, String)>,
+}
+
+impl Reflectors {
+    pub fn get(&self, namespace: &str) -> Option<&ReflectorStatus> {
+        self.statuses.get(namespace)
+    }
+
+    /// Replaces the status of `namespace`, or with `None` removes it.
+    pub fn set(&mut self, namespace: &str, status: Option<ReflectorStatus>) {
+        let place = |status: &ReflectorStatus| {
+            let (len, version) = sort_key(status.version.as_ref()?.as_str());
+            Some((len, version.to_owned(), namespace.to_owned()))
+        };
+        if let Some(old) = self.statuses.remove(namespace).as_ref().and_then(place) {
+            self.by_version.remove(&old);
+        }
+        self.troubled.remove(namespace);
+        let Some(status) = status else { return };
+        self.by_version.extend(place(&status));
+        self.troubled.extend(status.is_troubled().then(|| namespace.to_owned()));
+        self.statuses.insert(namespace.to_owned(), status);
+    }
 }
 
 impl Store {
@@ -55,10 +103,12 @@ impl Store {
     pub fn set_overdue(&self, namespace: &str, version: &ResourceVersion, since: Instant) {
         self.write(|contents| {
             let behind = contents.reflectors(namespace).filter(|(_, own)| own.is_behind(version));
-            for name in behind.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
-                let status = contents.reflectors.entry(name);
-                status.and_modify(|status| status.overdue = Some((version.clone(), since)));
+            let behind: Vec<_> = behind.map(|(name, own)| (name.to_owned(), own.clone())).collect();
+            for (name, status) in behind {
+                let overdue = Some((version.clone(), since));
+                contents.reflectors.set(&name, Some(ReflectorStatus { overdue, ..status }));
             }
+            contents.log.cursors.wake_all();
         });
     }
 }
@@ -69,12 +119,23 @@ impl Contents {
         &'a self,
         namespace: &str,
     ) -> impl Iterator<Item = (&'a str, &'a ReflectorStatus)> {
-        let all = namespace.is_empty().then(|| self.reflectors.iter());
-        let one = || {
-            self.reflectors.get_key_value(namespace).or_else(|| self.reflectors.get_key_value(""))
-        };
+        let statuses = &self.reflectors.statuses;
+        let all = namespace.is_empty().then(|| statuses.iter());
+        let one = || statuses.get_key_value(namespace).or_else(|| statuses.get_key_value(""));
         let one = if all.is_none() { one() } else { None };
         all.into_iter().flatten().chain(one).map(|(namespace, status)| (namespace.as_str(), status))
+    }
+
+    /// Those of [`Self::reflectors`] that have a fault, are overdue or have never synced.
+    pub fn troubled<'a>(
+        &'a self,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&'a str, &'a ReflectorStatus)> {
+        let Reflectors { statuses, troubled, .. } = &self.reflectors;
+        let all = namespace.is_empty().then(|| troubled.iter());
+        let one = if all.is_none() { self.reflectors(namespace).next() } else { None };
+        (all.into_iter().flatten().map(|name| (name.as_str(), &statuses[name])))
+            .chain(one.filter(|(_, status)| status.is_troubled()))
     }
 
     pub fn membership(&self) -> Option<&ReflectorStatus> {
@@ -82,24 +143,25 @@ impl Contents {
     }
 
     pub fn freshness(&self, namespace: &str) -> Freshness {
-        let mut state = Freshness::default();
-        let mut watched = false;
-        for (name, status) in self.reflectors(namespace) {
-            watched = true;
+        let earliest = match (namespace, self.reflectors.by_version.first()) {
+            ("", Some((.., earliest))) => earliest,
+            _ => namespace,
+        };
+        let earliest = self.reflectors(earliest).next();
+        let watched = earliest.is_some();
+        let version = earliest.and_then(|(_, status)| status.version.clone());
+        let mut state = Freshness { version, ..Freshness::default() };
+        for (name, status) in self.troubled(namespace) {
             state.add_fault(status.fault.as_ref(), status.lost_at);
-            if let Some((version, since)) = &status.overdue
-                && status.is_behind(version)
-            {
+            if let Some((version, since)) = status.overdue() {
                 let message = format!(
                     "the apiserver has version {version}, but its watch has not brought it: the \
                      apiserver's own watch of etcd may be stuck"
                 );
                 state.add_fault(Some(&Fault::new(FaultReason::Upstream, message)), Some(*since));
             }
-            match (&status.version, &state.version) {
-                (Some(own), Some(least)) if own >= least => {}
-                (Some(own), _) => state.version = Some(own.clone()),
-                (None, _) => state.missing.extend((!name.is_empty()).then(|| name.to_owned())),
+            if status.version.is_none() && !name.is_empty() {
+                state.missing.push(name.to_owned());
             }
         }
         if !watched && !namespace.is_empty() {
@@ -114,6 +176,7 @@ impl Contents {
 
     /// Whether all that should fill the cache has been listed at least once.
     pub fn is_synced(&self) -> bool {
-        self.reflectors.values().chain(&self.membership).all(|status| status.version.is_some())
+        let troubled = self.troubled("").map(|(_, status)| status);
+        troubled.chain(&self.membership).all(|status| status.version.is_some())
     }
 }

@@ -101,12 +101,12 @@ mod tests {
     use super::*;
     use crate::{
         model::{Fault, FaultReason},
-        store::Transform,
+        store::{LogBudget, Transform},
     };
 
     #[test]
     fn a_change_wakes_only_those_that_wait_for_it_and_a_fault_wakes_all() {
-        let store = Store::new(Transform::default(), 1);
+        let store = Store::new(Transform::default(), LogBudget::new(1));
         let writer = store.writer("");
         writer.replace(Default::default(), ResourceVersion::new("1"));
         let version = |text| Milestone::version(&ResourceVersion::new(text));

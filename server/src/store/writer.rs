@@ -5,11 +5,17 @@ use std::sync::Arc;
 use informerd_syntax::{meta::ParsedMeta, version, version::ResourceVersion};
 use tokio::time::Instant;
 
-use super::{Change, Contents, DeleteReason, ReflectorStatus, Store, index::Insertions, recent};
+use super::{
+    Change, Contents, DeleteReason, ReflectorStatus, Store, index::Insertions, log::Addresses,
+    recent,
+};
 use crate::{
     model::{Fault, Key, block_in_place_if_large},
     store::Object,
 };
+
+/// A list of this many objects leaves enough free memory behind to give it back at once.
+const LARGE_LIST: usize = 1000;
 
 /// The only writer of one namespace of a cache, or of all its namespaces.
 pub struct Writer {
@@ -34,7 +40,8 @@ impl Store {
     /// Adds a namespace to the cache, as not yet synced.
     pub fn writer(self: &Arc<Self>, namespace: &str) -> Writer {
         self.write(|contents| {
-            contents.reflectors.insert(namespace.to_owned(), ReflectorStatus::starting())
+            contents.reflectors.set(namespace, Some(ReflectorStatus::starting()));
+            contents.log.cursors.wake_all();
         });
         Writer { store: self.clone(), namespace: namespace.to_owned() }
     }
@@ -180,6 +187,9 @@ impl Writer {
             self.commit(changes, insertions, None, |contents| {
                 self.update(contents, |status| *status = listed_status);
             });
+            if staged >= LARGE_LIST {
+                informerd_heap::release_free_pages();
+            }
         });
     }
 
@@ -197,7 +207,8 @@ impl Writer {
     /// Takes the namespace out of the cache.
     pub fn leave(self) {
         self.remove_all(DeleteReason::LeftScope, |contents| {
-            contents.reflectors.remove(&self.namespace);
+            contents.reflectors.set(&self.namespace, None);
+            contents.log.cursors.wake_all();
             self.store.waiters.lock().wake_all(&self.namespace);
         });
     }
@@ -210,7 +221,7 @@ impl Writer {
     pub fn set_live(&self) -> bool {
         self.store.write(|contents| {
             self.update(contents, |status| (status.fault, status.lost_at) = (None, None));
-            contents.reflectors.values().all(|status| status.fault.is_none())
+            contents.troubled("").all(|(_, status)| status.fault.is_none())
         })
     }
 
@@ -221,8 +232,8 @@ impl Writer {
     }
 
     fn record_fault(&self, contents: &mut Contents, fault: Fault, since: Instant) -> bool {
-        let mut known = contents.reflectors.values().filter_map(|status| status.fault.as_ref());
-        let news = known.all(|known| known.reason != fault.reason);
+        let known = || contents.troubled("").filter_map(|(_, status)| status.fault.as_ref());
+        let news = known().all(|known| known.reason != fault.reason);
         self.update(contents, |status| {
             if status.fault.replace(fault).is_none() {
                 status.lost_at = Some(since);
@@ -275,50 +286,53 @@ impl Writer {
         }
     }
 
-    /// Changes the reflector's status, and wakes the waiters that this concerns.
+    /// Changes the reflector's status, and wakes the waiters and watchers that this concerns.
     fn update(&self, contents: &mut Contents, change: impl FnOnce(&mut ReflectorStatus)) {
-        let Some(status) = contents.reflectors.get_mut(&self.namespace) else { return };
-        let health = |status: &ReflectorStatus| status.fault.as_ref().map(|fault| fault.reason);
-        let before = health(status);
-        change(status);
+        let Some(before) = contents.reflectors.get(&self.namespace) else { return };
+        let mut status = before.clone();
+        change(&mut status);
+        if status.health() != before.health() {
+            contents.log.cursors.wake_all();
+        }
+        let reason = |status: &ReflectorStatus| status.fault.as_ref().map(|fault| fault.reason);
         let mut waiters = self.store.waiters.lock();
         match &status.version {
-            _ if health(status) != before => waiters.wake_all(&self.namespace),
+            _ if reason(&status) != reason(before) => waiters.wake_all(&self.namespace),
             Some(version) => waiters.reached(&self.namespace, version),
             None => {}
         }
+        contents.reflectors.set(&self.namespace, Some(status));
     }
 
-    /// Makes `changes`, and whatever `then` does, in one step. `fresh` is an object whose
-    /// text is at hand.
+    /// Makes `changes`, and whatever `then` does, in one step. `event` is the object of the watch
+    /// event that caused them, with its text. The changes of a list concern every watcher.
     fn commit(
         &self,
         changes: Vec<Change>,
         noted: Insertions,
-        fresh: Option<(&Arc<Object>, &Arc<str>)>,
+        event: Option<(&Arc<Object>, &str)>,
         then: impl FnOnce(&mut Contents),
     ) {
         let text_of = |object: &Arc<Object>| {
-            fresh.filter(|(fresh, _)| Arc::ptr_eq(fresh, object)).map(|(_, text)| text)
+            event.filter(|(own, _)| Arc::ptr_eq(own, object)).map(|(_, text)| text)
+        };
+        let addresses = match event {
+            Some(_) => self.store.addresses(&changes, text_of),
+            None => Addresses::default(),
         };
         self.store.compress_before(&changes);
-        let mut contents =
-            self.store.write_indexed(&changes, &noted, |object| Some(text_of(object)?));
+        let mut contents = self.store.write_indexed(&changes, &noted, text_of);
+        let first = contents.log.end();
         for change in changes {
-            contents.bytes += change.after().map_or(0, |new| new.size());
-            contents.bytes -= change.before().map_or(0, |old| old.size());
-            match change.after() {
-                Some(new) => contents.objects.insert(new.key().clone(), new.clone()),
-                None => contents.objects.remove(change.object().key()),
-            };
             self.store.waiters.lock().changed(&self.namespace, change.object().key());
-            let text = text_of(change.object());
-            contents.log.push(change, text);
+            contents.apply(change);
         }
-        let bytes = contents.bytes;
-        contents.log.trim(bytes);
+        let entries = first..contents.log.end();
+        let concerned = contents.log.cursors.route(entries, &addresses);
         then(&mut contents);
         drop(contents);
+        self.store.log_budget.enforce();
+        concerned.iter().for_each(|cursor| cursor.wake());
         self.store.changed.send_replace(());
     }
 }

@@ -39,6 +39,8 @@ pub fn page(
         "Changes of the config file that were applied",
         reloads.applied,
     );
+    let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
+    page.gauge(&version, "build_info", "Always 1, with the version as a label", 1.0);
     // An optional cache whose resource is absent has no series, and so raises no alert.
     for pending in registry.pending().into_iter().filter(|pending| !pending.is_excused) {
         page.synced(&labels(pending.config.resource, &pending.config.scope, false), false);
@@ -46,12 +48,34 @@ pub fn page(
     registry.caches().iter().for_each(|cache| page.cache(cache));
     queues.reports().into_iter().for_each(|report| page.queue(report));
 
-    let mut all = prometheus_client::registry::Registry::with_prefix("informerd");
-    all.register("rpc_duration_seconds", "Time until a call's reply begins", calls.0.clone());
-    all.register_collector(Box::new(page));
+    let mut all = prometheus_client::registry::Registry::default();
+    let own = all.sub_registry_with_prefix("informerd");
+    own.register("rpc_duration_seconds", "Time until a call's reply begins", calls.0.clone());
+    own.register_collector(Box::new(page));
+    all.sub_registry_with_prefix("process").register_collector(Box::new(process()));
     let mut text = String::new();
     prometheus_text::encode(&mut text, &all)?;
     Ok(text)
+}
+
+/// The metrics that Prometheus' own libraries give for a process.
+fn process() -> Page {
+    let process = metrics_process::collector::collect();
+    let mut page = Page::default();
+    if let Some(seconds) = process.cpu_seconds_total {
+        page.add(&Labels::new(), "cpu_seconds", "User and system time", ConstCounter::new(seconds));
+    }
+    for (name, help, value) in [
+        ("resident_memory_bytes", "Resident memory", process.resident_memory_bytes),
+        ("virtual_memory_bytes", "Virtual memory", process.virtual_memory_bytes),
+        ("open_fds", "Open file descriptors", process.open_fds),
+        ("max_fds", "The limit on open file descriptors", process.max_fds),
+        ("threads", "Threads", process.threads),
+        ("start_time_seconds", "The start, in Unix time", process.start_time_seconds),
+    ] {
+        value.into_iter().for_each(|value| page.gauge(&Labels::new(), name, help, value as f64));
+    }
+    page
 }
 
 /// By name and help.
@@ -102,6 +126,7 @@ impl Page {
         let gauges = [
             ("cache_objects", "Objects held", contents.count() as f64),
             ("cache_bytes", "Memory that the objects take", contents.bytes() as f64),
+            ("cache_index_bytes", "Memory that the indexes take", contents.index_bytes() as f64),
             ("cache_log_bytes", "Memory that the change log keeps alive", log.bytes() as f64),
             ("cache_staleness_seconds", "Time out of touch with the apiserver", stale),
             ("cache_watchers", "Open watches and sources of queues", log.watchers() as f64),
@@ -125,12 +150,13 @@ impl Page {
 
     /// Under controller-runtime's names, where it has the same measure.
     fn queue(&mut self, report: Report) {
-        let Report { id, summary, standby, queue_duration, work_duration, .. } = report;
+        let Report { id, summary, bytes, standby, queue_duration, work_duration, .. } = report;
         let labels = vec![("name", id.name), ("identity", id.identity)];
         let unfinished = summary.unfinished_work;
         let longest = summary.oldest_keys.first().map(|key| key.age).unwrap_or_default();
         for (name, help, value) in [
             ("workqueue_depth", "Keys ready for a worker", summary.depth as f64),
+            ("workqueue_bytes", "Memory that the keys and errors take", bytes as f64),
             ("workqueue_delayed", "Keys that wait for a timer", summary.delayed as f64),
             (
                 "workqueue_awaiting_writes",

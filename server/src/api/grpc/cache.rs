@@ -8,9 +8,10 @@ use tonic::{Request, Response, Status};
 
 use super::{
     encode::{self, Format},
+    events::Events,
     request::{self, Common},
     status,
-    stream::{self, Reply},
+    stream::{self, Frames, Reply},
 };
 use crate::{
     model::{Error, Reason},
@@ -40,7 +41,7 @@ impl Service {
         (reader, message)
     }
 
-    fn reply<S: Source<Message: prost::Message>>(&self, source: S) -> Answer<Reply<S::Message>> {
+    fn reply<T>(&self, source: impl Source<Message = Frames>) -> Answer<Reply<T>> {
         Ok(stream::reply(source, self.registry.limits().stall_timeout, &self.stop))
     }
 }
@@ -130,9 +131,9 @@ impl<T> Pages<T> {
 }
 
 impl<T: prost::Message + 'static> Source for Pages<T> {
-    type Message = T;
+    type Message = Frames;
 
-    async fn next(&mut self) -> Result<Option<T>, Error> {
+    async fn next(&mut self) -> Result<Option<Frames>, Error> {
         let Some(listing) = self.listing.as_mut().map_err(|error| error.clone())? else {
             return Ok(None);
         };
@@ -145,7 +146,7 @@ impl<T: prost::Message + 'static> Source for Pages<T> {
         if page.last {
             self.listing = Ok(None);
         }
-        Ok(Some((self.wrap)(reply)))
+        Ok(Some(Frames::of(&(self.wrap)(reply))))
     }
 
     fn release(&mut self) {
@@ -155,29 +156,5 @@ impl<T: prost::Message + 'static> Source for Pages<T> {
                  call again, and read it through before the slow work",
             ));
         }
-    }
-}
-
-struct Events {
-    subscription: Subscription,
-    format: Format,
-}
-
-impl Source for Events {
-    type Message = pb::WatchResponse;
-
-    async fn next(&mut self) -> Result<Option<pb::WatchResponse>, Error> {
-        let batch = self.subscription.next().await?;
-        self.format.partial = self.subscription.watch().is_partial();
-        let with_old = self.subscription.watch().options().with_old;
-        Ok(Some(pb::WatchResponse {
-            events: batch.events.iter().map(|event| self.format.event(event, with_old)).collect(),
-            resume_token: batch.token.map(|token| token.to_string()).unwrap_or_default(),
-            state: Some(encode::state(&batch.state)),
-        }))
-    }
-
-    fn release(&mut self) {
-        self.subscription.watch().release();
     }
 }

@@ -5,7 +5,7 @@ use http::Response;
 use http_body_util::StreamBody;
 use tonic::{Code, Status};
 
-use super::stream::trailers;
+use super::stream::{missing_bytes, trailers};
 use crate::{
     model::Error,
     net::{Body, CallKind, Protocol},
@@ -40,6 +40,10 @@ impl Protocol for Grpc {
 
     fn refusal(self, error: Error) -> Response<Body> {
         Status::from(error).into_http()
+    }
+
+    fn missing_bytes(self, frame: &[u8]) -> usize {
+        missing_bytes(frame)
     }
 
     fn ending(self, error: Error) -> Body {

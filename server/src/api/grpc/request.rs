@@ -45,7 +45,7 @@ macro_rules! has_common {
                     label_selector: take(&mut request.label_selector),
                     field_selector: take(&mut request.field_selector),
                     cached_scope: request.cached_scope,
-cache_selected: request.cache_selected,
+                    cache_selected: request.cache_selected,
                     fields: take(&mut request.fields),
                     keys_only: request.keys_only,
                     as_struct: request.as_struct,

@@ -40,12 +40,13 @@ pub async fn caches(
 fn running(cache: &Cache) -> pb::CacheStatus {
     let named = cache.named_indexes();
     let optional = cache.is_optional();
-    let index = |IndexStats { by, entries, failures }| {
+    let index = |IndexStats { by, entries, failures, automatic }| {
         let name = named.iter().find(|(_, own)| *own == by).map(|(name, _)| name.clone());
         pb::IndexStatus {
             name: name.unwrap_or_else(|| by.to_string()),
             entries: entries as u64,
             failures,
+            automatic,
         }
     };
     let contents = cache.store.read();
@@ -63,6 +64,7 @@ fn running(cache: &Cache) -> pb::CacheStatus {
         on_demand: cache.on_demand,
         optional,
         relists: cache.store.counters.relists.get(),
+        index_bytes: contents.index_bytes() as u64,
         log_bytes: contents.log.bytes() as u64,
         ..status
     }

@@ -48,7 +48,7 @@ impl Queue {
         for (number, ((place, source), view)) in definition.sources().zip(views).enumerate() {
             let mut index = None;
             if let (Ok(primary), Some(by)) = (&primary, source.mapping.index()) {
-                let built = primary.index(&by, registry.limits().max_indexes, deadline).await;
+                let built = primary.index(registry, &by, deadline).await;
                 index = Some(built.map_err(|error| error.within(&place))?);
             }
             sources.push(SourceMapper::new((number, place), source.clone(), view, index));

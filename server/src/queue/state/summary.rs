@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use informerd_heap::table_bytes;
 use tokio::time::Instant;
 
-use super::{QueueState, WorkerOptions};
+use super::{KeyState, Priority, QueueState, Ticket, WorkerOptions};
 use crate::{model::Key, queue::failures::Failure};
 
 const LAST_ERRORS: usize = 10;
@@ -59,6 +60,14 @@ pub struct KeyInFlight {
 }
 
 impl QueueState {
+    /// Roughly the memory that the state takes. The nodes of its trees are about half full.
+    pub fn bytes(&self) -> usize {
+        table_bytes::<(Key, KeyState)>(self.keys.capacity())
+            + table_bytes::<(Key, Priority)>(self.parked.capacity())
+            + 2 * size_of::<(Ticket, Key)>() * self.keys.len()
+            + self.failures.newest_first().map(Failure::bytes).sum::<usize>()
+    }
+
     pub fn summary(&mut self, now: Instant) -> Summary {
         let (depth, delayed) = self.schedule.count(now);
         let workers = self.workers.values();

@@ -2,11 +2,11 @@ use informerd_syntax::{meta::ParsedMeta, selector::LabelSelector};
 use serde_json::json;
 
 use super::*;
-use crate::store::{Store, Transform};
+use crate::store::{LogBudget, Store, Transform};
 
 /// Objects named by their number, each with the label `color` and that many bytes of data.
 fn objects(specs: impl IntoIterator<Item = (&'static str, usize)>) -> Vec<Arc<Object>> {
-    let store = Store::new(Transform::default(), 0);
+    let store = Store::new(Transform::default(), LogBudget::new(0));
     let writer = store.writer("");
     for (number, (color, bytes)) in specs.into_iter().enumerate() {
         let name = format!("{number:05}");
@@ -68,6 +68,8 @@ async fn a_page_holds_48_kib_of_what_is_sent_or_one_larger_object() {
     assert_eq!(whole, [vec![0, 1], vec![2], vec![3], vec![4]]);
     let (keys, _) = pages(&all, None, Projection::Keys).await;
     assert_eq!(keys, [[0, 1, 2, 3, 4]]);
+    let (projected, _) = pages(&all, None, Projection::fields(Vec::new())).await;
+    assert_eq!(projected, keys);
 }
 
 #[tokio::test]

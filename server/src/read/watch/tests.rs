@@ -1,5 +1,7 @@
 //! Watches of a bare store, on a paused clock.
 
+mod routing;
+
 use futures::FutureExt;
 use informerd_syntax::{meta::ParsedMeta, selector::LabelSelector, version::ResourceVersion};
 use serde_json::json;
@@ -8,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use super::*;
 use crate::{
     model::{Fault, FaultReason},
-    store::{List, Transform, Writer},
+    store::{List, LogBudget, Transform, Writer},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -19,16 +21,18 @@ const LARGE_LOG: usize = 1 << 20;
 /// A synced store of the namespace `ns`, and its writer.
 struct Fixture {
     store: Arc<Store>,
+    budget: Arc<LogBudget>,
     writer: Writer,
     version: u32,
 }
 
 impl Fixture {
     fn new(log_bytes: usize) -> Self {
-        let store = Store::new(Transform::default(), log_bytes);
+        let budget = LogBudget::new(log_bytes);
+        let store = Store::new(Transform::default(), budget.clone());
         let writer = store.writer("ns");
         writer.replace(List::default(), ResourceVersion::new("1"));
-        Self { store, writer, version: 1 }
+        Self { store, budget, writer, version: 1 }
     }
 
     /// A store of six objects, `a` to `f`, of which two fit in a batch.
@@ -227,11 +231,11 @@ async fn a_release_in_a_snapshot_frees_the_log_and_the_reader_starts_over() {
     watch.next().await;
     fixture.delete("f");
     fixture.put("g", "red", "1");
-    fixture.store.trim_log();
+    fixture.budget.enforce();
     assert!(fixture.store.read().log.since(watch.cursor.position()).is_some());
 
     watch.release();
-    fixture.store.trim_log();
+    fixture.budget.enforce();
     assert!(fixture.store.read().log.since(watch.cursor.position()).is_none());
     assert_eq!(drain(&mut watch).await, "RESET +a +b | +c +d | +e +g SYNCED");
 }

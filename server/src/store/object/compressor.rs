@@ -1,13 +1,14 @@
-//! Makes stored objects, which share what they have in common: label sets and a zstd dictionary.
+//! Makes stored objects, which share what they have in common with their neighbours.
 //!
-//! The dictionary is the text of a few of the resource's own objects, end to end. At growing
-//! intervals a new dictionary is sampled from recent objects. It replaces the old one if it
-//! compresses other recent objects clearly better. So a store that starts empty, or whose objects
-//! drift, needs no special case. Nothing is recompressed: an object keeps its dictionary alive.
+//! Objects whose keys are close are alike: the pods of one Deployment, or two versions of one
+//! object. So an object is stored as a [delta](super::body) on an anchor next to its key. If that
+//! delta is not small, the object becomes an anchor itself. This needs no training and no owner,
+//! and works in any order of arrival. Nothing is ever recompressed.
 
 use std::{
-    collections::HashSet,
-    mem,
+    cmp::Reverse,
+    collections::BTreeMap,
+    ops::Bound::{Excluded, Unbounded},
     sync::{Arc, Weak},
 };
 
@@ -16,49 +17,42 @@ use parking_lot::Mutex;
 
 use super::{
     Object,
-    body::{Body, Decoder, Dictionary},
+    body::{Anchor, Body, compress},
+    labels::Interner,
+    users::Move,
 };
 use crate::model::Key;
 
-const DICTIONARY_BYTES: usize = 64 << 10;
-/// Bounds the memory of dictionaries that only a few old objects still use.
-const MAX_DICTIONARIES: usize = 16;
-/// How many objects a window keeps as its sample.
-const SAMPLES: usize = 32;
-/// The bytes of JSON in the first window. Each later window is four times the one before.
-const FIRST_WINDOW: usize = 64 << 10;
-/// The size at which windows stop growing.
-const MAX_WINDOW: usize = 16 << 20;
+/// A delta is small if it has at most this fraction of its text's length. Between real pods, a
+/// delta on a pod of the same owner has about 1/30, and on any other about 1/7. With a rule that
+/// only asks a delta to halve the object, large pods never give way, and pods take 1.6x the bytes.
+const SMALL_FRACTION: usize = 16;
+/// A delta of up to this many bytes is small for any text. UIDs, addresses and times take that.
+const SMALL_BYTES: usize = 400;
+/// An anchor is a delta on a root if that leaves at most this much of its size, in percent.
+const ROOT_PERCENT: usize = 70;
+/// No text is a delta on one that is over this many times as long, which would be slow to read.
+const LONGEST_BASE: usize = 8;
 
 #[derive(Default)]
-pub struct Compressor(Mutex<Shared>);
-
-#[derive(Default)]
-struct Shared {
-    dictionary: Arc<Dictionary>,
-    /// The dictionaries that objects may still refer to.
-    in_use: Vec<Weak<Decoder>>,
-    window: Window,
-    labels: HashSet<Arc<str>>,
-    /// How many label sets were left when the unused ones were last dropped.
-    labels_after_pruning: usize,
+pub struct Compressor {
+    anchors: Mutex<Anchors>,
+    labels: Mutex<Interner>,
 }
 
-/// The objects compressed since a new dictionary was last tried, with a uniform sample of them.
+/// The anchors that new objects can be deltas on, each under the key of its own object.
 #[derive(Default)]
-struct Window {
-    samples: Vec<Arc<Object>>,
-    objects: usize,
-    bytes: usize,
-    previous_bytes: usize,
+struct Anchors {
+    by_key: BTreeMap<Key, Weak<Anchor>>,
+    /// How many were left when the dead ones were last dropped.
+    after_pruning: usize,
 }
 
 impl Compressor {
     /// Makes an object of `text`, which is the text of `parsed` after the store's transform.
     pub fn compress(&self, key: Key, parsed: &ParsedMeta<'_>, text: &str) -> Arc<Object> {
-        let object = self.object(key, parsed, text.len(), self.encode(text));
-        self.learn_from(&object);
-        object
+        let body = self.encode(&key, text);
+        self.object(key, parsed, text.len(), body)
     }
 
     /// Like [`Self::compress`], but the object stays uncompressed until [`Self::finish`].
@@ -66,10 +60,15 @@ impl Compressor {
         self.object(key, parsed, text.len(), Body::Plain(text))
     }
 
-    pub fn finish(&self, object: &Arc<Object>) {
-        let body = self.encode(&object.json());
-        *object.body.write() = body;
-        self.learn_from(object);
+    /// Compresses an object from [`Self::begin`]. The result puts the new body in its place.
+    pub fn finish(&self, object: Arc<Object>) -> Finished {
+        Finished { body: self.encode(&object.key, &object.text()), object }
+    }
+
+    /// Forgets the anchors and the label sets that no object uses.
+    pub fn prune(&self) {
+        self.anchors.lock().prune();
+        self.labels.lock().prune();
     }
 
     fn object(
@@ -85,128 +84,80 @@ impl Compressor {
             ids: [&*metadata.uid, &metadata.resource_version].concat().into(),
             uid_len: metadata.uid.len() as u32,
             terminating: metadata.deletion_timestamp.is_some(),
-            labels: self.0.lock().intern(metadata.labels.map_or("", |raw| raw.get())),
+            labels: self.labels.lock().intern(metadata.labels.map_or("", |raw| raw.get())),
             json_len: json_len as u32,
             body: body.into(),
         })
     }
 
-    fn encode(&self, text: &str) -> Body {
-        let dictionary = self.0.lock().dictionary.clone();
-        dictionary.compress(text)
-    }
-
-    fn learn_from(&self, object: &Arc<Object>) {
-        let samples = self.0.lock().window.offer(object);
-        if let Some(better) = samples.and_then(|samples| sample_dictionary(&samples)) {
-            self.0.lock().adopt(better);
+    fn encode(&self, key: &Key, text: &str) -> Body {
+        let fits = |base: &&Arc<Anchor>| base.len() <= LONGEST_BASE * text.len();
+        let neighbours = self.anchors.lock().neighbours(key);
+        let mut on_root = None;
+        for anchor in neighbours.iter().filter(fits) {
+            let delta = anchor.delta(text);
+            if delta.len() <= SMALL_BYTES.max(text.len() / SMALL_FRACTION) {
+                return Body::Compressed { anchor: anchor.clone(), delta };
+            }
+            if on_root.is_none() && Arc::ptr_eq(anchor, anchor.root()) {
+                on_root = Some((anchor, delta));
+            }
         }
-    }
-}
-
-impl Shared {
-    /// Returns the shared copy of a label set.
-    fn intern(&mut self, labels: &str) -> Arc<str> {
-        if let Some(known) = self.labels.get(labels) {
-            return known.clone();
-        }
-        if self.labels.len() > 2 * self.labels_after_pruning + 64 {
-            self.labels.retain(|labels| Arc::strong_count(labels) > 1);
-            self.labels_after_pruning = self.labels.len();
-        }
-        let labels = Arc::<str>::from(labels);
-        self.labels.insert(labels.clone());
-        labels
-    }
-
-    fn adopt(&mut self, dictionary: Dictionary) {
-        self.in_use.retain(|decoder| decoder.strong_count() > 0);
-        if self.in_use.len() < MAX_DICTIONARIES {
-            self.in_use.extend(dictionary.decoder().map(Arc::downgrade));
-            self.dictionary = Arc::new(dictionary);
-        }
-    }
-}
-
-impl Window {
-    /// Counts `object`. If that fills the window, returns its samples and starts the next window.
-    fn offer(&mut self, object: &Arc<Object>) -> Option<Vec<Arc<Object>>> {
-        // Larger objects gain little from a dictionary, and would crowd others out of it.
-        if object.json_len() > DICTIONARY_BYTES / 2 {
-            return None;
-        }
-        self.objects += 1;
-        self.bytes += object.json_len();
-        if self.samples.len() < SAMPLES {
-            self.samples.push(object.clone());
-        } else if let Some(slot) = self.samples.get_mut(rand::random_range(0..self.objects)) {
-            *slot = object.clone();
-        }
-        if self.bytes < (self.previous_bytes * 4).clamp(FIRST_WINDOW, MAX_WINDOW) {
-            return None;
-        }
-        let next = Self { previous_bytes: self.bytes, ..Self::default() };
-        Some(mem::replace(self, next).samples)
-    }
-}
-
-/// Makes a dictionary of some of the samples, and returns it if it shrinks the others by a tenth.
-fn sample_dictionary(samples: &[Arc<Object>]) -> Option<Dictionary> {
-    let mut text = String::new();
-    let mut others = Vec::new();
-    for (at, sample) in samples.iter().enumerate() {
-        if at % 2 == 0 && text.len() + sample.json_len() <= DICTIONARY_BYTES {
-            text += &sample.json();
-        } else {
-            others.push(sample);
-        }
-    }
-    let dictionary = Dictionary::new(&text);
-    let before: usize = others.iter().map(|o| o.body.read().stored_len()).sum();
-    let after: usize = others.iter().map(|o| dictionary.compress(&o.json()).stored_len()).sum();
-    (after * 10 < before * 9).then_some(dictionary)
-}
-
-#[cfg(test)]
-mod tests {
-    use rand::{RngExt, SeedableRng, distr::Alphanumeric, rngs::StdRng};
-
-    use super::*;
-
-    /// Compresses objects that share 4 KB which does not compress by itself.
-    fn compress_family(
-        compressor: &Compressor,
-        seed: u64,
-        count: usize,
-    ) -> Vec<(String, Arc<Object>)> {
-        let letters = StdRng::seed_from_u64(seed).sample_iter(Alphanumeric);
-        let common: String = letters.take(4000).map(char::from).collect();
-        let compress = |n| {
-            let text = format!(r#"{{"metadata":{{"name":"o{n}"}},"data":"{common}"}}"#);
-            let parsed = ParsedMeta::parse(&text).unwrap();
-            let object = compressor.compress(Key::new("", &parsed.metadata.name), &parsed, &text);
-            (text, object)
+        let on_root = on_root.or_else(|| {
+            let root = neighbours.iter().map(Anchor::root).find(fits)?;
+            Some((root, root.delta(text)))
+        });
+        let alone = compress(text, &[]);
+        let anchor = match on_root {
+            Some((root, delta)) if 100 * delta.len() <= ROOT_PERCENT * alone.len() => {
+                Anchor::new(text, delta, Some(root.clone()))
+            }
+            _ => Anchor::new(text, alone, None),
         };
-        (0..count).map(compress).collect()
+        self.anchors.lock().insert(key, &anchor);
+        Body::Compressed { anchor, delta: Box::default() }
+    }
+}
+
+/// The compressed body of a stored object, which still has its plain one.
+pub struct Finished {
+    object: Arc<Object>,
+    body: Body,
+}
+
+impl Finished {
+    /// Swaps the bodies, and keeps the store's count of its `bytes` true.
+    pub fn install(self, bytes: &mut usize) {
+        let mut body = self.object.body.write();
+        *bytes += self.body.record(Move::In);
+        *bytes -= body.record(Move::Out);
+        *body = self.body;
+    }
+}
+
+impl Anchors {
+    /// The anchors on either side of `key`. The one whose key has more in common with it is first.
+    fn neighbours(&self, key: &Key) -> Vec<Arc<Anchor>> {
+        let alive = |(other, anchor): (&Key, &Weak<Anchor>)| {
+            let pairs = other.as_str().bytes().zip(key.as_str().bytes());
+            Some((pairs.take_while(|(a, b)| a == b).count(), anchor.upgrade()?))
+        };
+        let before = self.by_key.range(..=key).rev().find_map(alive);
+        let after = self.by_key.range((Excluded(key), Unbounded)).find_map(alive);
+        let mut found: Vec<_> = before.into_iter().chain(after).collect();
+        found.sort_by_key(|(in_common, _)| Reverse(*in_common));
+        found.into_iter().map(|(_, anchor)| anchor).collect()
     }
 
-    #[test]
-    fn the_dictionary_follows_a_cache_that_starts_empty_and_drifts() {
-        let compressor = Compressor::default();
-        let families = [compress_family(&compressor, 1, 50), compress_family(&compressor, 2, 400)];
-        for family in &families {
-            assert!(family[0].1.body.read().stored_len() > 2000);
-            assert!(family[family.len() - 1].1.body.read().stored_len() < 100);
-            assert!(family.iter().all(|(text, object)| object.json() == *text));
+    fn insert(&mut self, key: &Key, anchor: &Arc<Anchor>) {
+        if self.by_key.len() > self.after_pruning + self.after_pruning / 4 + 16 {
+            self.prune();
         }
+        self.by_key.insert(key.clone(), Arc::downgrade(anchor));
     }
 
-    #[test]
-    fn labels_of_objects_that_are_gone_are_forgotten() {
-        let mut shared = Shared::default();
-        let kept = shared.intern("kept");
-        (0..1000).for_each(|n| drop(shared.intern(&n.to_string())));
-        assert!(shared.labels.len() < 100);
-        assert!(Arc::ptr_eq(&kept, &shared.intern("kept")));
+    fn prune(&mut self) {
+        self.by_key.retain(|_, anchor| anchor.strong_count() > 0);
+        self.after_pruning = self.by_key.len();
     }
 }

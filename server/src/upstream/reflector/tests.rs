@@ -18,7 +18,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use super::*;
 use crate::{
     model::Resource,
-    store::{Store, Transform},
+    store::{LogBudget, Store, Transform},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -52,7 +52,8 @@ impl Apiserver {
             replied
         });
         let upstream = Arc::new(Upstream::new(kube::Client::new(service, ""), "test".into()));
-        let (store, stop) = (Store::new(Transform::default(), 1 << 20), CancellationToken::new());
+        let (store, stop) =
+            (Store::new(Transform::default(), LogBudget::new(1 << 20)), CancellationToken::new());
         let reflector = Reflector::new(upstream, target, store.writer(""));
         Self { calls, store, reflector: tokio::spawn(reflector.run(stop.clone())), stop }
     }

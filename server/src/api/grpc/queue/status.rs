@@ -37,7 +37,7 @@ pub async fn status(
 }
 
 fn queue(report: Report, diagnosis: Diagnosis) -> pb::QueueStatus {
-    let Report { id, summary, synced, standby, .. } = report;
+    let Report { id, summary, bytes, synced, standby, .. } = report;
     pb::QueueStatus {
         definition: Some(join(&id.name, &diagnosis.definition)),
         name: id.name,
@@ -54,6 +54,7 @@ fn queue(report: Report, diagnosis: Diagnosis) -> pb::QueueStatus {
         keys_in_flight: summary.oldest_keys.into_iter().map(key_in_flight).collect(),
         sources: diagnosis.sources.into_iter().map(source_status).collect(),
         hints: diagnosis.hints,
+        bytes: bytes as u64,
     }
 }
 
