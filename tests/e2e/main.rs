@@ -15,6 +15,7 @@ mod grpcurl;
 mod harness;
 mod informerctl;
 mod limits;
+mod memory;
 mod odd_objects;
 mod operations;
 mod outages;

@@ -116,6 +116,8 @@ async fn metrics_count_what_happened_pass_promtool_and_feed_every_alert() {
         assert_eq!(sample(&page, &format!("informerd_{series}")), Some(1.0), "{series} in {page}");
     }
 
+    assert!(sample(&page, "informerd_workqueue_bytes") > Some(0.0), "{page}");
+
     let dir = Scratch::new();
     let input = File::open(dir.write("metrics", &page)).unwrap();
     let lint = Command::new(tool("promtool")).args(["check", "metrics"]).stdin(input).output();

@@ -3,17 +3,18 @@ package main
 // Pods from a dump of a real cluster, in place of the generated ones.
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
-	etcd "go.etcd.io/etcd/client/v3"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var (
@@ -23,40 +24,55 @@ var (
 	times = regexp.MustCompile(`"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ"`)
 )
 
-// load replaces all pods with count from a file of `kubectl get pods -A -o json`, and prints how many
-// the file has. If those are too few, it adds rounds of copies.
-func (c cluster) load(ctx context.Context, path string, count int) error {
+// dump has the pods of one owner together, and the owners in a random order. So its first pods are a
+// fair sample, however the file was sorted.
+type dump []dumpedPod
+
+type dumpedPod struct {
+	json  json.RawMessage
+	owner uint32
+}
+
+// readDump reads a file of `kubectl get pods -A -o json`.
+func readDump(path string) (dump, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var dump struct{ Items []json.RawMessage }
-	if err := json.Unmarshal(text, &dump); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	var list struct{ Items []json.RawMessage }
+	if err := json.Unmarshal(text, &list); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if len(dump.Items) == 0 {
-		return fmt.Errorf("%s has no items", path)
+	if len(list.Items) == 0 {
+		return nil, fmt.Errorf("%s has no items", path)
 	}
-	if err := c.clear(ctx); err != nil {
-		return err
-	}
-	err = c.each(count, func(i int) error {
-		item := i % len(dump.Items)
-		pod, err := copyOf(dump.Items[item], i/len(dump.Items))
-		if err != nil {
-			return fmt.Errorf("item %d of %s: %w", item, path, err)
+	var pods dump
+	seen := map[string]bool{}
+	for i, item := range list.Items {
+		var pod metav1.PartialObjectMetadata
+		if err := json.Unmarshal(item, &pod); err != nil {
+			return nil, fmt.Errorf("item %d of %s: %w", i, path, err)
 		}
-		return c.put(ctx, "pods", pod)
-	})
-	if err != nil {
-		return err
+		if pod.Kind != "" && pod.Kind != "Pod" || pod.Namespace == "" || pod.Name == "" || pod.UID == "" {
+			return nil, fmt.Errorf("item %d of %s is not a pod with a namespace, a name and a UID", i, path)
+		}
+		name := pod.Namespace + "/" + pod.Name
+		if seen[name] {
+			return nil, fmt.Errorf("%s has the pod %q twice", path, name)
+		}
+		seen[name] = true
+		owner := pod.UID
+		if len(pod.OwnerReferences) > 0 {
+			owner = pod.OwnerReferences[0].UID
+		}
+		pods = append(pods, dumpedPod{item, crc32.ChecksumIEEE([]byte(owner))})
 	}
-	if err := c.awaitApiserver(ctx); err != nil {
-		return err
-	}
-	fmt.Printf("{\"dumped\": %d}\n", len(dump.Items))
-	return nil
+	slices.SortStableFunc(pods, func(a, b dumpedPod) int { return cmp.Compare(a.owner, b.owner) })
+	return pods, nil
 }
+
+// pod goes on with rounds of copies when the dump runs out.
+func (d dump) pod(i int) (*corev1.Pod, error) { return copyOf(d[i%len(d)].json, i/len(d)) }
 
 // copyOf returns a dumped pod as it is in round 0. Each later round has its own namespaces, ids and
 // times. Pods that share an owner or an image still do so within their round.
@@ -70,11 +86,8 @@ func copyOf(item json.RawMessage, round int) (*corev1.Pod, error) {
 	if err := json.Unmarshal([]byte(text), &pod); err != nil {
 		return nil, err
 	}
-	if pod.Kind != "" && pod.Kind != "Pod" || pod.Namespace == "" || pod.Name == "" || pod.UID == "" {
-		return nil, fmt.Errorf("%q is not a pod with a namespace, a name and a UID", pod.Name)
-	}
 	if round > 0 {
-		pod.Namespace = fmt.Sprintf("%.50s-copy-%d", pod.Namespace, round)
+		pod.Namespace = fmt.Sprintf("%.40s-%08x-%d", pod.Namespace, crc32.ChecksumIEEE([]byte(pod.Namespace)), round)
 	}
 	pod.ResourceVersion = ""
 	return &pod, nil
@@ -95,16 +108,4 @@ func otherTime(quoted string, round int) string {
 		return quoted
 	}
 	return at.Add(time.Duration(seeded(6, round).IntN(90*24*3600)) * time.Second).Format(layout)
-}
-
-// clear removes every pod, whatever its origin.
-func (c cluster) clear(ctx context.Context) error {
-	all, err := c.etcd.Get(ctx, "/registry/pods/", etcd.WithPrefix(), etcd.WithKeysOnly())
-	if err != nil {
-		return err
-	}
-	return c.each(len(all.Kvs), func(i int) error {
-		_, err := c.etcd.Delete(ctx, string(all.Kvs[i].Key))
-		return err
-	})
 }

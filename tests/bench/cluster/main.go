@@ -29,31 +29,39 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-const usage = `usage: cluster [-count N] [-rate PER_SECOND] COMMAND
-  pods             add or remove pods until there are N
-  load FILE        replace all pods with N from a dump, as kubectl get pods -A -o json writes it
-  clear            remove all pods
+const usage = `usage: cluster [-count N] [-rate PER_SECOND] [-dump FILE] COMMAND
+  pods             add or remove pods until there are N; with -dump, those of the file
   change           restart a container in each of N pods
   configmaps       write N ConfigMaps of 16 KiB of random bytes
+  large            write one Secret of 1 MB of JSON, N times
+  kinds            replace the CRDs of earlier calls with N, of 20 objects each
   census RESOURCE  print the number of objects, and the sum of their resource versions
   relay FILE       relay to the apiserver, and write a kubeconfig for that to FILE`
+
+// workload gives the pod with each number. A cluster of N pods has those from 0 to N-1.
+type workload interface {
+	pod(i int) (*corev1.Pod, error)
+}
 
 type cluster struct {
 	etcd   *etcd.Client
 	config *rest.Config
 	rate   int
+	// dump names the file of pods, or is empty for generated ones.
+	dump string
 }
 
 func main() {
 	count := flag.Int("count", 0, "how many objects")
 	rate := flag.Int("rate", 0, "writes a second; 0 means as fast as possible")
+	dump := flag.String("dump", "", "pods as kubectl get pods -A -o json writes them")
 	flag.Parse()
-	if err := run(context.Background(), *count, *rate); err != nil {
+	if err := run(context.Background(), *count, *rate, *dump); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, count, rate int) error {
+func run(ctx context.Context, count, rate int, dump string) error {
 	endpoint := os.Getenv("TESTENV_ETCD")
 	if endpoint == "" {
 		return errors.New("TESTENV_ETCD is not set: run this under testenv")
@@ -67,21 +75,21 @@ func run(ctx context.Context, count, rate int) error {
 	if err != nil {
 		return err
 	}
-	c := cluster{client, config, rate}
+	c := cluster{client, config, rate, dump}
 	switch flag.Arg(0) {
 	case "pods":
 		if err := c.resize(ctx, count); err != nil {
 			return err
 		}
 		return c.awaitApiserver(ctx)
-	case "load":
-		return c.load(ctx, flag.Arg(1), count)
-	case "clear":
-		return c.clear(ctx)
 	case "change":
 		return c.change(ctx, count)
 	case "configmaps":
 		return c.each(count, func(i int) error { return c.put(ctx, "configmaps", randomConfigMap(i)) })
+	case "large":
+		return c.each(count, func(int) error { return c.put(ctx, "secrets", largeSecret()) })
+	case "kinds":
+		return c.kinds(ctx, count)
 	case "census":
 		return c.census(ctx, flag.Arg(1))
 	case "relay":
@@ -90,19 +98,67 @@ func run(ctx context.Context, count, rate int) error {
 	return errors.New(usage)
 }
 
-// resize relies on the cluster holding exactly the pods numbered from 0 up to its size.
+// workload returns the pods of the dump, or else enough generated ones for count.
+func (c cluster) workload(ctx context.Context, count int) (workload, error) {
+	if c.dump != "" {
+		return readDump(c.dump)
+	}
+	templates, err := c.templates(ctx)
+	return generate(templates, count), err
+}
+
+// resize relies on the cluster holding exactly the workload's pods from 0 up to its size.
 func (c cluster) resize(ctx context.Context, want int) error {
-	templates, have, err := c.workload(ctx)
+	// The pods that another workload left in a kept control plane go first.
+	last, err := c.etcd.Put(ctx, "/bench/workload", c.dump, etcd.WithPrevKV())
 	if err != nil {
 		return err
 	}
-	if want < have {
-		return c.each(have-want, func(i int) error {
-			_, err := c.etcd.Delete(ctx, key("pods", templates.pod(have-1-i)))
-			return err
-		})
+	have, err := c.podKeys(ctx)
+	if err != nil {
+		return err
 	}
-	return c.each(want-have, func(i int) error { return c.put(ctx, "pods", templates.pod(have+i)) })
+	if last.PrevKv != nil && string(last.PrevKv.Value) != c.dump {
+		if err := c.each(len(have), func(i int) error { return c.remove(ctx, have[i]) }); err != nil {
+			return err
+		}
+		have = nil
+	}
+	if want == len(have) {
+		return nil
+	}
+	pods, err := c.workload(ctx, max(want, len(have)))
+	if err != nil {
+		return err
+	}
+	first := min(want, len(have))
+	return c.each(max(want, len(have))-first, func(i int) error {
+		pod, err := pods.pod(first + i)
+		if err != nil {
+			return err
+		}
+		if want < len(have) {
+			return c.remove(ctx, key("pods", pod))
+		}
+		return c.put(ctx, "pods", pod)
+	})
+}
+
+func (c cluster) podKeys(ctx context.Context) ([]string, error) {
+	all, err := c.etcd.Get(ctx, "/registry/pods/", etcd.WithPrefix(), etcd.WithKeysOnly())
+	if err != nil {
+		return nil, err
+	}
+	var keys []string
+	for _, entry := range all.Kvs {
+		keys = append(keys, string(entry.Key))
+	}
+	return keys, nil
+}
+
+func (c cluster) remove(ctx context.Context, key string) error {
+	_, err := c.etcd.Delete(ctx, key)
+	return err
 }
 
 // awaitApiserver returns once the apiserver's watch cache has caught up with etcd. It makes a
@@ -120,31 +176,27 @@ func (c cluster) awaitApiserver(ctx context.Context) error {
 	return err
 }
 
+// change reads each pod back, so that changes add up as they do in a cluster.
 func (c cluster) change(ctx context.Context, count int) error {
-	templates, have, err := c.workload(ctx)
+	keys, err := c.podKeys(ctx)
 	if err != nil {
 		return err
 	}
-	if have == 0 {
+	if len(keys) == 0 {
 		return errors.New("there are no pods to change")
 	}
-	order := rand.New(rand.NewPCG(0, 0)).Perm(have)
+	order := rand.New(rand.NewPCG(0, 0)).Perm(len(keys))
 	return c.each(count, func(i int) error {
-		return c.put(ctx, "pods", restarted(templates.pod(order[i%have])))
+		stored, err := c.etcd.Get(ctx, keys[order[i%len(keys)]])
+		if err != nil {
+			return err
+		}
+		var pod corev1.Pod
+		if _, _, err := storage.Decode(stored.Kvs[0].Value, nil, &pod); err != nil {
+			return err
+		}
+		return c.put(ctx, "pods", restarted(&pod))
 	})
-}
-
-// workload returns the templates and the number of pods.
-func (c cluster) workload(ctx context.Context) (templates, int, error) {
-	templates, err := c.templates(ctx)
-	if err != nil {
-		return nil, 0, err
-	}
-	pods, err := c.etcd.Get(ctx, "/registry/pods/", etcd.WithPrefix(), etcd.WithCountOnly())
-	if err != nil {
-		return nil, 0, err
-	}
-	return templates, int(pods.Count), nil
 }
 
 func (c cluster) census(ctx context.Context, resource string) error {

@@ -3,22 +3,20 @@ package main
 // The objects of the workload. Each is a function of its number alone, so every run has the same.
 
 import (
-	"bytes"
 	"math/rand/v2"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// pod copies a template, with its own name, ids, addresses and times. Pods come in rollouts
-// of 50 from one template, and every 500 fill 25 nodes with 20 each.
-func (t templates) pod(i int) *corev1.Pod {
-	r, pod := seeded(2, i), t[i/50%len(t)].DeepCopy()
+// pod copies its owner's template, with its own name, ids, addresses and times.
+func (g generated) pod(i int) (*corev1.Pod, error) {
+	r, pod := seeded(2, i), g.template(g.owners[i])
 	created := r.time()
 	pod.Name, pod.UID, pod.ResourceVersion = pod.GenerateName+uniqueSuffix(i), r.uid(), ""
 	pod.CreationTimestamp = created
 
-	node := seeded(3, i/500*25+i%25)
+	node := seeded(3, i/podsInBlock*nodesInBlock+i%nodesInBlock)
 	hostIP, podIP := node.ip(), r.ip()
 	pod.Spec.NodeName = "node-" + node.hex(12)
 	mountToken(pod, "kube-api-access-"+r.suffix(5))
@@ -43,11 +41,10 @@ func (t templates) pod(i int) *corev1.Pod {
 		}
 	}
 	for m := range pod.ManagedFields {
-		entry := &pod.ManagedFields[m]
-		entry.Time = new(r.after(created, 30))
-		entry.FieldsV1.SetRawBytes(bytes.ReplaceAll(entry.FieldsV1.GetRawBytes(), []byte(templateIP), []byte(podIP)))
+		pod.ManagedFields[m].Time = new(r.after(created, 30))
 	}
-	return pod
+	replaceInManagedFields(pod, templateIP, podIP)
+	return pod, nil
 }
 
 // uniqueSuffix looks random, and differs for each of the first 27^5 numbers.
@@ -85,28 +82,38 @@ func mountToken(pod *corev1.Pod, name string) {
 // so that the result always differs from the stored pod.
 func restarted(pod *corev1.Pod) *corev1.Pod {
 	r, now := seeded(4, rand.Int()), metav1.Now()
+	if len(pod.Status.ContainerStatuses) == 0 {
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{}}
+	}
 	status := &pod.Status.ContainerStatuses[0]
 	status.RestartCount++
 	status.ContainerID = "containerd://" + r.hex(64)
-	status.State.Running.StartedAt = now
+	status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}
 	for c, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodReady || condition.Type == corev1.ContainersReady {
 			pod.Status.Conditions[c].LastTransitionTime = now
 		}
 	}
-	pod.ManagedFields[len(pod.ManagedFields)-1].Time = &now
+	if last := len(pod.ManagedFields) - 1; last >= 0 {
+		pod.ManagedFields[last].Time = &now
+	}
 	return pod
 }
 
 func randomConfigMap(i int) *corev1.ConfigMap {
-	r, data := seeded(5, i), make([]byte, 16<<10)
-	for b := range data {
-		data[b] = byte(r.Uint32())
-	}
+	r := seeded(5, i)
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: namespace(i), Name: "blob-" + uniqueSuffix(i), UID: r.uid(), CreationTimestamp: r.time(),
 		},
-		BinaryData: map[string][]byte{"blob": data},
+		BinaryData: map[string][]byte{"blob": r.bytes(16 << 10)},
+	}
+}
+
+// largeSecret returns a new version of one Secret, which has nothing in common with the last.
+func largeSecret() *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "large", UID: seeded(9, 0).uid()},
+		Data:       map[string][]byte{"blob": seeded(9, rand.Int()).bytes(750_000)},
 	}
 }

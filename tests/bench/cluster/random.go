@@ -30,6 +30,14 @@ func (r random) text(alphabet string, length int) string {
 	return string(text)
 }
 
+func (r random) bytes(length int) []byte {
+	data := make([]byte, length)
+	for i := range data {
+		data[i] = byte(r.Uint32())
+	}
+	return data
+}
+
 func (r random) word() string { return words[r.IntN(len(words))] }
 
 func (r random) hex(length int) string { return r.text("0123456789abcdef", length) }

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import chart, report
+from . import chart, cluster, report
 from .cluster import ROOT
 from .contenders import RELEASE, TITLES, Sidecar
 from .process import BenchError
@@ -30,7 +30,8 @@ def parse() -> argparse.Namespace:
     option("--runs", type=int, default=3)
     option("--contenders", default=",".join(TITLES), help="some of %(default)s")
     option("--informerd", type=Path, default=Sidecar.program, help="another binary to measure")
-    option("--dump", type=Path, help="pods for `runtime`, from `kubectl get pods -A -o json`")
+    option("--dump", type=Path, help="pods to use, from `kubectl get pods -A -o json`")
+    option("--baseline", type=Path, help="an earlier binary, for the section `baseline`")
     option("--onto", type=Path, help="earlier raw results, for whatever is not measured now")
     option("--publish", action="store_true", help="rewrite the figures and the chart in docs/")
     arguments = parser.parse_args()
@@ -40,12 +41,17 @@ def parse() -> argparse.Namespace:
             parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(known)}")
     if arguments.pods <= 0 or arguments.pods % 500 or arguments.runs <= 0:
         parser.error("--pods must be a positive multiple of 500, and --runs positive")
-    if arguments.dump and not arguments.dump.is_file():
-        parser.error(f"{arguments.dump} is not a file")
-    if arguments.onto and Results.load(arguments.onto).pods != arguments.pods:
-        parser.error(f"{arguments.onto} is for another number of pods")
+    for path in (arguments.dump, arguments.baseline, arguments.onto):
+        if path and not path.is_file():
+            parser.error(f"{path} is not a file")
+    if arguments.onto:
+        earlier = Results.load(arguments.onto)
+        if (earlier.pods, earlier.dumped) != (arguments.pods, bool(arguments.dump)):
+            parser.error(f"{arguments.onto} is for other pods: give the same --pods and --dump")
+    if "baseline" in arguments.sections and not arguments.baseline:
+        parser.error("the section `baseline` needs --baseline")
     if not arguments.sections and not arguments.onto:
-        arguments.sections = list(SECTIONS)
+        arguments.sections = [name for name in SECTIONS if name != "baseline" or arguments.baseline]
     if "events" in arguments.sections:
         arguments.sections = [name for name in arguments.sections if name != "sync"]
     return arguments
@@ -59,11 +65,15 @@ def machine() -> str:
     return f"{cores} cores ({next(models, os.uname().machine)}) and {memory:.0f} GiB"
 
 
+def no_results(arguments: argparse.Namespace) -> Results:
+    return Results(arguments.pods, machine(), bool(arguments.dump))
+
+
 def attempt(section: str, arguments: argparse.Namespace) -> Results | None:
     print(section)
-    results = Results(arguments.pods, machine())
+    results = no_results(arguments)
     started = time.monotonic()
-    bench = Bench(arguments.pods, arguments.runs, arguments.contenders, results, arguments.dump)
+    bench = Bench(arguments.pods, arguments.runs, arguments.contenders, results, arguments.baseline)
     try:
         SECTIONS[section](bench)
     except BenchError as error:
@@ -78,7 +88,8 @@ def main() -> int:
     # An exception stops the child processes on its way up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     Sidecar.program = arguments.informerd
-    results = Results.load(arguments.onto) if arguments.onto else Results(arguments.pods, machine())
+    cluster.dump = arguments.dump
+    results = Results.load(arguments.onto) if arguments.onto else no_results(arguments)
     raw = RELEASE.parent / "bench" / time.strftime("%Y%m%d-%H%M%S.json")
     raw.parent.mkdir(parents=True, exist_ok=True)
     failed = []
@@ -93,7 +104,7 @@ def main() -> int:
 
     results.save(raw)
     raw.with_suffix(".svg").write_text(chart.draw(results))
-    print(f"\n{report.markdown(results)}{report.runtime_markdown(results)}Raw results: {raw}")
+    print(f"\n{report.markdown(results)}Raw results: {raw}")
     if failed:
         print(f"These sections failed: {', '.join(failed)}", file=sys.stderr)
         return 1

@@ -20,7 +20,7 @@ def draw(results: Results) -> str:
     panels = {
         f"Memory, {results.pods:,} pods (MiB)": "sync/{}/rss",
         "CPU to sync (s)": "sync/{}/cpu",
-        "CPU per event (µs)": "events/{}/cpu",
+        "CPU per event (µs)": "sync/{}/event_cpu",
     }
     names = [name for name in TITLES if f"sync/{name}/rss" in results.samples]
     names.sort(key=lambda name: results[f"sync/{name}/rss"])

@@ -2,14 +2,15 @@
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from .process import BenchError, Figures, Process, cpu, output
 
 ROOT = Path(__file__).parents[3]
 PROGRAM = ROOT / ".tools/bench/bin/cluster"
+
+# The file of pods that takes the place of the generated ones.
+dump: Path | None = None
 
 
 def apiserver_cpu() -> float:
@@ -28,23 +29,13 @@ def await_idle() -> None:
 
 
 def write(command: str, count: int, rate: int = 0) -> None:
-    with Process(PROGRAM, "-count", count, "-rate", rate, command) as writer:
+    with Process(PROGRAM, "-count", count, "-rate", rate, "-dump", dump or "", command) as writer:
         writer.wait()
 
 
 def resize(pods: int, rate: int = 0) -> None:
     write("pods", pods, rate)
     await_idle()
-
-
-@contextmanager
-def dumped_pods(dump: Path, pods: int) -> Iterator[Figures]:
-    """Has the pods of a dump in place of the generated ones, and yields how many the dump has.
-    It leaves no pod behind, since `resize` knows only the generated ones."""
-    try:
-        yield output(PROGRAM, "-count", pods, "load", dump)
-    finally:
-        write("clear", 0)
 
 
 def census(resource: str = "pods") -> Figures:

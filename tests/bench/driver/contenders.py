@@ -10,10 +10,11 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .cluster import ROOT
-from .process import PATIENCE, BenchError, Figures, Process, output
+from .process import MIB, PATIENCE, BenchError, Figures, Process, output
 
 PEERS = ROOT / "tests/bench/peers"
 RELEASE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
@@ -56,30 +57,45 @@ class Contender(Process):
 
 
 class Sidecar(Contender):
-    """informerd on a Unix socket, with a node index on pods and otherwise its defaults."""
+    """informerd on a Unix socket. Unless told otherwise it has a node index on pods, and else its
+    defaults. With several `resources`, the first is the one that its methods are about."""
 
     program = RELEASE / "informerd"
 
     def __init__(
-        self, resource: str = "pods", events: int = 0, log_bytes: int = 0, **env: object
+        self,
+        resources: Sequence[str] = ("pods",),
+        events: int = 0,
+        *,
+        log_bytes: int = 0,
+        indexed: bool = True,
+        program: Path | None = None,
+        env: Mapping[str, object] | None = None,
     ) -> None:
-        self._resource, self._events = resource, events
+        self._resource, self._events = resources[0], events
+        self._indexes = {"node": ".spec.nodeName"} if indexed and resources[0] == "pods" else {}
         self._watcher: Process | None = None
         self._folder = tempfile.TemporaryDirectory()
         self.socket = Path(self._folder.name, "informerd.sock")
         self.address = f"unix://{self.socket}"
-        indexes = {"node": ".spec.nodeName"} if resource == "pods" else {}
-        limits = {"logBytes": log_bytes} if log_bytes else {}
-        config = self.socket.with_name("config.json")
-        caches = [{"resource": resource, "indexes": indexes}]
-        config.write_text(json.dumps({"caches": caches, "limits": limits}))
-        super().__init__(self.program, "serve", "--listen", self.address, "--config", config, **env)
+        self._limits = {"logBytes": log_bytes} if log_bytes else {}
+        self._config = self.socket.with_name("config.json")
+        self.reload(resources)
+        flags = ["--listen", self.address, "--config", self._config]
+        super().__init__(program or self.program, "serve", *flags, **(env or {}))
 
     def __exit__(self, *_: object) -> None:
         if self._watcher:
             self._watcher.__exit__()
         super().__exit__()
         self._folder.cleanup()
+
+    def reload(self, resources: Sequence[str]) -> None:
+        """Replaces the config file, which the sidecar notices by itself."""
+        caches = [{"resource": resource, "indexes": self._indexes} for resource in resources]
+        draft = self._config.with_suffix(".new")
+        draft.write_text(json.dumps({"caches": caches, "limits": self._limits}))
+        draft.replace(self._config)
 
     def probe(self, command: str, *arguments: object) -> Process:
         return Process(PROBE, command, self.socket, *arguments)
@@ -98,7 +114,7 @@ class Sidecar(Contender):
             time.sleep(0.2)
 
     def await_sync(self) -> None:
-        self.query("synced", self._resource)
+        self.query("synced", self._resource, *self._indexes)
 
     def expect_events(self) -> None:
         self._watcher = self.probe("watch", 1, self._events)
@@ -111,10 +127,15 @@ class Sidecar(Contender):
     def census(self) -> Figures:
         return self.query("census", self._resource)
 
+    def counted(self) -> float:
+        """The MiB that `Status` accounts for."""
+        status = self.query("status")
+        return (status["bytes"] + status["index_bytes"] + status["log_bytes"]) / MIB
+
 
 def start(name: str, objects: int, events: int = 0, resource: str = "pods") -> Contender:
     if name == "informerd":
-        return Sidecar(resource, events)
+        return Sidecar([resource], events)
     commands: dict[str, list[object]] = {
         "client-go": [ROOT / ".tools/bench/bin/client-go", resource],
         "kube-rs": [RELEASE / "bench-kube-rs"],

@@ -9,32 +9,45 @@ from .contenders import TITLES
 from .results import Results
 from .targets import Target, number, runtime_targets, targets
 
-BEGIN, END = "<!-- `make bench-docs` writes from here -->\n", "<!-- to here -->\n"
-BEGIN_RUNTIME = "<!-- `make bench-docs` writes the section `runtime` from here -->\n"
+BEGIN_GENERATED = "<!-- `make bench-docs` writes from here -->\n"
+BEGIN_DUMPED = "<!-- `make bench-docs` with a dump writes from here -->\n"
+END = "<!-- to here -->\n"
 
 SYNC_COLUMNS = {
     "RSS, MiB": "rss",
     "sync CPU, s": "cpu",
     "sync time, s": "wall",
     "apiserver CPU, s": "apiserver",
+    "CPU per event, µs": "event_cpu",
+    "RSS after the events, MiB": "in_use",
 }
 
 DETAILS = {
-    "JSON of a pod, mean, bytes": "sync/informerd/object_bytes",
+    "JSON of a pod, mean, bytes": "memory/large/informerd/object_bytes",
+    "Memory of a stored pod, mean, bytes": "memory/large/informerd/stored_bytes",
     "JSON of a ConfigMap, mean, bytes": "configmaps/informerd/object_bytes",
-    "RSS that no file backs, informerd, MiB": "sync/informerd/heap",
-    "RSS that no file backs, client-go, MiB": "sync/client-go/heap",
-    "RSS after the changes of `events`, informerd, MiB": "events/informerd/rss",
-    "RSS after the changes of `events`, client-go, MiB": "events/client-go/rss",
+    "RSS of an empty process, MiB": "kinds/empty",
+    "RSS above that once 200 kinds have been removed again, MiB": "kinds/left",
     "RSS with the log when pods arrive one by one, MiB": "arrival/usual/rss",
     "Get from Python and `json.loads`, p50, sidecar, µs": "get/python/sidecar_parsed",
     "Get from Python and `json.loads`, p50, apiserver, µs": "get/python/apiserver_parsed",
+    "CPU per delivery to 100 watchers, µs": "fanout/sidecar",
+    "The same for bare sockets, µs": "fanout/bare",
+    "Four Python controllers with the Kubernetes client, and the sidecar, MiB": "controllers/writing",
+    "Deliveries of an event to the watchers of a label each, mean": "routing/label/deliveries",
     "Events in a message during fan-out, mean": "fanout/batch",
     "A watcher stalled on live events, KiB": "backlog/live",
     "A watcher stalled in its snapshot, KiB": "backlog/snapshot",
     "Delay added to an event, p50, during Lists, µs": "delay/p50",
     "Delay added to an event, p99, during Lists, µs": "delay/p99",
     "Its control: p99 during Lists of another sidecar, µs": "delay/elsewhere/p99",
+}
+
+BASELINE_FIGURES = {
+    "RSS after the sync, MiB": "rss",
+    "CPU to sync, s": "cpu",
+    "GetByIndex, p50, µs": "lookup",
+    "CPU per delivery to 100 watchers, µs": "fanout",
 }
 
 RUNTIME_FIGURES = {
@@ -66,10 +79,6 @@ def target_table(results: Results, title: str, wanted: list[Target]) -> str:
 
 
 def peer_table(results: Results, title: str, subject: str) -> str:
-    columns = {header: f"{subject}/{{}}/{figure}" for header, figure in SYNC_COLUMNS.items()}
-    if subject == "sync":
-        columns["CPU per event, µs"] = "events/{}/cpu"
-
     def cell(name: str) -> str:
         if name not in results.samples:
             return ""
@@ -78,66 +87,63 @@ def peer_table(results: Results, title: str, subject: str) -> str:
         growth = f" ({results[name] / results[small]:.1f}x)" if grown else ""
         return number(results[name]) + growth
 
-    rows = [
-        [label, *(cell(column.format(name)) for column in columns.values())]
-        for name, label in TITLES.items()
-    ]
+    columns = {
+        header: cells
+        for header, figure in SYNC_COLUMNS.items()
+        if any(cells := [cell(f"{subject}/{name}/{figure}") for name in TITLES])
+    }
+    rows = [list(row) for row in zip(TITLES.values(), *columns.values(), strict=True)]
     return table(title, ["", *columns], [row for row in rows if any(row[1:])])
 
 
+def side_by_side(
+    results: Results, title: str, subjects: dict[str, str], figures: dict[str, str]
+) -> str:
+    rows = []
+    for label, figure in figures.items():
+        with suppress(KeyError):
+            rows.append([label, *(number(results[f"{it}/{figure}"]) for it in subjects.values())])
+    return table(title, ["measure", *subjects], rows)
+
+
+def runs(results: Results) -> str:
+    """How many runs are behind the medians."""
+    by_section = {name.split("/")[0]: len(samples) for name, samples in results.samples.items()}
+    usual, _ = Counter(by_section.values()).most_common(1)[0]
+    others = (f" `{name}` has {count}." for name, count in by_section.items() if count != usual)
+    return f"Runs behind each median: {usual}.{''.join(others)}"
+
+
 def markdown(results: Results) -> str:
-    pods = results.pods
-    own = {name: runs for name, runs in results.samples.items() if not name.startswith("runtime/")}
-    if not own:
+    if not results.samples:
         return ""
-    counts = Counter(map(len, own.values()))
-    runs = max(counts, key=counts.__getitem__)
-    others = "".join(
-        f" `{name}` has {len(samples)}." for name, samples in own.items() if len(samples) != runs
-    )
+    pods = results.pods
     details = [
         [label, number(results[name])] for label, name in DETAILS.items() if name in results.samples
     ]
+    binaries = {"informerd": "baseline/this", "baseline": "baseline/other"}
+    caches = {"informerd": "runtime/informerd", "stock": "runtime/stock"}
     return (
-        f"Measured on {results.machine}. Runs behind each median: {runs}.{others}\n\n"
+        f"Measured on {results.machine}. {runs(results)}\n\n"
         + target_table(results, "Targets", targets(pods))
         + peer_table(results, f"{pods:,} pods", "sync")
         + peer_table(results, f"{pods * 10:,} pods, with the growth from {pods:,}", "scale")
         + peer_table(results, f"{pods // 5:,} ConfigMaps of random bytes", "configmaps")
+        + side_by_side(results, "Beside the baseline", binaries, BASELINE_FIGURES)
+        + target_table(results, "A controller-runtime operator", runtime_targets())
+        + side_by_side(results, "The operator on each cache", caches, RUNTIME_FIGURES)
         + table("Other figures", ["measure", "figure"], details)
     )
 
 
-def runtime_markdown(results: Results) -> str:
-    if "runtime/dumped" not in results.samples:
-        return ""
-    dumped = results["runtime/dumped"]
-    origin = f"pods from a dump of {dumped:,.0f}" if dumped else "generated pods"
-    runs = len(results.samples["runtime/dumped"])
-    figures = [
-        [label, *(number(results[f"runtime/{cache}/{name}"]) for cache in ("informerd", "stock"))]
-        for label, name in RUNTIME_FIGURES.items()
-    ]
-    return (
-        f"Measured on {results.machine}, with {results.pods * 2:,} {origin}."
-        f" Runs behind each median: {runs}.\n\n"
-        + target_table(results, "Targets against the stock cache", runtime_targets())
-        + table("The operator on each cache", ["measure", "informerd", "stock"], figures)
-    )
-
-
-def rewrite(page: Path, begin: str, text: str) -> None:
+def publish(results: Results, docs: Path) -> None:
+    """Rewrites the part of the page that is for this workload, and the chart if it was measured."""
+    text = markdown(results)
+    if "sync/informerd/event_cpu" in results.samples:
+        text = f"![Memory and CPU of informerd beside other informers](performance.svg)\n\n{text}"
+        (docs / "performance.svg").write_text(chart.draw(results))
+    page = docs / "performance.md"
+    begin = BEGIN_DUMPED if results.dumped else BEGIN_GENERATED
     before, rest = page.read_text().split(begin)
     _, after = rest.split(END, 1)
     page.write_text(f"{before}{begin}\n{text}{END}{after}")
-
-
-def publish(results: Results, docs: Path) -> None:
-    """`runtime` has a part of the page to itself. A part with no results stays as it is."""
-    page = docs / "performance.md"
-    if text := runtime_markdown(results):
-        rewrite(page, BEGIN_RUNTIME, text)
-    if text := markdown(results):
-        picture = "![Memory and CPU of informerd beside other informers](performance.svg)\n\n"
-        rewrite(page, BEGIN, picture + text)
-        (docs / "performance.svg").write_text(chart.draw(results))

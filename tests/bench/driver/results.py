@@ -13,6 +13,8 @@ from .process import Figures
 class Results:
     pods: int
     machine: str
+    dumped: bool
+    """The pods were from a dump, and not generated."""
     samples: dict[str, list[float]] = field(default_factory=dict)
 
     def add(self, subject: str, figures: Figures) -> None:

@@ -52,36 +52,55 @@ def targets(pods: int) -> list[Target]:
     def versus(measure: str, unit: str, ours: str, other: str, limit: float) -> Target:
         return Target(measure, unit, worst(ours), other, limit)
 
+    def client_go(measure: str, unit: str, subject: str, figure: str, limit: float) -> Target:
+        ours, other = (f"{subject}/{name}/{figure}" for name in ("informerd", "client-go"))
+        return versus(f"{measure}, against client-go", unit, ours, other, limit)
+
+    small, large = f"{pods // 2:,} pods", f"{pods * 2:,} pods"
     # fmt: off
     return [
-        versus(f"RSS, {pods:,} pods, against client-go",
-               "MiB", "sync/informerd/rss", "sync/client-go/rss", 1 / 8),
-        versus(f"RSS, {pods * 10:,} pods, against client-go",
-               "MiB", "scale/informerd/rss", "scale/client-go/rss", 1 / 15),
+        client_go(f"RSS in use, {large}", "MiB", "memory/large", "in_use", 1 / 15),
+        client_go(f"RSS after the sync, {large}", "MiB", "memory/large", "rss", 1 / 12),
+        client_go(f"RSS in use, {small}", "MiB", "memory/small", "in_use", 1 / 7),
+        client_go(f"RSS after the sync, {pods * 10:,} pods", "MiB", "scale", "rss", 1 / 15),
+        Target(f"RSS in use, {pods * 15:,} pods",
+               "MiB", worst("largest/informerd/in_use"), None, 200),
+        versus(f"RSS that no file backs, {large} in use, against what `Status` counts", "MiB",
+               "memory/large/informerd/heap_in_use", "memory/large/informerd/counted", 1.2),
         Target("RSS less the log when pods arrive one by one, against a sync",
                "MiB", arrived, "arrival/informerd/rss", 1.25),
         Target("Peak RSS through a sync and a relist, against steady",
                "MiB", worst("relist/sync_peak", "relist/relist_peak"), "relist/steady", 1.5),
-        versus("CPU to sync, against client-go",
-               "s", "sync/informerd/cpu", "sync/client-go/cpu", 1),
-        versus("CPU per event, against client-go",
-               "µs", "events/informerd/cpu", "events/client-go/cpu", 0.75),
+        Target("RSS for 200 kinds of 20 objects, less the objects and an empty process",
+               "MiB", worst("kinds/overhead"), None, 20),
+        client_go(f"CPU to sync {large}", "s", "memory/large", "cpu", 0.7),
+        client_go("The apiserver's CPU for that sync", "s", "memory/large", "apiserver", 2),
+        client_go("CPU per event", "µs", "memory/large", "event_cpu", 0.7),
         versus("Time to sync, against reading and discarding",
                "s", "sync/informerd/wall", "sync/floor/wall", 1.2),
         versus("Get from Rust, p50, against the apiserver",
                "µs", "get/rust/sidecar", "get/rust/apiserver", 1 / 8),
         versus("Get from Python, p50, against the apiserver",
                "µs", "get/python/sidecar", "get/python/apiserver", 1 / 4),
-        versus(f"GetByIndex of 20, p50, at {pods * 10:,} pods against {pods:,}",
+        versus("Get, p50, against the baseline",
+               "µs", "baseline/this/get", "baseline/other/get", 1.25),
+        versus("CPU for a List of everything, against the baseline",
+               "s", "baseline/this/list", "baseline/other/list", 1.25),
+        versus(f"GetByIndex, p50, at {pods * 10:,} pods against {pods:,}",
                "µs", "scale/index/lookup", "index/lookup", 1.5),
-        versus("CPU per delivery to 100 watchers, against bare sockets",
-               "µs", "fanout/sidecar", "fanout/bare", 2.5),
+        Target("A List or a watch's start by node, with no index configured, against GetByIndex",
+               "µs", worst("selectors/list", "selectors/watch"), "selectors/lookup", 1.5),
+        *(versus(f"CPU per event with 1,000 watchers of a {by} each, against one watcher",
+                 "µs", f"routing/{by}/cpu", "routing/one/cpu", 2)
+          for by in ("node", "label", "namespace")),
+        versus("CPU per delivery to 100 watchers with a filter and a projection, against none",
+               "µs", "fanout/filtered", "fanout/sidecar", 1.2),
         Target("Memory of each of 100 backlogged watchers",
                "KiB", worst("backlog/live", "backlog/snapshot"), None, 512),
+        Target("Memory of each of 100 watchers of a 1 MB object, reading or stalled",
+               "KiB", worst("large/reading", "large/stalled"), None, 256),
         versus("Four Python controllers and the sidecar, against four informers",
                "MiB", "controllers/reading", "controllers/informers", 1 / 10),
-        versus("The same, each with the Kubernetes client loaded for writes",
-               "MiB", "controllers/writing", "controllers/informers", 1 / 10),
     ]
     # fmt: on
 
@@ -97,7 +116,7 @@ def runtime_targets() -> list[Target]:
 
     return [
         memory("The operator's RSS", "rss", 1 / 6),
-        memory("The operator's RSS and informerd's together", "total", 1 / 3.5),
+        memory("The operator's RSS and informerd's together", "total", 1 / 4),
         versus("The operator's CPU to sync", "s", "cpu", 2.5),
         versus("Get of a pod that was read lately, p50", "µs", "get_recent", 2),
         versus("Lookup of 50 by index, none of them read lately, p50", "µs", "lookup_cold", 2),

@@ -5,6 +5,7 @@ mod apiserver;
 mod bare;
 mod reads;
 mod sidecar;
+mod spread;
 mod watches;
 
 use std::{io, path::PathBuf, time::Duration};
@@ -14,30 +15,25 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Probe {
-    /// Waits until the sidecar has synced and, for pods, answers from both indexes.
-    Synced { socket: PathBuf, resource: String },
+    /// Waits until the sidecar has synced, and answers from each of these indexes.
+    Synced { socket: PathBuf, resource: String, indexes: Vec<String> },
     /// Lists every object with its body, and adds up their versions and sizes.
     Census { socket: PathBuf, resource: String },
-    /// Prints the status of the sidecar's only cache.
+    /// Prints the status of the sidecar's caches, added up.
     Status { socket: PathBuf },
     /// Times Gets of random pods, from the sidecar and then from the apiserver.
     Get { socket: PathBuf },
-    /// Times lookups of the 20 pods of a random node.
+    /// Times lookups of the pods of a random node.
     Index { socket: PathBuf },
+    /// Times Lists, and watches until SYNCED, that select the pods of a random node.
+    Select { socket: PathBuf },
+    /// Opens watchers that each follow their own part of the pods, and prints a line. After a line
+    /// on standard input it prints how many events they have had.
+    Spread { socket: PathBuf, watchers: usize, by: spread::By },
     /// Lists all pods again and again, with a line for each list.
     ListForever { socket: PathBuf },
-    /// Watches pods on one connection each; prints when all are open, and when all saw the events.
-    Watch {
-        socket: PathBuf,
-        watchers: usize,
-        events: usize,
-        /// Start with a snapshot.
-        #[arg(long)]
-        snapshot: bool,
-        /// Once open, read no socket until a line comes on standard input.
-        #[arg(long)]
-        stall: bool,
-    },
+    /// Watches on one connection each; prints when all are open, and when all saw the events.
+    Watch(watches::Args),
     /// Times how much later each event comes from the sidecar than from the apiserver.
     Delay { socket: PathBuf, events: usize },
     /// Reads a streaming list of pods and the events after it, and keeps nothing.
@@ -51,17 +47,19 @@ enum Probe {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     match Probe::parse() {
-        Probe::Synced { socket, resource } => sidecar::synced(&socket, &resource).await,
+        Probe::Synced { socket, resource, indexes } => {
+            sidecar::synced(&socket, &resource, &indexes).await
+        }
         Probe::Census { socket, resource } => sidecar::census(&socket, &resource).await,
         Probe::Status { socket } => sidecar::status(&socket).await,
         Probe::Get { socket } => reads::get(&socket).await,
         Probe::Index { socket } => reads::index(&socket).await,
+        Probe::Select { socket } => reads::select(&socket).await,
+        Probe::Spread { socket, watchers, by } => spread::watch(&socket, watchers, by).await,
         Probe::ListForever { socket } => loop {
             sidecar::census(&socket, "pods").await?;
         },
-        Probe::Watch { socket, watchers, events, snapshot, stall } => {
-            watches::watch(&socket, watchers, events, snapshot, stall).await
-        }
+        Probe::Watch(args) => watches::watch(args).await,
         Probe::Delay { socket, events } => watches::delay(&socket, events).await,
         Probe::Floor { objects, events } => apiserver::floor(objects, events).await,
         Probe::BareWrite { socket, readers, messages, rate, size } => {

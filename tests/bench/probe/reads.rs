@@ -1,9 +1,9 @@
 //! The latency of reads: one call at a time on a warm connection, to the last byte of JSON.
 
-use std::{path::Path, time::Instant};
+use std::{collections::BTreeMap, path::Path, time::Instant};
 
 use anyhow::{Context, Result, ensure};
-use informerd_proto::v1::{GetRequest, ListRequest, Object};
+use informerd_proto::v1::{GetRequest, ListRequest, Object, WatchRequest, event::Type};
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 
@@ -11,7 +11,6 @@ use crate::{percentile, sidecar};
 
 const WARM_UP: usize = 200;
 const CALLS: usize = 2000;
-const PODS_ON_A_NODE: usize = 20;
 
 async fn median<T>(inputs: &[T], mut call: impl AsyncFnMut(&T) -> Result<()>) -> Result<f64> {
     let mut samples = Vec::new();
@@ -24,9 +23,9 @@ async fn median<T>(inputs: &[T], mut call: impl AsyncFnMut(&T) -> Result<()>) ->
     Ok(percentile(&mut samples[WARM_UP..], 50))
 }
 
-/// Every pod, cut down to its identity and its node.
-async fn pods(cache: &mut sidecar::Cache) -> Result<Vec<Object>> {
-    let fields = vec![".spec.nodeName".into()];
+/// Every pod, cut down to its identity, its labels and its node.
+pub async fn pods(cache: &mut sidecar::Cache) -> Result<Vec<Object>> {
+    let fields = vec![".spec.nodeName".into(), ".metadata.labels".into()];
     let request = ListRequest { resource: "pods".into(), fields, ..Default::default() };
     let mut pods = Vec::new();
     sidecar::list(cache, request, |pod| pods.push(pod)).await?;
@@ -61,19 +60,57 @@ pub async fn get(socket: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Each node, with the number of its pods.
+async fn nodes(cache: &mut sidecar::Cache) -> Result<Vec<(String, usize)>> {
+    let mut nodes = BTreeMap::new();
+    for pod in pods(cache).await? {
+        if let Value::String(node) = &serde_json::from_str::<Value>(&pod.json)?["spec"]["nodeName"]
+        {
+            *nodes.entry(node.clone()).or_default() += 1;
+        }
+    }
+    Ok(nodes.into_iter().collect())
+}
+
 pub async fn index(socket: &Path) -> Result<()> {
     let mut cache = sidecar::connect(socket).await?;
-    let mut nodes = Vec::new();
-    for pod in pods(&mut cache).await? {
-        let pod: Value = serde_json::from_str(&pod.json)?;
-        nodes.push(pod["spec"]["nodeName"].as_str().context("a pod has no node")?.to_owned());
-    }
-    let lookup = median(&nodes, async |node| {
+    let lookup = median(&nodes(&mut cache).await?, async |(node, pods)| {
         let found = sidecar::lookup(&mut cache, "node", node).await?;
-        ensure!(found == PODS_ON_A_NODE, "{node} has {found} pods");
+        ensure!(found == *pods, "{node} has {found} pods of {pods}");
         Ok(())
     })
     .await?;
     println!("{}", json!({"lookup": lookup}));
+    Ok(())
+}
+
+pub async fn select(socket: &Path) -> Result<()> {
+    let mut cache = sidecar::connect(socket).await?;
+    let nodes = nodes(&mut cache).await?;
+    let selector = |node| format!("spec.nodeName={node}");
+    let list = median(&nodes, async |(node, pods)| {
+        let field_selector = selector(node.clone());
+        let request = ListRequest { resource: "pods".into(), field_selector, ..Default::default() };
+        let mut found = 0;
+        sidecar::list(&mut cache, request, |_| found += 1).await?;
+        ensure!(found == *pods, "{node} has {found} pods of {pods}");
+        Ok(())
+    })
+    .await?;
+    let watch = median(&nodes, async |(node, pods)| {
+        let field_selector = selector(node.clone());
+        let request =
+            WatchRequest { resource: "pods".into(), field_selector, ..Default::default() };
+        let mut watch = cache.watch(request).await?.into_inner();
+        let mut kinds = Vec::new();
+        while kinds.last() != Some(&Type::Synced) {
+            let message = watch.message().await?.context("the sidecar ended the watch")?;
+            kinds.extend(message.events.iter().map(|event| event.r#type()));
+        }
+        ensure!(kinds.len() == pods + 1, "{node} has {} events for {pods} pods", kinds.len());
+        Ok(())
+    })
+    .await?;
+    println!("{}", json!({"list": list, "watch": watch}));
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use informerd_proto::v1::{
-    GetByIndexRequest, ListRequest, Object, StatusRequest, cache_client::CacheClient,
+    CacheStatus, GetByIndexRequest, ListRequest, Object, StatusRequest, cache_client::CacheClient,
 };
 use serde_json::json;
 use tonic::transport::Channel;
@@ -58,14 +58,13 @@ pub async fn lookup(cache: &mut Cache, index: &str, value: &str) -> Result<usize
     Ok(found)
 }
 
-pub async fn synced(socket: &Path, resource: &str) -> Result<()> {
+pub async fn synced(socket: &Path, resource: &str, indexes: &[String]) -> Result<()> {
     let mut cache = connect(socket).await?;
     let request = ListRequest { resource: resource.into(), limit: 1, ..Default::default() };
     list(&mut cache, request, drop).await?;
-    if resource == "pods" {
-        // An index may be built on first use, and its cost belongs to the sync.
-        lookup(&mut cache, "namespace", "none").await?;
-        lookup(&mut cache, "node", "none").await?;
+    // An index may be built on first use, and its cost belongs to the sync.
+    for index in indexes {
+        lookup(&mut cache, index, "none").await?;
     }
     println!("{{}}");
     Ok(())
@@ -86,12 +85,14 @@ pub async fn census(socket: &Path, resource: &str) -> Result<()> {
 
 pub async fn status(socket: &Path) -> Result<()> {
     let status = connect(socket).await?.status(StatusRequest {}).await?.into_inner();
-    let cache = status.caches.first().context("the sidecar has no cache")?;
+    let sum = |figure: fn(&CacheStatus) -> u64| status.caches.iter().map(figure).sum::<u64>();
     let figures = json!({
-        "objects": cache.objects,
-        "log_bytes": cache.log_bytes,
-        "relists": cache.relists,
-        "watchers": cache.watchers,
+        "objects": sum(|cache| cache.objects),
+        "bytes": sum(|cache| cache.bytes),
+        "index_bytes": sum(|cache| cache.index_bytes),
+        "log_bytes": sum(|cache| cache.log_bytes),
+        "relists": sum(|cache| cache.relists),
+        "watchers": sum(|cache| cache.watchers.into()),
     });
     println!("{figures}");
     Ok(())

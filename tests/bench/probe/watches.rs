@@ -1,6 +1,10 @@
 //! Watchers of the sidecar. Any event but the expected MODIFIED is an error.
 
-use std::{collections::HashMap, path::Path, time::Instant};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
@@ -11,18 +15,40 @@ use tonic::Streaming;
 
 use crate::{apiserver, percentile, sidecar, wait_for_driver};
 
-type Watch = Streaming<WatchResponse>;
+pub type Watch = Streaming<WatchResponse>;
+
+#[derive(clap::Args)]
+pub struct Args {
+    socket: PathBuf,
+    watchers: usize,
+    events: usize,
+    #[arg(long, default_value = "pods")]
+    resource: String,
+    /// Start with a snapshot.
+    #[arg(long)]
+    snapshot: bool,
+    /// Once open, read no socket until a line comes on standard input.
+    #[arg(long)]
+    stall: bool,
+    /// Have a selector that reads each pod and passes it, and ask for two fields.
+    #[arg(long)]
+    filtered: bool,
+}
+
+/// A watch of the changes to all pods.
+pub fn changes() -> WatchRequest {
+    WatchRequest { resource: "pods".into(), skip_initial: true, ..Default::default() }
+}
 
 /// Returns after the first events: SYNCED, or the start of the snapshot.
-async fn open(socket: &Path, snapshot: bool) -> Result<Watch> {
-    let request =
-        WatchRequest { resource: "pods".into(), skip_initial: !snapshot, ..Default::default() };
+pub async fn open(socket: &Path, request: WatchRequest) -> Result<Watch> {
+    let first = if request.skip_initial { Type::Synced } else { Type::Added };
     let mut watch = sidecar::connect(socket).await?.watch(request).await?.into_inner();
-    next(&mut watch, if snapshot { Type::Added } else { Type::Synced }).await?;
+    next(&mut watch, first).await?;
     Ok(watch)
 }
 
-async fn next(watch: &mut Watch, expected: Type) -> Result<WatchResponse> {
+pub async fn next(watch: &mut Watch, expected: Type) -> Result<WatchResponse> {
     loop {
         let message = watch.message().await?.context("the sidecar ended the watch")?;
         for event in &message.events {
@@ -34,14 +60,14 @@ async fn next(watch: &mut Watch, expected: Type) -> Result<WatchResponse> {
     }
 }
 
-pub async fn watch(
-    socket: &Path,
-    watchers: usize,
-    events: usize,
-    snapshot: bool,
-    stall: bool,
-) -> Result<()> {
-    let watches = try_join_all((0..watchers).map(|_| open(socket, snapshot))).await?;
+pub async fn watch(args: Args) -> Result<()> {
+    let Args { socket, watchers, events, resource, snapshot, stall, filtered } = args;
+    let mut request = WatchRequest { resource, skip_initial: !snapshot, ..Default::default() };
+    if filtered {
+        request.field_selector = "status.phase!=Absent".into();
+        request.fields = vec![".spec.nodeName".into(), ".status.conditions".into()];
+    }
+    let watches = try_join_all((0..watchers).map(|_| open(&socket, request.clone()))).await?;
     println!("{{}}");
     if stall {
         wait_for_driver()?;
@@ -76,7 +102,7 @@ pub async fn delay(socket: &Path, events: usize) -> Result<()> {
     let list: Value = client.request(list).await?;
     let now = list["metadata"]["resourceVersion"].as_str().context("a list has no version")?;
     let direct = apiserver::watch_pods(&client, &format!("resourceVersion={now}")).await?;
-    let relayed = open(socket, false).await?;
+    let relayed = open(socket, changes()).await?;
     println!("{{}}");
 
     let (direct, relayed) =
