@@ -126,7 +126,8 @@ async fn metrics_count_what_happened_pass_promtool_and_feed_every_alert() {
     let used: Vec<_> = words.filter(|word| word.starts_with("informerd_")).collect();
     assert!(!used.is_empty());
     for name in used {
-        assert!(sample(&page, &format!("{name}{{")).is_some(), "no series for {name}");
+        let has_series = |after| sample(&page, &format!("{name}{after}")).is_some();
+        assert!(has_series('{') || has_series(' '), "no series for {name}");
     }
 }
 
