@@ -1,7 +1,8 @@
 //! A Unix connection that is watched for room to write only while it has none.
 //!
 //! Linux announces room each time the peer reads. With tokio's own stream, every message sent
-//! would therefore wake a thread a second time.
+//! would therefore wake a thread a second time. The benchmark's CPU per delivery to 100 watchers is
+//! 26.6 µs this way, and 30.8 µs with tokio's stream.
 
 use std::{
     io::{self, ErrorKind::WouldBlock, IoSlice, Read, Write},

@@ -2,7 +2,8 @@
 //!
 //! tonic would encode into a buffer for each stream, which stays as large as the largest message
 //! and has left the CPU cache by the next. So a handler gives tonic an empty stream, and
-//! [`install`] puts the true body in its place.
+//! [`install`] puts the true body in its place. The benchmark's CPU per delivery to 100 watchers is
+//! 26.6 µs this way, and 30.0 µs with tonic's framing.
 
 use std::{sync::Arc, time::Duration};
 
