@@ -251,7 +251,7 @@ type CacheStatus struct {
 	// The cache's current error. Empty once the cache has recovered.
 	LastError string `protobuf:"bytes,4,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	Objects   uint64 `protobuf:"varint,5,opt,name=objects,proto3" json:"objects,omitempty"`
-	// Memory that the stored objects take.
+	// Memory that the stored objects take, with their keys and labels.
 	Bytes   uint64         `protobuf:"varint,6,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	Indexes []*IndexStatus `protobuf:"bytes,7,rep,name=indexes,proto3" json:"indexes,omitempty"`
 	// Open watches, and sources of queues.
@@ -265,7 +265,9 @@ type CacheStatus struct {
 	// Memory that the change log keeps alive.
 	LogBytes uint64 `protobuf:"varint,12,opt,name=log_bytes,json=logBytes,proto3" json:"log_bytes,omitempty"`
 	// The config file marks it `optional`, so the process is ready without its CRD.
-	Optional      bool `protobuf:"varint,13,opt,name=optional,proto3" json:"optional,omitempty"`
+	Optional bool `protobuf:"varint,13,opt,name=optional,proto3" json:"optional,omitempty"`
+	// Memory that the indexes take.
+	IndexBytes    uint64 `protobuf:"varint,14,opt,name=index_bytes,json=indexBytes,proto3" json:"index_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -391,6 +393,13 @@ func (x *CacheStatus) GetOptional() bool {
 	return false
 }
 
+func (x *CacheStatus) GetIndexBytes() uint64 {
+	if x != nil {
+		return x.IndexBytes
+	}
+	return 0
+}
+
 // What a cache holds of its resource.
 type Scope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -488,7 +497,9 @@ type IndexStatus struct {
 	Entries uint64 `protobuf:"varint,2,opt,name=entries,proto3" json:"entries,omitempty"`
 	// Object versions in which the path met a value that can't be indexed: a map, a nested
 	// list or an overlong string. Their other values and other indexes are unaffected.
-	Failures      uint64 `protobuf:"varint,3,opt,name=failures,proto3" json:"failures,omitempty"`
+	Failures uint64 `protobuf:"varint,3,opt,name=failures,proto3" json:"failures,omitempty"`
+	// informerd built it for a selector. It does not count towards `limits.maxIndexes`.
+	Automatic     bool `protobuf:"varint,4,opt,name=automatic,proto3" json:"automatic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -544,6 +555,13 @@ func (x *IndexStatus) GetFailures() uint64 {
 	return 0
 }
 
+func (x *IndexStatus) GetAutomatic() bool {
+	if x != nil {
+		return x.Automatic
+	}
+	return false
+}
+
 type QueueStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -575,7 +593,9 @@ type QueueStatus struct {
 	// The primary, then `owns`, then `watches`.
 	Sources []*SourceStatus `protobuf:"bytes,14,rep,name=sources,proto3" json:"sources,omitempty"`
 	// Likely mistakes and limits reached, for people. Their wording may change.
-	Hints         []string `protobuf:"bytes,15,rep,name=hints,proto3" json:"hints,omitempty"`
+	Hints []string `protobuf:"bytes,15,rep,name=hints,proto3" json:"hints,omitempty"`
+	// Memory that the queue's keys and errors take.
+	Bytes         uint64 `protobuf:"varint,16,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -713,6 +733,13 @@ func (x *QueueStatus) GetHints() []string {
 		return x.Hints
 	}
 	return nil
+}
+
+func (x *QueueStatus) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
 }
 
 type WorkerStatus struct {
@@ -1080,7 +1107,7 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	"\fconfig_error\x18\x04 \x01(\tR\vconfigError\";\n" +
 	"\aCluster\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x18\n" +
-	"\acontext\x18\x02 \x01(\tR\acontext\"\x88\x04\n" +
+	"\acontext\x18\x02 \x01(\tR\acontext\"\xa9\x04\n" +
 	"\vCacheStatus\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12)\n" +
 	"\x05scope\x18\x02 \x01(\v2\x13.informerd.v1.ScopeR\x05scope\x125\n" +
@@ -1096,7 +1123,9 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	" \x01(\bR\bonDemand\x12\x18\n" +
 	"\arelists\x18\v \x01(\x04R\arelists\x12\x1b\n" +
 	"\tlog_bytes\x18\f \x01(\x04R\blogBytes\x12\x1a\n" +
-	"\boptional\x18\r \x01(\bR\boptional\"@\n" +
+	"\boptional\x18\r \x01(\bR\boptional\x12\x1f\n" +
+	"\vindex_bytes\x18\x0e \x01(\x04R\n" +
+	"indexBytes\"@\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aSYNCING\x10\x01\x12\b\n" +
@@ -1110,11 +1139,12 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	"\x0elabel_selector\x18\x03 \x01(\tR\rlabelSelector\x12%\n" +
 	"\x0efield_selector\x18\x04 \x01(\tR\rfieldSelector\x12#\n" +
 	"\rmetadata_only\x18\x05 \x01(\bR\fmetadataOnly\x12\x12\n" +
-	"\x04drop\x18\x06 \x03(\tR\x04drop\"W\n" +
+	"\x04drop\x18\x06 \x03(\tR\x04drop\"u\n" +
 	"\vIndexStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aentries\x18\x02 \x01(\x04R\aentries\x12\x1a\n" +
-	"\bfailures\x18\x03 \x01(\x04R\bfailures\"\xba\x04\n" +
+	"\bfailures\x18\x03 \x01(\x04R\bfailures\x12\x1c\n" +
+	"\tautomatic\x18\x04 \x01(\bR\tautomatic\"\xd0\x04\n" +
 	"\vQueueStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aworkers\x18\x02 \x01(\rR\aworkers\x12\x14\n" +
@@ -1134,7 +1164,8 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	"\x0eworker_details\x18\f \x03(\v2\x1a.informerd.v1.WorkerStatusR\rworkerDetails\x12?\n" +
 	"\x0ekeys_in_flight\x18\r \x03(\v2\x19.informerd.v1.KeyInFlightR\fkeysInFlight\x124\n" +
 	"\asources\x18\x0e \x03(\v2\x1a.informerd.v1.SourceStatusR\asources\x12\x14\n" +
-	"\x05hints\x18\x0f \x03(\tR\x05hints\"\xf6\x01\n" +
+	"\x05hints\x18\x0f \x03(\tR\x05hints\x12\x14\n" +
+	"\x05bytes\x18\x10 \x01(\x04R\x05bytes\"\xf6\x01\n" +
 	"\fWorkerStatus\x12\x1b\n" +
 	"\tworker_id\x18\x01 \x01(\tR\bworkerId\x12 \n" +
 	"\vconcurrency\x18\x02 \x01(\rR\vconcurrency\x12\x1b\n" +

@@ -33,7 +33,7 @@ DETAILS = {
     "Get from Python and `json.loads`, p50, apiserver, µs": "get/python/apiserver_parsed",
     "CPU per delivery to 100 watchers, µs": "fanout/sidecar",
     "The same for bare sockets, µs": "fanout/bare",
-    "Four Python controllers with the Kubernetes client, and the sidecar, MiB": "controllers/writing",
+    "Four Python controllers with the Kubernetes client, and informerd, MiB": "controllers/writing",
     "Deliveries of an event to the watchers of a label each, mean": "routing/label/deliveries",
     "Events in a message during fan-out, mean": "fanout/batch",
     "A watcher stalled on live events, KiB": "backlog/live",

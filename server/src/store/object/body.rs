@@ -29,11 +29,14 @@ const OPEN_ANCHORS: usize = 4;
 /// A longer anchor is not kept decompressed.
 const LONGEST_OPEN: usize = 64 << 10;
 
+/// An anchor and its text.
+type OpenAnchor = (Weak<Anchor>, Arc<[u8]>);
+
 thread_local! {
     static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
     static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
     /// The anchors that this thread read last, newest first.
-    static OPEN: RefCell<VecDeque<(Weak<Anchor>, Arc<[u8]>)>> = RefCell::default();
+    static OPEN: RefCell<VecDeque<OpenAnchor>> = RefCell::default();
 }
 
 pub(super) enum Body {

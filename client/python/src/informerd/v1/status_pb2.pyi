@@ -34,7 +34,7 @@ class Cluster(_message.Message):
     def __init__(self, server: _Optional[str] = ..., context: _Optional[str] = ...) -> None: ...
 
 class CacheStatus(_message.Message):
-    __slots__ = ("resource", "scope", "phase", "last_error", "objects", "bytes", "indexes", "watchers", "state", "on_demand", "relists", "log_bytes", "optional")
+    __slots__ = ("resource", "scope", "phase", "last_error", "objects", "bytes", "indexes", "watchers", "state", "on_demand", "relists", "log_bytes", "optional", "index_bytes")
     class Phase(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         PHASE_UNSPECIFIED: _ClassVar[CacheStatus.Phase]
@@ -58,6 +58,7 @@ class CacheStatus(_message.Message):
     RELISTS_FIELD_NUMBER: _ClassVar[int]
     LOG_BYTES_FIELD_NUMBER: _ClassVar[int]
     OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    INDEX_BYTES_FIELD_NUMBER: _ClassVar[int]
     resource: str
     scope: Scope
     phase: CacheStatus.Phase
@@ -71,7 +72,8 @@ class CacheStatus(_message.Message):
     relists: int
     log_bytes: int
     optional: bool
-    def __init__(self, resource: _Optional[str] = ..., scope: _Optional[_Union[Scope, _Mapping]] = ..., phase: _Optional[_Union[CacheStatus.Phase, str]] = ..., last_error: _Optional[str] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., indexes: _Optional[_Iterable[_Union[IndexStatus, _Mapping]]] = ..., watchers: _Optional[int] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., on_demand: bool = ..., relists: _Optional[int] = ..., log_bytes: _Optional[int] = ..., optional: bool = ...) -> None: ...
+    index_bytes: int
+    def __init__(self, resource: _Optional[str] = ..., scope: _Optional[_Union[Scope, _Mapping]] = ..., phase: _Optional[_Union[CacheStatus.Phase, str]] = ..., last_error: _Optional[str] = ..., objects: _Optional[int] = ..., bytes: _Optional[int] = ..., indexes: _Optional[_Iterable[_Union[IndexStatus, _Mapping]]] = ..., watchers: _Optional[int] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., on_demand: bool = ..., relists: _Optional[int] = ..., log_bytes: _Optional[int] = ..., optional: bool = ..., index_bytes: _Optional[int] = ...) -> None: ...
 
 class Scope(_message.Message):
     __slots__ = ("namespaces", "namespace_selector", "label_selector", "field_selector", "metadata_only", "drop")
@@ -90,17 +92,19 @@ class Scope(_message.Message):
     def __init__(self, namespaces: _Optional[_Iterable[str]] = ..., namespace_selector: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., metadata_only: bool = ..., drop: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class IndexStatus(_message.Message):
-    __slots__ = ("name", "entries", "failures")
+    __slots__ = ("name", "entries", "failures", "automatic")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
     FAILURES_FIELD_NUMBER: _ClassVar[int]
+    AUTOMATIC_FIELD_NUMBER: _ClassVar[int]
     name: str
     entries: int
     failures: int
-    def __init__(self, name: _Optional[str] = ..., entries: _Optional[int] = ..., failures: _Optional[int] = ...) -> None: ...
+    automatic: bool
+    def __init__(self, name: _Optional[str] = ..., entries: _Optional[int] = ..., failures: _Optional[int] = ..., automatic: bool = ...) -> None: ...
 
 class QueueStatus(_message.Message):
-    __slots__ = ("name", "workers", "depth", "in_flight", "delayed", "awaiting_writes", "retries", "last_errors", "synced", "standby", "definition", "worker_details", "keys_in_flight", "sources", "hints")
+    __slots__ = ("name", "workers", "depth", "in_flight", "delayed", "awaiting_writes", "retries", "last_errors", "synced", "standby", "definition", "worker_details", "keys_in_flight", "sources", "hints", "bytes")
     NAME_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     DEPTH_FIELD_NUMBER: _ClassVar[int]
@@ -116,6 +120,7 @@ class QueueStatus(_message.Message):
     KEYS_IN_FLIGHT_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     HINTS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
     name: str
     workers: int
     depth: int
@@ -131,7 +136,8 @@ class QueueStatus(_message.Message):
     keys_in_flight: _containers.RepeatedCompositeFieldContainer[KeyInFlight]
     sources: _containers.RepeatedCompositeFieldContainer[SourceStatus]
     hints: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., workers: _Optional[int] = ..., depth: _Optional[int] = ..., in_flight: _Optional[int] = ..., delayed: _Optional[int] = ..., awaiting_writes: _Optional[int] = ..., retries: _Optional[int] = ..., last_errors: _Optional[_Iterable[_Union[KeyError, _Mapping]]] = ..., synced: bool = ..., standby: bool = ..., definition: _Optional[_Union[_queue_pb2.Join, _Mapping]] = ..., worker_details: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., keys_in_flight: _Optional[_Iterable[_Union[KeyInFlight, _Mapping]]] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., hints: _Optional[_Iterable[str]] = ...) -> None: ...
+    bytes: int
+    def __init__(self, name: _Optional[str] = ..., workers: _Optional[int] = ..., depth: _Optional[int] = ..., in_flight: _Optional[int] = ..., delayed: _Optional[int] = ..., awaiting_writes: _Optional[int] = ..., retries: _Optional[int] = ..., last_errors: _Optional[_Iterable[_Union[KeyError, _Mapping]]] = ..., synced: bool = ..., standby: bool = ..., definition: _Optional[_Union[_queue_pb2.Join, _Mapping]] = ..., worker_details: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., keys_in_flight: _Optional[_Iterable[_Union[KeyInFlight, _Mapping]]] = ..., sources: _Optional[_Iterable[_Union[SourceStatus, _Mapping]]] = ..., hints: _Optional[_Iterable[str]] = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class WorkerStatus(_message.Message):
     __slots__ = ("worker_id", "concurrency", "in_flight", "standing_by", "age", "item_timeout")
