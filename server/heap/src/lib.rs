@@ -20,15 +20,29 @@ pub const fn table_bytes<Entry>(capacity: usize) -> usize {
     capacity * (size_of::<Entry>() + 1) * 8 / 7
 }
 
+/// Makes all threads allocate from one heap. With a heap for each, the room that an old version
+/// frees in one is of no use to a new version in another: 20,000 pods in use then take 2 MiB more.
+pub fn use_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    glibc::mallopt(glibc::M_ARENA_MAX, 1);
+}
+
 /// Returns free pages to the system. By itself glibc returns only those at the end of a heap, so
 /// one live allocation would keep the memory of a whole retired cache.
 pub fn release_free_pages() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        unsafe extern "C" {
-            /// It takes no pointer and locks each heap itself, so any call is sound.
-            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
-        }
-        malloc_trim(0);
+    glibc::malloc_trim(0);
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod glibc {
+    use std::ffi::c_int;
+
+    pub const M_ARENA_MAX: c_int = -8;
+
+    // Neither takes a pointer, and each locks the heap itself, so any call is sound.
+    unsafe extern "C" {
+        pub safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+        pub safe fn malloc_trim(pad: usize) -> c_int;
     }
 }

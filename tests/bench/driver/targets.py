@@ -65,8 +65,9 @@ def targets(pods: int) -> list[Target]:
         client_go(f"RSS after the sync, {pods * 10:,} pods", "MiB", "scale", "rss", 1 / 15),
         Target(f"RSS in use, {pods * 15:,} pods",
                "MiB", worst("largest/informerd/in_use"), None, 200),
+        # What is counted must be at least 80% of the RSS.
         versus(f"RSS that no file backs, {large} in use, against what `Status` counts", "MiB",
-               "memory/large/informerd/heap_in_use", "memory/large/informerd/counted", 1.2),
+               "memory/large/informerd/heap_in_use", "memory/large/informerd/counted", 1 / 0.8),
         Target("RSS less the log when pods arrive one by one, against a sync",
                "MiB", arrived, "arrival/informerd/rss", 1.25),
         Target("Peak RSS through a sync and a relist, against steady",

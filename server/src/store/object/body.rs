@@ -23,7 +23,8 @@ use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
 
 use super::users::{Move, Users};
 
-const LEVEL: i32 = 3;
+/// On real pods, level 3 would save 4% of the bytes, and take 30% more time.
+const LEVEL: i32 = 1;
 /// How many anchors each thread keeps decompressed. A list needs two at a time.
 const OPEN_ANCHORS: usize = 4;
 /// A longer anchor is not kept decompressed.
