@@ -141,7 +141,7 @@ func (i *informer) interrupted(ctx context.Context) error {
 			return apierrors.NewTimeoutError(message+": "+*fault, 0)
 		}
 	}
-	return apierrors.NewTimeoutError(message, 0)
+	return apierrors.NewTimeoutError(message+": "+noAnswer, 0)
 }
 
 func (i *informer) HasSynced() bool { return isClosed(i.synced) }

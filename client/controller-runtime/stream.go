@@ -27,6 +27,9 @@ const (
 	maxTimesBehind = 10
 )
 
+// noAnswer is what is known when a call ends with no word from informerd.
+const noAnswer = "no answer yet: check that informerd runs, and that INFORMERD_ADDRESS names it"
+
 var errTooOld = errors.New("this informerd is too old for the controller-runtime cache, " +
 	"which needs the index " + keyIndex + ": upgrade informerd")
 
@@ -98,6 +101,9 @@ func (s *stream) probe(ctx context.Context) error {
 	if e, ok := errors.AsType[*informerd.Error](err); ok && e.Reason == "UNKNOWN_INDEX" {
 		s.scope.informer.markTooOld()
 		return errTooOld
+	}
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%s: %w", noAnswer, err)
 	}
 	return err
 }

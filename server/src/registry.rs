@@ -213,8 +213,8 @@ impl Registry {
         match self.lifecycle.lock().configured.excuse(resource) {
             Some(error) => error,
             None if resource.is_secrets() => Reason::SecretNotNamed.because(
-                "Secrets are cached only when the operator names them: start informerd with \
-                 `--cache secrets`, or list them in its config file",
+                "informerd caches Secrets only if it is told to: start it with `--cache secrets`, \
+                 or list them in its config file. Add `--on-demand` to keep serving other kinds",
             ),
             None => Reason::NotCached.because(format!(
                 "{resource} is not cached here: start informerd with `--cache {resource}`, or \
