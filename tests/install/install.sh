@@ -27,7 +27,7 @@ for crate in packaged/package/*.crate; do tar -xzf "$crate"; done
 # The libraries are on no registry, so their packages stand in for one.
 {
   echo '[patch.crates-io]'
-  for library in informerd-proto informerd-client informerd-connect informerd-syntax; do
+  for library in informerd-proto informerd-client informerd-connect informerd-heap informerd-syntax; do
     echo "$library.path = '$(echo "$work/$library"-[0-9]*)'"
   done
 } >>.cargo/config.toml
