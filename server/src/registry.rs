@@ -207,19 +207,29 @@ impl Registry {
         }
     }
 
-    /// The memory of all caches and its limit, if that is set and passed.
-    pub fn memory_in_excess(&self) -> Option<(usize, usize)> {
+    /// Says by how much the caches are past `limits.memory`, if they are.
+    pub fn memory_in_excess(&self) -> Option<String> {
         let limit = self.limits().memory?;
-        let used = self.table.all().iter().map(|cache| cache.store.read().total_bytes()).sum();
-        (used > limit).then_some((used, limit))
+        let (mut used, mut logs) = (0, 0);
+        for cache in self.table.all().iter() {
+            let contents = cache.store.read();
+            used += contents.total_bytes();
+            logs += contents.log.bytes();
+        }
+        (used > limit).then(|| {
+            format!(
+                "the caches take {used} bytes, {logs} of them in change logs, and limits.memory is \
+                 {limit}"
+            )
+        })
     }
 
     /// Fails for `reason` if the caches are past `limits.memory`. `so` says what follows from that.
     pub fn check_memory(&self, reason: Reason, so: &str) -> Result<(), Error> {
-        let Some((used, limit)) = self.memory_in_excess() else { return Ok(()) };
+        let Some(excess) = self.memory_in_excess() else { return Ok(()) };
         Err(reason.because(format!(
-            "the caches take {used} bytes, and limits.memory is {limit}, so {so}: wait for a cache \
-             to go idle, narrow one, or raise limits.memory"
+            "{excess}, so {so}: wait for a cache to go idle, narrow one, lower limits.logBytes, or \
+             raise limits.memory"
         )))
     }
 

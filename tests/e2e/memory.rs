@@ -50,7 +50,7 @@ async fn past_the_memory_limit_nothing_is_added_and_what_runs_goes_on() {
     assert_eq!(summary(&watcher.take(1).await), ["ADDED large"]);
 
     let other = || list("limitranges", &space.name);
-    let words = ["limits.memory is 102400"];
+    let words = ["of them in change logs", "limits.memory is 102400"];
     assert_refused(sidecar.list(other()).await, Code::ResourceExhausted, &words);
     assert_refused(look_up(&sidecar, "owner").await, Code::ResourceExhausted, &words);
     assert_eq!(names(&look_up(&sidecar, "label:name").await.unwrap()), ["large"]);
@@ -89,6 +89,19 @@ async fn status_and_the_metrics_count_objects_indexes_the_log_and_the_process() 
     }
     let build = format!(r#"informerd_build_info{{version="{}"}}"#, env!("CARGO_PKG_VERSION"));
     assert_eq!(sample(&page, &build), Some(1.0));
+    assert_eq!(sample(&page, "informerd_memory_limit_exceeded"), Some(0.0));
+}
+
+#[tokio::test]
+async fn a_metric_shows_that_the_memory_limit_is_passed() {
+    let (plane, space) = Space::shared().await;
+    let admin = free_address();
+    let flags = ["--on-demand", "--admin-listen", &admin.to_string()];
+    let sidecar = Sidecar::with_config(&plane.kubeconfig(), "limits: {memory: 1}", &flags).await;
+    space.put("a", "1").await;
+    sidecar.list(space.list()).await.unwrap();
+    let page = fetch(admin, "/metrics").await.1;
+    assert_eq!(sample(&page, "informerd_memory_limit_exceeded"), Some(1.0));
 }
 
 #[tokio::test]

@@ -39,6 +39,12 @@ pub fn page(
         "Changes of the config file that were applied",
         reloads.applied,
     );
+    page.gauge(
+        &Labels::new(),
+        "memory_limit_exceeded",
+        "1 while limits.memory refuses new caches and indexes",
+        registry.memory_in_excess().is_some().into(),
+    );
     let version = vec![("version", env!("CARGO_PKG_VERSION").to_owned())];
     page.gauge(&version, "build_info", "Always 1, with the version as a label", 1.0);
     // An optional cache whose resource is absent has no series, and so raises no alert.
