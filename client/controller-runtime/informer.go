@@ -93,12 +93,15 @@ func (i *informer) run() {
 	clear(i.handlers)
 	i.mu.Unlock()
 	i.running.Wait()
+	// A fallback's cache may still deliver an event after it has stopped.
+	i.mu.RLock()
+	defer i.mu.RUnlock()
 	for entry := range i.entries() {
 		i.cache.recent.remove(entry)
 	}
 }
 
-// entries yields the entries of every scope.
+// entries yields the entries of every scope. The caller holds the lock.
 func (i *informer) entries() iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for _, scope := range i.scopes {
