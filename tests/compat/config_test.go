@@ -80,6 +80,10 @@ func TestEveryConfigKeyKeepsItsMeaning(t *testing.T) {
 			for line := range strings.Lines(rig.Run(t, "", b.informerd, "check-config", file)) {
 				subject, meaning, _ := strings.Cut(strings.TrimSpace(line), ": ")
 				for _, part := range regexp.MustCompile(`[;,] `).Split(meaning, -1) {
+					// The default log is promised as a number of changes, whose size may fall.
+					if name == "the default" && strings.HasPrefix(part, "logBytes ") {
+						part = "logBytes"
+					}
 					found[fmt.Sprintf("with %s, check-config says of %s: %s", name, subject, part)] = true
 				}
 			}
