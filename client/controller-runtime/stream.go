@@ -20,8 +20,9 @@ import (
 const (
 	minRetryDelay = 50 * time.Millisecond
 	maxRetryDelay = 2 * time.Second
-	// After probeTimeout without an answer, the cause is logged and the probe is sent again.
-	probeTimeout = 10 * time.Second
+	// A call waits in silence while informerd is down. If a probe or a watch has had no answer for
+	// answerTimeout, the cause is logged and the stream starts again.
+	answerTimeout = 10 * time.Second
 	// If a live cache is behind the table this many times in a row, for 3 s each, then etcd has been
 	// restored to an earlier state, and the table has to go back too.
 	maxTimesBehind = 10
@@ -95,7 +96,7 @@ func (s *stream) connect(ctx context.Context) error {
 
 // probe checks that informerd can serve the scope's bodies.
 func (s *stream) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	_, err := s.scope.informer.cache.client.GetByIndex(ctx, s.scope.query, keyIndex, "")
 	if e, ok := errors.AsType[*informerd.Error](err); ok && e.Reason == "UNKNOWN_INDEX" {
@@ -128,7 +129,16 @@ func (s *stream) watch(ctx context.Context, query informerd.Query, exit exit) er
 	isChecked := false
 	query.MinResourceVersion = s.latest
 	options := informerd.WatchOptions{ResumeToken: s.token, WithOld: true}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	unanswered := time.AfterFunc(answerTimeout, cancel)
+	defer unanswered.Stop()
+	isAnswered := false
 	for batch, err := range s.scope.informer.cache.client.Watch(ctx, query, options) {
+		if !isAnswered && !unanswered.Stop() {
+			return errors.New(noAnswer)
+		}
+		isAnswered = true
 		if err != nil {
 			return err
 		}

@@ -86,6 +86,9 @@ func TestWithoutInformerdAReadTimesOutAndNamesTheCause(t *testing.T) {
 	l.write("a", "1", "")
 	c := l.startCache()
 	l.informer(c, &corev1.ConfigMap{})
+	// An object that was made after the sync shows that the watch is open, and will be cut.
+	l.write("b", "1", "")
+	rig.Eventually(t, "the watch is open", func() bool { return c.Get(l.patience(), l.key("b"), &corev1.ConfigMap{}) == nil })
 	l.kill()
 
 	pods, err := c.GetInformer(t.Context(), &corev1.Pod{}, cache.BlockUntilSynced(false))

@@ -4,6 +4,7 @@ package controllerruntime
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr/funcr"
+	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -105,6 +107,17 @@ func (l *lab) serve(args ...string) *lab {
 	l.server, l.serverAddress = rig.Serve(l.t, append(args, "--listen", "127.0.0.1:0")...)
 	l.relay.lead(l.serverAddress)
 	return l
+}
+
+// serveMock leads the relay to a server that stands in for informerd.
+func (l *lab) serveMock(mock pb.CacheServer) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(l.t, err)
+	server := grpc.NewServer()
+	pb.RegisterCacheServer(server, mock)
+	go server.Serve(listener)
+	l.t.Cleanup(server.Stop)
+	l.relay.lead(listener.Addr().String())
 }
 
 func (l *lab) kill() {

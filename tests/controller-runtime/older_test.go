@@ -1,11 +1,9 @@
 package controllerruntime
 
 import (
-	"net"
 	"testing"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
@@ -28,20 +26,13 @@ func (olderServer) GetByIndex(request *pb.GetByIndexRequest, _ pb.Cache_GetByInd
 
 func TestAnOlderInformerdIsAnErrorUntilItIsUpgraded(t *testing.T) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	older := grpc.NewServer()
-	pb.RegisterCacheServer(older, olderServer{})
-	go older.Serve(listener)
-	defer older.Stop()
-
 	l := newLab(t)
 	l.write("a", "1", "")
-	l.relay.lead(listener.Addr().String())
+	l.serveMock(olderServer{})
 	c := l.startCache()
 	const advice = "too old for the controller-runtime cache, which needs the index object:key: upgrade informerd"
 	wantError(t, c.Get(l.patience(), l.key("a"), &corev1.ConfigMap{}), advice)
-	_, err = c.GetInformer(l.patience(), &corev1.ConfigMap{})
+	_, err := c.GetInformer(l.patience(), &corev1.ConfigMap{})
 	wantError(t, err, advice)
 	rig.Eventually(t, "the log has the advice", func() bool { return len(logged.with("v1/ConfigMap", advice)) > 0 })
 
