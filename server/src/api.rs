@@ -2,3 +2,4 @@
 
 pub mod admin;
 pub mod grpc;
+pub mod kube;

@@ -1,10 +1,13 @@
-//! Shared mode: who is calling, and what the apiserver would let them do.
+//! Who is calling, and what the apiserver would let them do.
 //!
+//! In shared mode, a [`Reviewer`] asks about a gRPC caller with informerd's own credentials. A
+//! caller of the Kubernetes API has a token for the apiserver itself, so a [`Delegate`] asks with that.
 //! The apiserver decides everything. None of its answers is used for longer than `ALLOWED_TTL`.
 //! If the apiserver can't be asked, nothing is allowed.
 
 mod attributes;
 mod caller;
+mod delegate;
 mod review;
 mod ttl_cache;
 
@@ -18,9 +21,11 @@ use std::{
 
 pub use attributes::ResourceAttributes;
 pub use caller::Caller;
+pub use delegate::{Delegate, Delegates};
 use review::Identity;
 use tokio::{sync::Semaphore, time::timeout};
-use ttl_cache::{Expiring, TtlCache};
+use ttl_cache::Expiring;
+pub use ttl_cache::TtlCache;
 
 use crate::{
     model::{Error, Reason},

@@ -86,6 +86,8 @@ fn print(text: &str) -> anyhow::Result<()> {
 fn start_log(format: LogFormat) {
     let filter =
         EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    // The WebSocket library would log whole frames, which are objects.
+    let filter = filter.add_directive("tungstenite=off".parse().expect("the directive is valid"));
     let log =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false);
     match format {

@@ -13,8 +13,15 @@ const ORDERS: [(&str, &str); 3] = [
 ];
 
 /// Imports that the order would allow, but that would tie together what must stay apart.
-const FORBIDDEN: [(&str, &str); 3] =
-    [("auth", "registry"), ("api/admin", "api/grpc"), ("api/grpc", "api/admin")];
+const FORBIDDEN: [(&str, &str); 7] = [
+    ("auth", "registry"),
+    ("api/admin", "api/grpc"),
+    ("api/admin", "api/kube"),
+    ("api/grpc", "api/admin"),
+    ("api/grpc", "api/kube"),
+    ("api/kube", "api/admin"),
+    ("api/kube", "api/grpc"),
+];
 
 /// Every module's path, such as `queue/state`, with the paths that it imports.
 fn modules(folder: &Path, prefix: &str) -> Vec<(String, Vec<String>)> {

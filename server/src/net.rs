@@ -5,6 +5,7 @@
 //! uses up no limit.
 
 mod auth_layer;
+mod http1;
 mod http2;
 mod limit_layer;
 mod listener;
@@ -16,10 +17,11 @@ mod tls;
 mod unix;
 
 pub use auth_layer::AuthLayer;
+pub use http1::serve_https;
 pub use http2::{HttpService, serve_http2};
-pub use limit_layer::LimitLayer;
+pub use limit_layer::{Calls, LimitLayer};
 pub use listener::{Address, Listener, Stream};
-pub use metrics_layer::{CallMetrics, MetricsLayer};
+pub use metrics_layer::{CallMetrics, KubeLabels, MetricsLayer};
 pub use protocol::{Body, CallKind, Protocol};
 pub use stall::{Source, guard_against_stalls};
 pub use tls::Tls;

@@ -11,6 +11,7 @@ mod filter;
 mod fresh;
 mod projection;
 mod reader;
+mod resume;
 mod scan;
 mod subscription;
 mod view;

@@ -20,6 +20,7 @@ mod demand;
 mod discovery;
 mod fields;
 mod mapper;
+mod progress;
 mod reflector_set;
 mod request;
 mod route;
@@ -35,7 +36,7 @@ pub use discovery::Discovery;
 pub use fields::SelectableFields;
 pub use mapper::ResolvedName;
 use parking_lot::Mutex;
-pub use request::CacheRequest;
+pub use request::{CacheRequest, MayStart};
 use table::{Routed, Table};
 use tokio::{
     sync::{Notify, watch},
@@ -187,8 +188,8 @@ impl Registry {
     pub fn find(&self, request: &CacheRequest) -> Result<Option<Handle<Cache>>, Error> {
         match self.table.route(request, self.on_demand)? {
             Routed::To(cache) => Ok(Some(cache)),
-            Routed::Start(_) => Ok(None),
-            Routed::Nowhere => Err(self.not_cached(&request.resource)),
+            Routed::Start(_) if request.may_start != MayStart::Nothing => Ok(None),
+            Routed::Start(_) | Routed::Nowhere => Err(self.not_cached(&request.resource)),
         }
     }
 

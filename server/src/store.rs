@@ -7,6 +7,7 @@
 //!   prepare a change before it takes the lock, and nothing is parsed or compressed under the lock.
 //! - A list is published in one step, as its differences from the stored objects.
 
+mod history;
 mod index;
 mod log;
 mod object;
@@ -20,8 +21,10 @@ mod writer;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+pub use history::Run;
 pub use index::{Index, IndexStats, MAX_VALUE_BYTES, selector_lookup};
 use informerd_heap::shared_allocation;
+use informerd_syntax::token::Token;
 pub use log::{Change, Cursor, DeleteReason, Log, LogBudget, Route, Term};
 pub use object::Object;
 use object::{Compressor, Move};
@@ -38,7 +41,7 @@ pub struct Store {
     /// A random number for resume tokens, which tells this store's log from that of any other.
     pub epoch: u64,
     pub counters: Counters,
-    transform: Transform,
+    pub transform: Transform,
     compressor: Compressor,
     log_budget: Arc<LogBudget>,
     /// Whoever needs both locks takes this one before `contents`.
@@ -74,8 +77,8 @@ pub struct Contents {
 
 impl Store {
     pub fn new(transform: Transform, log_budget: Arc<LogBudget>) -> Arc<Self> {
-        Arc::new(Self {
-            epoch: rand::random(),
+        let store = Arc::new(Self {
+            epoch: rand::random_range(..=Token::MAX_EPOCH),
             counters: Counters::default(),
             transform,
             compressor: Compressor::default(),
@@ -91,7 +94,9 @@ impl Store {
             }),
             waiters: Mutex::default(),
             changed: watch::Sender::new(()),
-        })
+        });
+        store.log_budget.register(&store);
+        store
     }
 
     /// Locks the contents for reading. The writers wait until the guard is dropped.

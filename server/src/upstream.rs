@@ -9,7 +9,7 @@ mod reflector;
 
 use std::{
     sync::{
-        Once,
+        Arc, Once,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -18,12 +18,12 @@ use std::{
 use bytes::Bytes;
 pub use discovery::Found;
 pub use error::Error;
-use http::{Method, Request, StatusCode, Version, header, request::Builder};
+use http::{Method, Request, Response, StatusCode, Version, header, request::Builder};
 use http_body_util::{BodyExt, Limited};
 use informerd_connect::DEAD_LINK;
 use kube::{Client, client::Body};
 pub use lease::{Candidate, Leases, Term};
-pub use reflector::{Crd, Reflector, Target};
+pub use reflector::{Crd, ListShape, Reflector, Target};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
@@ -40,8 +40,12 @@ pub struct Upstream {
     pub server: String,
     /// The kubeconfig's context. Empty with a pod's service account.
     pub context: String,
+    /// Equal in the replicas that read one cluster, and different for any other cluster.
+    pub cluster_id: String,
     /// The objects come from files and never change, so no write will ever show in a cache.
     pub is_static: bool,
+    /// Passes requests on with informerd's own credentials. There is none for files.
+    pub forwarder: Option<Arc<informerd_connect::Client>>,
     /// It renews its credentials itself, and always after a 401.
     client: Client,
     pinged: AtomicBool,
@@ -53,7 +57,9 @@ impl Upstream {
         Self {
             server: address.clone(),
             context: String::new(),
+            cluster_id: rand::random::<u64>().to_string(),
             is_static: false,
+            forwarder: None,
             address,
             client,
             pinged: true.into(),
@@ -111,17 +117,21 @@ impl Upstream {
         match send().await {
             Err(error) if error.code() == Some(StatusCode::UNAUTHORIZED) => {
                 // The second try has renewed credentials.
-                read(send().await?).await
+                read(send().await?.into_body()).await
             }
-            reply => read(reply?).await,
+            reply => read(reply?.into_body()).await,
         }
     }
 
     async fn send(&self, path: &str, accept: &str) -> Result<Body, Error> {
+        Ok(self.send_for_headers(path, accept).await?.into_body())
+    }
+
+    async fn send_for_headers(&self, path: &str, accept: &str) -> Result<Response<Body>, Error> {
         self.exchange(Request::get(path).header(header::ACCEPT, accept), Body::empty()).await
     }
 
-    async fn exchange(&self, request: Builder, body: Body) -> Result<Body, Error> {
+    async fn exchange(&self, request: Builder, body: Body) -> Result<Response<Body>, Error> {
         let request = request.header(header::ACCEPT_ENCODING, "identity").body(body);
         let request = request.map_err(|error| Error::transport(&error))?;
         self.announce();
@@ -129,7 +139,7 @@ impl Upstream {
         let (head, body) = response.map_err(|_| Error::Silent)??.into_parts();
         self.pinged.store(head.version == Version::HTTP_2, Ordering::Relaxed);
         if matches!(head.status, StatusCode::OK | StatusCode::CREATED) {
-            return Ok(body);
+            return Ok(Response::from_parts(head, body));
         }
         let wait =
             head.headers.get(header::RETRY_AFTER).and_then(|v| v.to_str().ok()?.parse().ok());

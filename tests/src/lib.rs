@@ -7,6 +7,7 @@
 mod api;
 mod control_plane;
 pub mod history;
+mod https;
 mod process;
 mod proxy;
 mod relay;
@@ -17,6 +18,7 @@ mod watcher;
 
 pub use api::{Api, User, config_map, unique};
 pub use control_plane::{ControlPlane, Etcd, Peer};
+pub use https::{HttpClient, HttpReply, HttpWatch, KubeSidecar, outcome};
 pub use process::{Process, Scratch, binary, free_address, repo_root, tool, tool_path};
 pub use proxy::{Action, Proxy, Seen};
 pub use relay::Relay;

@@ -25,6 +25,7 @@ macro_rules! request {
             field_selector: shared.field_selector,
             cached_scope: shared.cached_scope,
             cache_selected: shared.cache_selected,
+            consistent: shared.consistent,
             fields: shared.fields,
             keys_only: shared.keys_only,
             as_struct: shared.as_struct,

@@ -22,6 +22,8 @@ use tower::{BoxError, ServiceExt};
 use crate::{Error, Url, credentials::basic, error::root_cause, tls};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// After two unanswered probes at this interval, a link has been dead for [`crate::DEAD_LINK`].
+const KEEPALIVE: Duration = Duration::from_secs(15);
 
 pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
@@ -42,12 +44,15 @@ pub enum Protocol {
     Forwarded(HeaderMap),
 }
 
+#[derive(Clone)]
 pub struct Dialer {
     pub server: Url,
     pub proxy: Option<Url>,
     /// The name that a certificate must have, in place of the host's.
     pub server_name: Option<String>,
     pub tls: ClientConfig,
+    /// Offers only HTTP/1.1. That has no pings, so TCP's keepalive finds a dead link instead.
+    pub http1_only: bool,
 }
 
 impl Dialer {
@@ -65,7 +70,7 @@ impl Dialer {
 
     async fn open(&self) -> Result<Link, BoxError> {
         let first_hop = self.proxy.as_ref().unwrap_or(&self.server);
-        let mut io = tcp(first_hop.socket()?).await?;
+        let mut io = tcp(first_hop.socket()?, self.http1_only).await?;
         if let Some(proxy) = &self.proxy {
             if proxy.is_https() {
                 // As in Go, the cluster's TLS settings hold for the proxy too.
@@ -79,7 +84,8 @@ impl Dialer {
         if !self.server.is_https() {
             return Ok(Link { io, protocol: Protocol::Http1 });
         }
-        let stream = self.handshake(io, &self.server, &["h2", "http/1.1"]).await?;
+        let protocols: &[_] = if self.http1_only { &["http/1.1"] } else { &["h2", "http/1.1"] };
+        let stream = self.handshake(io, &self.server, protocols).await?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         let protocol = if is_http2 { Protocol::Http2 } else { Protocol::Http1 };
         Ok(Link { io: Box::new(stream), protocol })
@@ -128,9 +134,14 @@ fn tunnel(io: Box<dyn Io>, proxy: &Url, target: Uri) -> Result<Opening, BoxError
     Ok(Box::pin(connect.oneshot(target).map_ok(TokioIo::into_inner).err_into()))
 }
 
-fn tcp(peer: Uri) -> Opening {
+fn tcp(peer: Uri, keep_alive: bool) -> Opening {
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
+    if keep_alive {
+        connector.set_keepalive(Some(KEEPALIVE));
+        connector.set_keepalive_interval(Some(KEEPALIVE));
+        connector.set_keepalive_retries(Some(2));
+    }
     let connecting = connector.oneshot(peer).err_into::<BoxError>();
     Box::pin(connecting.map_ok(|stream| Box::new(stream.into_inner()) as Box<dyn Io>))
 }

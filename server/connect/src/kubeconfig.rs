@@ -61,6 +61,19 @@ impl Context {
         self.name.is_empty()
     }
 
+    /// The same cluster, with no credentials of any kind.
+    pub(crate) fn anonymous(&self) -> Self {
+        let mut server = self.server.clone();
+        server.login = None;
+        Self {
+            name: self.name.clone(),
+            server,
+            namespace: self.namespace.clone(),
+            cluster: self.cluster.clone(),
+            user: User::default(),
+        }
+    }
+
     fn choose(mut merged: File, name: String) -> Result<Self, String> {
         let Some(context) = merged.contexts.remove(&name) else {
             return Err(format!("it has no context {name:?}"));

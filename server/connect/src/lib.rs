@@ -9,6 +9,7 @@ mod client;
 mod credentials;
 mod dial;
 mod error;
+mod forward;
 mod kubeconfig;
 mod plugin;
 mod pool;
@@ -16,7 +17,9 @@ mod proxy;
 mod tls;
 mod url;
 
+pub use client::Client;
 pub use error::{Error, SetupError};
+pub use forward::ForwardedBody;
 pub use kubeconfig::Context;
 pub use pool::DEAD_LINK;
 pub use url::Url;

@@ -55,6 +55,11 @@ impl Url {
         &self.authority
     }
 
+    /// The prefix of every request's path. It is usually empty.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
     pub fn is_https(&self) -> bool {
         self.scheme == "https"
     }

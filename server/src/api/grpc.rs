@@ -23,7 +23,7 @@ use tower::{ServiceBuilder, ServiceExt};
 
 use crate::{
     auth::Reviewer,
-    net::{AuthLayer, CallMetrics, HttpService, LimitLayer, MetricsLayer},
+    net::{AuthLayer, CallMetrics, Calls, HttpService, LimitLayer, MetricsLayer},
     queue::Queues,
     registry::Registry,
 };
@@ -47,9 +47,9 @@ pub async fn service(
     queues: Arc<Queues>,
     reviewer: Option<Arc<Reviewer>>,
     metrics: Option<CallMetrics>,
+    calls: Arc<Calls>,
     stop: CancellationToken,
 ) -> impl HttpService {
-    let limit_layer = LimitLayer::new(Grpc, registry.follow_limits(), stop.clone());
     let queue = queue::Service { registry: registry.clone(), queues: queues.clone() };
     let queue = QueueServer::new(queue).max_decoding_message_size(size::MAX_REQUEST_BYTES);
     let cache = CacheServer::new(cache::Service { registry, queues, stop })
@@ -66,7 +66,7 @@ pub async fn service(
     ServiceBuilder::new()
         .option_layer(metrics.map(|metrics| MetricsLayer { protocol: Grpc, metrics }))
         .option_layer(reviewer.map(|reviewer| AuthLayer { protocol: Grpc, reviewer }))
-        .layer(limit_layer)
+        .layer(LimitLayer::new(Grpc, calls))
         .map_response(size::explain_refusal)
         .map_response(stream::install)
         .service(Routes::from(routes.fallback_service(reflection)).prepare())

@@ -1,11 +1,13 @@
 //! `informerd serve`: puts the parts together, and runs them until a signal.
 
+mod kube;
 mod reload;
 mod security;
 
 use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::ensure;
+use kube::{KubeFlags, KubeListener};
 use reload::ConfigSource;
 use security::Security;
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,8 +15,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::flags::{Caches, Cluster};
 use crate::{
-    api::{admin::Admin, grpc},
-    net::{self, Address, CallMetrics, Listener},
+    api::{self, admin::Admin, grpc},
+    net::{self, Address, CallMetrics, Calls, Listener, Tls},
     queue::Queues,
     registry::Registry,
     upstream::Upstream,
@@ -48,6 +50,8 @@ pub struct Args {
     replicated: bool,
     #[command(flatten)]
     security: Security,
+    #[command(flatten)]
+    kube: KubeFlags,
 }
 
 pub async fn run(mut args: Args) -> anyhow::Result<()> {
@@ -76,12 +80,14 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
     for address in &args.listen {
         args.security.check(address).await?;
     }
-    let tls = args.security.tls().await?;
+    let tls = args.security.tls(Tls::GRPC).await?;
     // An exec plugin may wait for a person, and a large dump takes long to read.
     let upstream = tokio::select! {
         upstream = connect(args.cluster, args.from) => upstream?,
         () = &mut shutdown => return Ok(()),
     };
+    // Its files are written before any other port opens, so a probe that passes vouches for them.
+    let kube = args.kube.bind(&args.security, &upstream).await?;
     let admin_listener = match &args.admin_listen {
         Some(address) => Some(Listener::bind("--admin-listen", address).await?),
         None => None,
@@ -96,13 +102,34 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
     let queues = Queues::new(registry.clone(), args.replicated);
     let reviewer = args.security.reviewer(&registry.upstream);
     let metrics = admin_listener.is_some().then(CallMetrics::default);
-    let service =
-        grpc::service(registry.clone(), queues.clone(), reviewer, metrics.clone(), stop.clone())
-            .await;
+    let calls = Calls::new(registry.follow_limits(), stop.clone());
+    let service = grpc::service(
+        registry.clone(),
+        queues.clone(),
+        reviewer,
+        metrics.clone(),
+        calls.clone(),
+        stop.clone(),
+    )
+    .await;
     for listener in listeners {
         tracing::info!("listening on {}", listener.address);
         let (tls, service, end) = (tls.clone(), service.clone(), stop.clone());
         let connection = move |io| net::serve_http2(io, tls.clone(), service.clone(), end.clone());
+        tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
+    }
+    if let Some(KubeListener { listener, tls, delegates }) = kube {
+        tracing::info!("Kubernetes API: listening on {}", listener.address);
+        let service = api::kube::service(
+            registry.clone(),
+            delegates,
+            calls,
+            metrics.clone(),
+            stop.clone(),
+            tasks.clone(),
+        );
+        let end = stop.clone();
+        let connection = move |io| net::serve_https(io, tls.clone(), service.clone(), end.clone());
         tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
     }
     if let Some((listener, metrics)) = admin_listener.zip(metrics) {

@@ -16,7 +16,7 @@ const MARGIN: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
-    started: Instant,
+    pub started: Instant,
     /// When the caller's timeout, less the margin, runs out.
     at: Option<Instant>,
 }
@@ -38,6 +38,16 @@ impl Deadline {
     /// When to stop a wait for a write, if the wait starts now.
     pub fn for_write(self) -> Instant {
         self.at.unwrap_or_else(|| Instant::now() + SHORT)
+    }
+
+    /// The same request's deadline for a wait of `timeout` from now.
+    pub fn renewed(self, timeout: Duration) -> Self {
+        Self { at: Some(Instant::now() + timeout), ..self }
+    }
+
+    /// The deadline for a wait that starts now, and that the call can do without.
+    pub fn shortened(self) -> Self {
+        Self { at: Some(self.for_discovery()), ..self }
     }
 
     /// When to stop a wait for a discovery that could only overturn a refusal.

@@ -50,6 +50,8 @@ pub struct Freshness {
     pub lost_at: Option<Instant>,
     /// Namespaces asked for that are outside the cache, or have not synced.
     pub missing: Vec<String>,
+    /// The answer reflects every write that the apiserver had made when the request came.
+    pub consistent: bool,
 }
 
 impl Freshness {

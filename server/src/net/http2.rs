@@ -34,6 +34,8 @@ const MAX_BACKLOG: u32 = 4096;
 /// h2 charges up to 256 bytes for each small DATA frame that is unread, against a budget of half
 /// the connection's window. This window has room for one such frame for each call of the backlog.
 const CONNECTION_WINDOW_BYTES: u32 = 2 * 256 * MAX_BACKLOG;
+/// hyper's default, which has room for any token.
+const MAX_HEADER_BYTES: u32 = 16 << 10;
 
 /// A front end's routes, inside its layers.
 pub trait HttpService:
@@ -67,18 +69,20 @@ pub async fn serve_http2(
         },
         (io, _) => Either::Right(io),
     };
-    serve(io, service, stop).await;
+    serve(io, service, MAX_HEADER_BYTES, stop).await;
 }
 
-async fn serve(
+pub(super) async fn serve(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     service: impl HttpService,
+    max_header_bytes: u32,
     stop: CancellationToken,
 ) {
     let connection = http2::Builder::new(TokioExecutor::new())
         .timer(TokioTimer::new())
         .keep_alive_interval(PING)
         .keep_alive_timeout(PING)
+        .max_header_list_size(max_header_bytes)
         .max_send_buf_size(SEND_BUFFER_BYTES)
         .max_pending_accept_reset_streams(MAX_BACKLOG as usize)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)

@@ -35,8 +35,8 @@ pub struct LimitLayer<P> {
     calls: Arc<Calls>,
 }
 
-/// The calls that are open, by kind.
-struct Calls {
+/// The calls that are open on all listeners, by kind.
+pub struct Calls {
     limits: watch::Receiver<Limits>,
     ordinary: TaskTracker,
     probes: TaskTracker,
@@ -51,21 +51,24 @@ pub struct Limited<S, P> {
 }
 
 impl<P> LimitLayer<P> {
-    pub fn new(protocol: P, limits: watch::Receiver<Limits>, stop: CancellationToken) -> Self {
-        let calls = Calls {
+    pub fn new(protocol: P, calls: Arc<Calls>) -> Self {
+        Self { protocol, calls }
+    }
+}
+
+impl Calls {
+    pub fn new(limits: watch::Receiver<Limits>, stop: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
             limits,
             ordinary: TaskTracker::new(),
             probes: TaskTracker::new(),
             statuses: TaskTracker::new(),
             stop,
-        };
-        Self { protocol, calls: Arc::new(calls) }
+        })
     }
-}
 
-impl Calls {
     /// Takes one place within the limit for `kind`. Dropping the token frees the place.
-    fn admit(&self, kind: CallKind) -> Result<TaskTrackerToken, Error> {
+    pub fn admit(&self, kind: CallKind) -> Result<TaskTrackerToken, Error> {
         let (open, limit) = match kind {
             CallKind::Probe => (&self.probes, MAX_EXEMPT),
             CallKind::Status => (&self.statuses, MAX_EXEMPT),

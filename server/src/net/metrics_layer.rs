@@ -10,6 +10,7 @@ use http::{Request, Response};
 use prometheus_client::{
     encoding::EncodeLabelSet,
     metrics::{
+        counter::Counter,
         family::Family,
         histogram::{Histogram, exponential_buckets},
     },
@@ -24,14 +25,27 @@ pub struct Labels {
     code: String,
 }
 
-/// The histograms of call durations. Clones share the same histograms.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct KubeLabels {
+    pub outcome: &'static str,
+    pub reason: &'static str,
+}
+
+/// What the front ends record and the admin listener shows. Clones share the same series.
 #[derive(Clone)]
-pub struct CallMetrics(pub Family<Labels, Histogram>);
+pub struct CallMetrics {
+    pub durations: Family<Labels, Histogram>,
+    pub kube_requests: Family<KubeLabels, Counter>,
+}
 
 impl Default for CallMetrics {
     fn default() -> Self {
         // The buckets run from 100 µs to 26 s.
-        Self(Family::new_with_constructor(|| Histogram::new(exponential_buckets(1e-4, 4.0, 10))))
+        let histogram = || Histogram::new(exponential_buckets(1e-4, 4.0, 10));
+        Self {
+            durations: Family::new_with_constructor(histogram),
+            kube_requests: Family::default(),
+        }
     }
 }
 
@@ -76,7 +90,7 @@ where
         Box::pin(async move {
             let reply = reply.await?;
             let labels = Labels { method, code: protocol.code(&reply) };
-            metrics.0.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
+            metrics.durations.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
             Ok(reply)
         })
     }

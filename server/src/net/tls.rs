@@ -1,4 +1,4 @@
-//! TLS for the gRPC listeners, with a certificate that is reloaded when its files change.
+//! TLS for the listeners, with a certificate that is reloaded when its files change.
 //!
 //! The files are read for each new connection. If the certificate and the key can't be used, as in
 //! the middle of a rotation, the last good pair stays in use.
@@ -20,9 +20,13 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The protocols that a listener offers, in its order of preference.
+type Protocols = &'static [&'static str];
+
 pub struct Tls {
-    cert: PathBuf,
-    key: PathBuf,
+    /// The files of the certificate and the key, if they came from files.
+    files: Option<(PathBuf, PathBuf)>,
+    protocols: Protocols,
     current: Mutex<Current>,
 }
 
@@ -39,13 +43,22 @@ struct Pem {
 }
 
 impl Tls {
-    pub async fn load(cert: &Path, key: &Path) -> anyhow::Result<Self> {
+    pub const GRPC: Protocols = &["h2"];
+    pub const HTTPS: Protocols = &["h2", "http/1.1"];
+
+    /// Serves a PEM certificate that never changes.
+    pub fn fixed(cert: String, key: String, protocols: Protocols) -> anyhow::Result<Self> {
+        let acceptor = Pem { cert: cert.into(), key: key.into() }.acceptor(protocols)?;
+        Ok(Self { files: None, protocols, current: Mutex::new(Current { acceptor, seen: None }) })
+    }
+
+    pub async fn load(cert: &Path, key: &Path, protocols: Protocols) -> anyhow::Result<Self> {
         let pem = Pem::read(cert, key).await?;
-        let acceptor = pem.acceptor().map_err(|error| {
+        let acceptor = pem.acceptor(protocols).map_err(|error| {
             anyhow!("cannot serve TLS with {} and {}: {error:#}", cert.display(), key.display())
         })?;
         let current = Mutex::new(Current { acceptor, seen: Some(pem) });
-        Ok(Self { cert: cert.into(), key: key.into(), current })
+        Ok(Self { files: Some((cert.into(), key.into())), protocols, current })
     }
 
     pub async fn accept(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
@@ -55,12 +68,13 @@ impl Tls {
 
     async fn acceptor(&self) -> TlsAcceptor {
         let mut current = self.current.lock().await;
-        let pem = Pem::read(&self.cert, &self.key).await;
+        let Some((cert, key)) = &self.files else { return current.acceptor.clone() };
+        let pem = Pem::read(cert, key).await;
         if pem.as_ref().ok() != current.seen.as_ref() {
             current.seen = pem.as_ref().ok().cloned();
-            match pem.and_then(|pem| pem.acceptor()) {
+            match pem.and_then(|pem| pem.acceptor(self.protocols)) {
                 Ok(acceptor) => {
-                    tracing::info!("loaded a new TLS certificate from {}", self.cert.display());
+                    tracing::info!("loaded a new TLS certificate from {}", cert.display());
                     current.acceptor = acceptor;
                 }
                 Err(error) => tracing::warn!("keeping the previous TLS certificate: {error:#}"),
@@ -80,7 +94,7 @@ impl Pem {
         Ok(Self { cert: read(cert).await?, key: read(key).await? })
     }
 
-    fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
+    fn acceptor(&self, protocols: Protocols) -> anyhow::Result<TlsAcceptor> {
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.cert).collect();
         let chain = chain.unwrap_or_default();
         ensure!(!chain.is_empty(), "--tls-cert holds no whole PEM certificate");
@@ -97,7 +111,7 @@ impl Pem {
             .with_no_client_auth()
             .with_single_cert(chain, key)
             .context("the key does not fit the certificate")?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
+        config.alpn_protocols = protocols.iter().map(|&name| name.into()).collect();
         Ok(Arc::new(config).into())
     }
 }

@@ -237,8 +237,7 @@ impl Queues {
             replaced.stop.cancel();
             legacy = Some(replaced.legacy());
         }
-        let upstream = &self.host.registry.upstream;
-        let inherited = legacy.map(|legacy| queue.inherit(legacy, upstream)).unwrap_or_default();
+        let inherited = legacy.map(|legacy| queue.inherit(legacy)).unwrap_or_default();
         let queues = self.clone();
         let own = queue.clone();
         tokio::spawn(queue.stop.clone().run_until_cancelled_owned(async move {

@@ -32,7 +32,7 @@ use crate::{
     auth::ResourceAttributes,
     model::{Key, Resource},
     read::View,
-    upstream::{Term, Upstream},
+    upstream::Term,
 };
 
 /// How long a standby keeps a key. By then the leader has dealt with it, or has been replaced.
@@ -163,18 +163,12 @@ impl Queue {
     }
 
     /// Keeps a key that the state withholds until the caches have `writes`, and then releases it.
-    pub fn withhold(
-        self: &Arc<Self>,
-        shared: &mut Shared,
-        key: Key,
-        writes: Awaited,
-        upstream: Arc<Upstream>,
-    ) {
+    pub fn withhold(self: &Arc<Self>, shared: &mut Shared, key: Key, writes: Awaited) {
         shared.withheld.insert(key.clone(), writes.clone());
         let own = self.clone();
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(async move {
             let queue = &*own.id.name;
-            match writes.wait(&upstream).await {
+            match writes.wait().await {
                 Ok(()) => tracing::debug!(queue, key = key.as_str(), "the caches hold its writes"),
                 Err(cache) => tracing::warn!(
                     queue,
@@ -206,7 +200,7 @@ impl Queue {
     }
 
     /// Takes over what a queue with the same primaries has left, and returns its keys.
-    pub fn inherit(self: &Arc<Self>, legacy: Legacy, upstream: &Arc<Upstream>) -> Vec<Key> {
+    pub fn inherit(self: &Arc<Self>, legacy: Legacy) -> Vec<Key> {
         let primary = &self.definition.primary;
         if !legacy.primary.is_version_of(primary.resource())
             || legacy.namespace != primary.request.namespace
@@ -217,7 +211,7 @@ impl Queue {
         shared.state.inherit_losses(legacy.losses);
         for (key, writes) in legacy.withheld {
             shared.state.inherit_withheld(&key, Instant::now());
-            self.withhold(shared, key, writes, upstream.clone());
+            self.withhold(shared, key, writes);
         }
         legacy.keys
     }

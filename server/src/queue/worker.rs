@@ -213,7 +213,7 @@ impl Worker {
         let finished = queue.change(|shared, now| {
             let (key, took) = shared.state.finish(self.id, id, outcome, withheld, now)?;
             if withheld {
-                queue.withhold(shared, key.clone(), awaited, registry.upstream.clone());
+                queue.withhold(shared, key.clone(), awaited);
             }
             Some((key, took))
         });

@@ -20,7 +20,6 @@ use crate::{
     read::{Barrier, Event},
     registry::{Cache, Registry},
     store::{Index, ReflectorStatus, Store},
-    upstream::Upstream,
 };
 
 /// A live watch has had a bookmark by then. If it is still behind, the apiserver is asked why.
@@ -77,7 +76,7 @@ impl Awaited {
     }
 
     /// Fails with a cache that will never hold one of the writes, because that write was not made.
-    pub async fn wait(self, upstream: &Upstream) -> Result<(), Arc<Tracked<Cache>>> {
+    pub async fn wait(self) -> Result<(), Arc<Tracked<Cache>>> {
         let reported = Instant::now();
         let mut in_touch_since = reported;
         let mut result = Ok(());
@@ -85,11 +84,12 @@ impl Awaited {
             for cache in caches {
                 for (namespace, barriers) in &barriers {
                     let _held = index_uids(&cache.store, namespace, barriers).await;
-                    let probe = || cache.current_version(upstream, namespace, reported);
-                    for barrier in barriers.iter().cloned() {
-                        if !reach(&cache.store, namespace, barrier, probe, &mut in_touch_since)
-                            .await
-                        {
+                    let Cache { store, progress, .. } = &**cache;
+                    let probe = || progress.current_version(namespace, reported);
+                    for write in barriers {
+                        let wait =
+                            reach(store, namespace, write.clone(), probe, &mut in_touch_since);
+                        if !progress.prompt_during(namespace, write.version(), wait).await {
                             result = Err(cache.clone());
                         }
                         yield_now().await;

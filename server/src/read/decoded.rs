@@ -45,7 +45,7 @@ struct Decoded {
 /// Identifies a computation on an object. The hash has a random key, so no client can aim at
 /// another's fingerprint.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
-pub struct Fingerprint(pub(super) u64);
+pub struct Fingerprint(u64);
 
 impl Fingerprint {
     pub fn of(value: impl Hash) -> Self {
@@ -88,6 +88,11 @@ impl DecodedObject {
         recent.truncate(RECENT_VERSIONS - 1);
         recent.push_front(Decoded::new(object));
         Self(recent[0].clone())
+    }
+
+    /// The stored object, without anything that was decoded from it.
+    pub fn stored(&self) -> Arc<Object> {
+        self.0.object.clone()
     }
 
     pub fn text(&self) -> &str {

@@ -43,11 +43,6 @@ impl Sieve {
         }
     }
 
-    /// Identifies the sieve in resume tokens.
-    pub fn fingerprint(&self) -> u64 {
-        Fingerprint::of((self.filter_fingerprint, self.changed_fingerprint)).0
-    }
-
     /// About how many bytes [`Self::event`] reads. It may read both versions.
     pub fn cost(&self, change: &Change) -> usize {
         let object = change.object();

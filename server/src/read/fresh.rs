@@ -1,9 +1,9 @@
-//! Waits until a cache holds a caller's own write, and refuses answers that are too stale.
+//! Waits until a cache holds a caller's own write, or all that the apiserver has, and refuses answers that are too stale.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use informerd_syntax::version::ResourceVersion;
-use tokio::time::timeout_at;
+use tokio::time::{Instant, timeout_at};
 
 use super::View;
 use crate::{
@@ -45,6 +45,10 @@ impl Barrier {
             return Ok(None);
         }
         Ok(Some(Self { version, gone_uid, key: None }))
+    }
+
+    pub fn of_version(version: ResourceVersion) -> Self {
+        Self { version: Some(version), gone_uid: None, key: None }
     }
 
     /// Whether the barrier waits for a deletion. Such a wait reveals whether the object exists.
@@ -107,34 +111,80 @@ impl Barrier {
 
 impl View {
     /// Waits until the cache has passed `barrier`.
-    pub async fn catch_up(&self, mut barrier: Barrier, deadline: Deadline) -> Result<(), Error> {
-        let store = &self.cache.store;
-        let namespace = &*self.filter.namespace;
-        // The reflectors of the other namespaces may not reach the version until their next
-        // bookmark.
-        if store.read().reflectors(namespace).nth(1).is_some() {
-            return Err(Reason::InvalidRequest.because(
-                "this cache watches each namespace apart: give the `namespace` of the write with \
-                 `min_resource_version` or `gone_uid`",
-            ));
+    pub async fn catch_up(&self, barrier: Barrier, deadline: Deadline) -> Result<(), Error> {
+        self.require_one_reflector(
+            "the `namespace` of the write with `min_resource_version` or `gone_uid`",
+        )?;
+        if self.passes(barrier, deadline.for_write()).await {
+            return Ok(());
+        }
+        Err(self.behind("does not hold that write yet", "call again"))
+    }
+
+    /// Waits until the cache holds every write that the apiserver has made so far.
+    pub async fn make_consistent(&mut self, deadline: Deadline) -> Result<(), Error> {
+        self.require_one_reflector("`namespace` with `consistent`")?;
+        if self.cache.started >= deadline.started && !self.is_stale() {
+            self.is_consistent = true;
+            return Ok(());
         }
         let give_up_at = deadline.for_write();
-        while let Some(obstacle) = barrier.obstacle(store, namespace) {
-            if timeout_at(give_up_at, obstacle.woken()).await.is_err() {
-                let freshness = store.read().freshness(namespace);
-                let at = freshness.version.as_ref().map_or("none", ResourceVersion::as_str);
-                let why = freshness.fault.as_ref().map_or(
-                    "call again; a write outside its scope shows only with the next bookmark",
-                    |fault| &fault.message,
-                );
-                let message = format!(
-                    "the cache of {}, at version {at}, does not hold that write yet: {why}",
-                    self.cache.resource
-                );
-                return Err(Reason::NotCaughtUp.because(message).with_freshness(freshness));
-            }
+        let probe = self.cache.progress.current_version(&self.filter.namespace, deadline.started);
+        let Ok(Some(current)) = Box::pin(timeout_at(give_up_at, probe)).await else {
+            return Err(self.behind("cannot learn the apiserver's version", "call again"));
+        };
+        if current.number().is_none() {
+            return Err(Reason::InvalidRequest.because(format!(
+                "the versions of {} are not numbers, so no read of its cache can be `consistent`: \
+                 ask the apiserver",
+                self.cache.resource
+            )));
         }
+        let what = format!("has not reached the apiserver's version {current}");
+        // Without a live watch, a higher version could be from before a restore of etcd.
+        if !self.passes(Barrier::of_version(current), give_up_at).await || self.is_stale() {
+            let mend = "call again. A quiet cache can't catch up if the apiserver has no watch \
+                        cache of the resource, or if etcd is older than 3.4.31 or 3.5.13";
+            return Err(self.behind(&what, mend));
+        }
+        self.is_consistent = true;
         Ok(())
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.cache.store.read().freshness(&self.filter.namespace).fault.is_some()
+    }
+
+    /// One wait would otherwise send requests for every namespace of the cache.
+    fn require_one_reflector(&self, mend: &str) -> Result<(), Error> {
+        if self.cache.store.read().reflectors(&self.filter.namespace).nth(1).is_none() {
+            return Ok(());
+        }
+        let message = format!("this cache watches each namespace apart: give {mend}");
+        Err(Reason::InvalidRequest.because(message))
+    }
+
+    async fn passes(&self, mut barrier: Barrier, give_up_at: Instant) -> bool {
+        let namespace = &*self.filter.namespace;
+        let version = barrier.version.clone();
+        let wait = async {
+            while let Some(obstacle) = barrier.obstacle(&self.cache.store, namespace) {
+                obstacle.woken().await;
+            }
+        };
+        let wait = self.cache.progress.prompt_during(namespace, version.as_ref(), wait);
+        // Boxed, or the task of every call would have room for it.
+        Box::pin(timeout_at(give_up_at, wait)).await.is_ok()
+    }
+
+    /// The error for a wait that has failed. The cache's fault, if it has one, replaces `mend`.
+    fn behind(&self, what: &str, mend: &str) -> Error {
+        let freshness = self.cache.store.read().freshness(&self.filter.namespace);
+        let at = freshness.version.as_ref().map_or("none", ResourceVersion::as_str);
+        let why = freshness.fault.as_ref().map_or(mend, |fault| &fault.message);
+        let message =
+            format!("the cache of {}, at version {at}, {what}: {why}", self.cache.resource);
+        Reason::NotCaughtUp.because(message).with_freshness(freshness)
     }
 
     /// Fails if the cache has been out of touch with the apiserver for longer than `max_staleness`.

@@ -12,6 +12,7 @@ use super::{
     decoded::DecodedObject,
     fresh::Barrier,
     projection::Projection,
+    resume,
     scan::Listing,
     view::{View, index_by},
     watch::{Options, Watch},
@@ -42,6 +43,8 @@ pub struct Query {
     pub cache_selected: bool,
     /// A write that the answer must reflect.
     pub barrier: Option<Barrier>,
+    /// The answer must reflect every write that the apiserver has made.
+    pub consistent: bool,
     pub max_staleness: Option<Duration>,
 }
 
@@ -116,6 +119,16 @@ impl Reader {
     pub(super) async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {
         let view = self.open(query, Verb::Watch, &options.changed).await?;
         view.index_selectors(&self.registry, self.deadline).await;
+        let store = &view.cache.store;
+        if let Some(token) = options.token.filter(|token| token.epoch != store.epoch)
+            && let Some(version) = token.version
+            && resume::fits(&token, store, &view.filter, &options.changed)
+        {
+            // The token's replica may have been ahead. If this one can't follow, the watch resets.
+            view.catch_up(Barrier::of_version(version.into()), self.deadline.shortened())
+                .await
+                .ok();
+        }
         Ok(Watch::new(view, options))
     }
 
@@ -147,15 +160,18 @@ impl Reader {
             },
             cached_scope: query.cached_scope,
             cache_selected: query.cache_selected,
-            namespaces: None,
+            ..CacheRequest::default()
         };
         self.authorize(query, verb, &mut request).await?;
-        let view = View::open(&self.registry, &request, self.deadline).await?;
+        let mut view = View::open(&self.registry, &request, self.deadline).await?;
         if let Some(mut barrier) = query.barrier.clone() {
             if let Verb::Get(name) = verb {
                 barrier = barrier.at(Key::new(&query.namespace, name));
             }
             view.catch_up(barrier, self.deadline).await?;
+        }
+        if query.consistent {
+            view.make_consistent(self.deadline).await?;
         }
         if let Some(most) = query.max_staleness {
             view.check_staleness(most)?;

@@ -6,6 +6,8 @@ mod tests;
 
 use std::{mem, sync::Arc, vec};
 
+use informerd_syntax::token::Token;
+
 use super::{DecodedObject, Filter, Projection};
 use crate::{model::Freshness, store::Object};
 
@@ -96,6 +98,8 @@ pub struct Listing {
     pub freshness: Freshness,
     /// The cache leaves fields out of its objects.
     pub partial: bool,
+    /// Where a watch goes on from the snapshot. A lookup has none.
+    pub token: Option<Token>,
 }
 
 pub struct Page {
@@ -114,7 +118,8 @@ impl Listing {
         partial: bool,
     ) -> Self {
         let remaining = limit.unwrap_or(usize::MAX);
-        Self { scan: Scan::new(objects), filter, remaining, started: false, freshness, partial }
+        let scan = Scan::new(objects);
+        Self { scan, filter, remaining, started: false, freshness, partial, token: None }
     }
 
     /// Returns the next page. Only the last page can be empty.

@@ -29,8 +29,8 @@ impl Subscription {
     pub async fn open(reader: Reader, query: Query, options: Options) -> Result<Self, Error> {
         let watch = reader.watch(&query, options).await?;
         let retired = Box::pin(watch.view().cache.retired().clone().cancelled_owned());
-        // These two conditions are on the start of the watch alone.
-        let query = Query { barrier: None, max_staleness: None, ..query };
+        // These conditions are on the start of the watch alone.
+        let query = Query { barrier: None, max_staleness: None, consistent: false, ..query };
         Ok(Self { reader, query, watch, retired, is_stranded: false })
     }
 
@@ -59,7 +59,7 @@ impl Subscription {
         let old = self.watch.view().cache.clone();
         let reader = Reader { deadline: Deadline::new(None), ..self.reader.clone() };
         // A token of the old cache makes the new watch begin with RESET.
-        let token = Some(Token { epoch: old.id(), filter: 0, position: 0 });
+        let token = Some(Token { epoch: old.id(), filter: 0, position: 0, version: None });
         let options = Options { token, ..self.watch.options().clone() };
         match Self::open(reader, self.query.clone(), options).await {
             Ok(moved) => *self = moved,

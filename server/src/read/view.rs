@@ -5,9 +5,13 @@
 
 use std::sync::Arc;
 
+use informerd_syntax::token::Token;
 use tokio::time::timeout_at;
 
-use super::{decoded::DecodedObject, filter::Filter, scan::Listing, wait::wait_for_cache};
+use super::{
+    decoded::DecodedObject, filter::Filter, resume::list_digest, scan::Listing,
+    wait::wait_for_cache,
+};
 use crate::{
     model::{Deadline, Error, FaultReason, Freshness, Handle, IndexBy, Key, Reason, Resource},
     registry::{Cache, CacheRequest, Registry},
@@ -22,6 +26,8 @@ pub struct View {
     cached_scope: bool,
     /// The cache's selectors leave out nothing that the request's selectors match.
     within_selectors: bool,
+    /// The cache has caught up with the apiserver since the request came.
+    pub(super) is_consistent: bool,
 }
 
 /// Parses the name of an index. `None` is `namespace`, which the store's order provides.
@@ -69,6 +75,7 @@ impl View {
             filter: filter.into(),
             cached_scope: request.cached_scope,
             within_selectors: request.is_within_selectors(&cache.scope),
+            is_consistent: false,
             cache,
         };
         view.read(|_| ())?;
@@ -79,6 +86,7 @@ impl View {
     fn read<T>(&self, read: impl FnOnce(&Contents) -> T) -> Result<(T, Freshness), Error> {
         let contents = self.cache.store.read();
         let state = contents.freshness(&self.filter.namespace);
+        let state = Freshness { consistent: self.is_consistent, ..state };
         if !state.missing.is_empty() && !self.cached_scope {
             return Err(self.unknown(
                 "is not held by the cache now",
@@ -114,10 +122,24 @@ impl View {
         Err(Reason::ObjectNotFound.because(message).with_freshness(state))
     }
 
+    /// Whether a list has so few objects to look at that the apiserver would answer it cheaply too.
+    pub fn is_small(&self) -> bool {
+        self.filter.has_few_candidates(&self.cache.store.read())
+    }
+
     /// A snapshot of the matching objects.
     pub fn list(&self, limit: Option<usize>) -> Result<Listing, Error> {
-        let (objects, state) = self.read(|contents| self.filter.candidates(contents, limit))?;
-        Ok(Listing::new(objects, self.filter.clone(), limit, state, self.cache.scope.is_partial()))
+        let store = &self.cache.store;
+        let filter = list_digest(store, &self.filter);
+        let ((objects, token), state) = self.read(|contents| {
+            let version = contents.history(&self.filter.namespace).map(|history| history.version);
+            let token = Token { epoch: store.epoch, filter, position: contents.log.end(), version };
+            (self.filter.candidates(contents, limit), token)
+        })?;
+        let partial = self.cache.scope.is_partial();
+        let mut listing = Listing::new(objects, self.filter.clone(), limit, state, partial);
+        listing.token = Some(token);
+        Ok(listing)
     }
 
     /// A snapshot of the matching objects that have any of these keys.
@@ -157,7 +179,7 @@ impl View {
 
     /// Builds automatic indexes for the filter's equalities, until one of them leaves few objects to
     /// scan. If there is no room or no time for that, the request scans.
-    pub(super) async fn index_selectors(&self, registry: &Registry, deadline: Deadline) {
+    pub async fn index_selectors(&self, registry: &Registry, deadline: Deadline) {
         let store = &self.cache.store;
         for (by, _) in self.filter.equalities() {
             if self.filter.has_few_candidates(&store.read()) {

@@ -9,7 +9,8 @@
 //!   It skips the entries that the store does not [route](crate::store::Route) to the reader.
 //! - A reader has *fallen off* the log when the log has dropped the entry at its cursor.
 //! - A reader has *caught up* when its cursor is at the end of the log.
-//! - A *token* names a store, a filter and a position. A new watch can resume from it.
+//! - A *token* names a filter and a point in the log. A new watch can [resume](super::resume) from it.
+//! - An *exact* watch sends only events that the apiserver has sent. It ends with RESET at a relist.
 //!
 //! # Invariants
 //!
@@ -35,11 +36,12 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     Event, Filter, Projection, View,
     event::Sieve,
+    resume,
     scan::{Budget, Scan},
 };
 use crate::{
     model::{Freshness, jittered},
-    store::{Change, Contents, Cursor, Store},
+    store::{Change, Contents, Cursor, Run, Store},
 };
 
 /// After this long without a batch, the reader gets an empty one.
@@ -53,12 +55,36 @@ pub struct Options {
     pub token: Option<Token>,
     /// Without a token, start at the end of the log and send no snapshot.
     pub skip_initial: bool,
+    /// Makes the watch exact, from this point on.
+    pub exact: Option<Since>,
     /// If there are any paths, an update is sent only if it changes one of them.
     pub changed: Vec<Path>,
     pub resync_period: Option<Duration>,
     /// How the events will be encoded. This and `with_old` decide how many fit in a batch.
     pub projection: Projection,
     pub with_old: bool,
+}
+
+/// Where an exact watch starts.
+#[derive(Clone, Copy)]
+pub struct Since {
+    run: Run,
+    /// A version and its position in the log. With `None`, the watch starts with a snapshot.
+    point: Option<(u64, u64)>,
+}
+
+impl View {
+    /// The start of an exact watch: after `version`, or with `None` at a snapshot. Returns `None`
+    /// if the log can't serve it. A version that the cache has yet to reach is the end of the log.
+    pub fn since(&self, version: Option<u64>) -> Option<Since> {
+        let contents = self.cache.store.read();
+        let history = contents.history(&self.filter.namespace)?;
+        let point = match version {
+            Some(version) => Some((version.min(history.version), history.position_after(version)?)),
+            None => None,
+        };
+        Some(Since { run: history.run, point })
+    }
 }
 
 pub struct Batch {
@@ -95,7 +121,14 @@ impl Watch {
 
     /// Waits for the next batch. If the future is dropped, no event is lost.
     pub async fn next(&mut self) -> Batch {
-        self.inner.next().await
+        let mut batch = self.inner.next().await;
+        batch.state.consistent = self.view.is_consistent;
+        batch
+    }
+
+    /// Makes the next batch come at once, even if it is empty.
+    pub fn request_heartbeat(&mut self) {
+        self.inner.heartbeat_at = Instant::now();
     }
 
     /// Frees the snapshot and the hold on the log, because the reader has stalled.
@@ -130,7 +163,11 @@ struct StoreWatch {
     store: Arc<Store>,
     sieve: Sieve,
     options: Options,
+    /// Identifies the filter in tokens.
+    digest: u64,
     cursor: Cursor,
+    /// The resource version that the cursor's position amounts to, if there is one.
+    version: Option<u64>,
     phase: Phase,
     /// The result of the last step. Other tasks get the thread before any more work.
     progress: Progress,
@@ -144,15 +181,22 @@ struct StoreWatch {
 
 impl StoreWatch {
     fn new(store: Arc<Store>, filter: Arc<Filter>, options: Options) -> Self {
-        let route = filter.route(&store.read());
-        let sieve = Sieve::new(filter, options.changed.clone());
-        let fits =
-            |token: &Token| token.epoch == store.epoch && token.filter == sieve.fingerprint();
-        let resume_at = options.token.filter(fits).map_or(u64::MAX, |token| token.position);
+        let token = options.token.filter(|it| resume::fits(it, &store, &filter, &options.changed));
+        let contents = store.read();
+        let route = filter.route(&contents);
+        let (version, position) = match (options.exact.and_then(|since| since.point), token) {
+            (Some((version, position)), _) => (Some(version), Some(position)),
+            (None, Some(token)) => {
+                (token.version, resume::position(&token, &store, &contents, &filter.namespace))
+            }
+            (None, None) => (None, None),
+        };
+        drop(contents);
+        let resume_at = position.unwrap_or(u64::MAX);
         let cursor = store.cursor(route, resume_at);
         let end = cursor.opened_at;
         let phase = match options.token {
-            Some(_) if resume_at <= end => {
+            _ if resume_at <= end => {
                 cursor.hold(true);
                 Phase::Replay(end)
             }
@@ -160,10 +204,12 @@ impl StoreWatch {
             token => Phase::Starting { reset: token.is_some() },
         };
         Self {
+            digest: resume::watch_digest(&store, &filter, &options.changed),
+            sieve: Sieve::new(filter, options.changed.clone()),
             store,
-            sieve,
             options,
             cursor,
+            version,
             phase,
             progress: Progress::Idle,
             freshness: Freshness::default(),
@@ -207,7 +253,12 @@ impl StoreWatch {
             return None;
         }
         let position = self.cursor.position();
-        Some(Token { epoch: self.store.epoch, filter: self.sieve.fingerprint(), position })
+        Some(Token {
+            epoch: self.store.epoch,
+            filter: self.digest,
+            position,
+            version: self.version,
+        })
     }
 
     /// Does a bounded amount of work, and adds the events that come of it to `events`.
@@ -217,6 +268,9 @@ impl StoreWatch {
             if reset {
                 store.counters.resets.inc();
                 events.push(Event::Reset);
+            }
+            if reset && self.options.exact.is_some() {
+                return Progress::Idle;
             }
             let contents = store.read();
             self.cursor.move_to_end(&contents.log);
@@ -263,20 +317,29 @@ impl StoreWatch {
                 _ => self.cursor.concerned_until(),
             };
             let count = READ_AHEAD.min(end.saturating_sub(position)) as usize;
-            let Some(unread) = contents.log.since(position) else {
+            let history = contents.history(&self.sieve.filter.namespace);
+            let is_same_run = |since: Since| history.is_some_and(|now| now.run.id == since.run.id);
+            let unread = contents.log.since(position);
+            let Some(unread) = unread.filter(|_| self.options.exact.is_none_or(is_same_run)) else {
                 self.phase = Phase::Starting { reset: true };
                 return Progress::MoreWork;
             };
-            let entries: Vec<_> = unread.take(count).cloned().collect();
+            let mut version = self.version;
+            let with_version = |(change, position): (&Change, u64)| {
+                version = history.and_then(|history| history.after(version, position, change));
+                (change.clone(), version)
+            };
+            let entries: Vec<_> = unread.take(count).zip(position..).map(with_version).collect();
             if entries.is_empty() {
                 return self.finish_reading(contents, events);
             }
             drop(contents);
-            for entry in entries {
-                if !self.consume(entry, &mut budget, events) {
+            for (change, version) in entries {
+                if !self.consume(change, &mut budget, events) {
                     self.update_freshness(&store.read(), false);
                     return Progress::MoreWork;
                 }
+                self.version = version;
             }
         }
     }
@@ -326,6 +389,8 @@ impl StoreWatch {
         let mut freshness = contents.freshness(&self.sieve.filter.namespace);
         self.freshness_changed |= freshness.fault != self.freshness.fault;
         if caught_up {
+            let history = contents.history(&self.sieve.filter.namespace);
+            self.version = history.map(|history| history.version);
             self.freshness_changed |= freshness.missing != self.freshness.missing;
         } else {
             freshness.version = self.freshness.version.take();

@@ -4,23 +4,18 @@ use std::{
     collections::BTreeMap,
     fmt,
     sync::{Arc, OnceLock},
-    time::Duration,
 };
 
-use informerd_syntax::version::ResourceVersion;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::reflector_set::ReflectorSet;
+use super::{progress::Progress, reflector_set::ReflectorSet};
 use crate::{
     model::{FaultReason, Handle, IndexBy, Namespaces, Resource, Scope},
     store::{Contents, Index, LogBudget, Store, Transform},
     upstream::{Target, Upstream},
 };
-
-/// A probe that has failed is not sent again for this long.
-const PROBE_PAUSE: Duration = Duration::from_secs(20);
 
 /// What all caches of the process share.
 pub struct Context {
@@ -35,10 +30,10 @@ pub struct Cache {
     pub scope: Scope,
     pub on_demand: bool,
     pub store: Arc<Store>,
-    pub(super) started: Instant,
-    target: Arc<Target>,
-    /// When the apiserver was last asked for the resource's version, and what it answered.
-    last_probe: tokio::sync::Mutex<Option<(Instant, Option<ResourceVersion>)>>,
+    /// Its first lists are consistent reads from this time on.
+    pub started: Instant,
+    pub target: Arc<Target>,
+    pub progress: Arc<Progress>,
     settings: Mutex<Settings>,
     retired: CancellationToken,
     why_retired: OnceLock<String>,
@@ -61,7 +56,9 @@ impl Cache {
         on_demand: bool,
         directory: Option<Handle<Self>>,
     ) -> Self {
+        let in_any_namespace = Scope { namespaces: Namespaces::All, ..scope.clone() };
         let transform = Transform {
+            source: format!("{} {resource} {in_any_namespace}", context.upstream.cluster_id),
             api_version: resource.api_version(),
             kind: resource.kind.clone(),
             metadata_only: scope.metadata_only,
@@ -70,6 +67,7 @@ impl Cache {
         };
         let store = Store::new(transform, context.log_budget.clone());
         let stop = context.stop.child_token();
+        let started = Instant::now();
         let reflectors = ReflectorSet {
             upstream: context.upstream.clone(),
             target: Arc::new(Target {
@@ -77,8 +75,8 @@ impl Cache {
                 label_selector: scope.labels.to_string(),
                 field_selector: scope.fields.to_string(),
                 metadata_only: scope.metadata_only,
-                crd: Default::default(),
                 rediscover: context.rediscover.clone(),
+                ..Target::default()
             }),
             store: store.clone(),
             stop: stop.clone(),
@@ -95,10 +93,10 @@ impl Cache {
             resource,
             scope,
             on_demand,
+            progress: Progress::new(context.upstream.clone(), target.clone(), store.clone()),
             store,
-            started: Instant::now(),
+            started,
             target,
-            last_probe: Default::default(),
             settings: Mutex::default(),
             retired: CancellationToken::new(),
             why_retired: OnceLock::new(),
@@ -109,27 +107,6 @@ impl Cache {
     /// Tells this cache from any other, even one of the same resource and scope.
     pub fn id(&self) -> u64 {
         self.store.epoch
-    }
-
-    /// The resource's version at the apiserver, as of some time from `since` on. It is `None` if
-    /// the apiserver does not answer. Callers share one request.
-    pub async fn current_version(
-        &self,
-        upstream: &Upstream,
-        namespace: &str,
-        since: Instant,
-    ) -> Option<ResourceVersion> {
-        let mut last = self.last_probe.lock().await;
-        match &*last {
-            Some((sent, Some(version))) if *sent >= since => return Some(version.clone()),
-            Some((failed, None)) if failed.elapsed() < PROBE_PAUSE => return None,
-            _ => {}
-        }
-        let watched = self.store.read().reflectors(namespace).next()?.0.to_owned();
-        let sent = Instant::now();
-        let version = self.target.current_version(upstream, &watched).await.ok();
-        *last = Some((if version.is_some() { sent } else { Instant::now() }, version.clone()));
-        version
     }
 
     pub fn named_indexes(&self) -> Vec<(String, IndexBy)> {

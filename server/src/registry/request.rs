@@ -30,6 +30,18 @@ pub struct CacheRequest {
     pub cache_selected: bool,
     /// Only a cache of exactly these namespaces will do, since the caller may read no others.
     pub namespaces: Option<Namespaces>,
+    pub may_start: MayStart,
+}
+
+/// Which caches a request may start on demand.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MayStart {
+    /// That of its namespace or, after a few of those, the cluster-wide one.
+    #[default]
+    Any,
+    /// Only that of its own namespace, or of all if it names none.
+    NoWider,
+    Nothing,
 }
 
 impl CacheRequest {

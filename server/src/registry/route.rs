@@ -11,7 +11,7 @@ mod tests;
 
 use informerd_syntax::path::Path;
 
-use super::request::CacheRequest;
+use super::request::{CacheRequest, MayStart};
 use crate::{
     model::{Error, FaultReason, Namespaces, Reason, Scope},
     store::ReflectorStatus,
@@ -167,7 +167,9 @@ fn route_among(wide_scope: &Scope, request: &CacheRequest, candidates: &[Candida
             Route::Start(Start::Narrower)
         }
         (Some((index, _)), None) => to(index),
-        (None, None) if narrow_caches >= MAX_NARROW => Route::Start(Start::Wider),
+        (None, None) if narrow_caches >= MAX_NARROW && request.may_start == MayStart::Any => {
+            Route::Start(Start::Wider)
+        }
         (None, None) => Route::Start(Start::AsAsked),
     }
 }

@@ -17,8 +17,8 @@
 //! - After a trim the log is within its share, with two exceptions. The newest entry stays,
 //!   whatever its size. And for cursors that hold it, the log may pass its share by twice the size
 //!   of the store, however many they are.
-//! - Nothing is recorded before the first cursor is made, so a store that no one watches has no
-//!   log.
+//! - The first lists are not recorded unless someone is already watching. Every change after them
+//!   is, because a watcher may come from another replica to resume.
 
 mod budget;
 mod cursor;
@@ -29,6 +29,7 @@ pub use budget::LogBudget;
 pub(super) use cursor::Addresses;
 use cursor::Cursors;
 pub use cursor::{Cursor, Route, Term};
+use informerd_syntax::version;
 
 use crate::store::Object;
 
@@ -96,7 +97,9 @@ pub struct Log {
     start: u64,
     bytes: usize,
     budget: Arc<LogBudget>,
-    /// False until the first cursor is made. Before that, no one has a position to resume from.
+    /// The highest version among the entries that were dropped.
+    newest_dropped: u64,
+    /// Until this is set, entries are dropped as they come.
     recording: bool,
     pub(super) cursors: Cursors,
 }
@@ -108,9 +111,22 @@ impl Log {
             start: 0,
             bytes: 0,
             budget,
+            newest_dropped: 0,
             recording: false,
             cursors: Cursors::default(),
         }
+    }
+
+    pub(super) fn start_recording(&mut self) {
+        self.recording = true;
+    }
+
+    pub(super) fn start(&self) -> u64 {
+        self.start
+    }
+
+    pub(super) fn newest_dropped(&self) -> u64 {
+        self.newest_dropped
     }
 
     /// The position after the last entry.
@@ -124,7 +140,7 @@ impl Log {
 
     /// The changes from `position` on. Returns `None` if some of them have been dropped, or if
     /// `position` is past the end.
-    pub fn since(&self, position: u64) -> Option<impl Iterator<Item = &Change>> {
+    pub fn since(&self, position: u64) -> Option<impl DoubleEndedIterator<Item = &Change>> {
         let entries = || self.entries.range((position - self.start) as usize..);
         (self.start..=self.end()).contains(&position).then(|| entries().map(|entry| &entry.change))
     }
@@ -146,7 +162,16 @@ impl Log {
             self.bytes += bytes;
             self.budget.charge(bytes);
             self.entries.push_back(Entry { change, bytes });
+        } else {
+            self.pass(&change);
         }
+    }
+
+    /// Moves the start of the log past `change`.
+    fn pass(&mut self, change: &Change) {
+        self.start += 1;
+        let version = version::number(change.object().version());
+        self.newest_dropped = self.newest_dropped.max(version.unwrap_or(0));
     }
 
     /// Drops the oldest entries until the log is within `share`, as far as holds allow.
@@ -160,10 +185,10 @@ impl Log {
             if self.bytes <= share.saturating_add(extra) {
                 break;
             }
-            let bytes = self.entries.pop_front().map_or(0, |entry| entry.bytes);
+            let Some(Entry { change, bytes }) = self.entries.pop_front() else { break };
             self.bytes -= bytes;
             self.budget.refund(bytes);
-            self.start += 1;
+            self.pass(&change);
         }
         if self.entries.capacity() > 4 * self.entries.len() {
             self.entries.shrink_to(2 * self.entries.len());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use informerd_syntax::version::{ResourceVersion, sort_key};
 use tokio::time::Instant;
 
-use super::{Contents, Store};
+use super::{Contents, Run, Store};
 use crate::model::{Fault, FaultReason, Freshness};
 
 /// The state of one reflector.
@@ -25,6 +25,7 @@ pub struct ReflectorStatus {
     /// A version that the apiserver has had since this time, and that the watch should long have
     /// brought. The reflector counts as stale until it gets there, though its watch is open.
     pub overdue: Option<(ResourceVersion, Instant)>,
+    pub run: Run,
 }
 
 impl ReflectorStatus {
@@ -37,6 +38,7 @@ impl ReflectorStatus {
             lost_at: None,
             emptied: false,
             overdue: None,
+            run: Run::default(),
         }
     }
 
@@ -57,7 +59,7 @@ impl ReflectorStatus {
 
     /// All that watchers are told of it, but for its version.
     pub(super) fn health(&self) -> impl PartialEq + '_ {
-        (&self.fault, self.version.is_some(), self.overdue())
+        (&self.fault, self.version.is_some(), self.overdue(), self.run.id)
     }
 
     fn is_troubled(&self) -> bool {

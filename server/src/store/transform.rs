@@ -13,6 +13,9 @@ pub struct Transform {
     pub drop: Vec<Path>,
     /// The apiserver applies selectors, so an object that it reports as deleted may still exist.
     pub selected: bool,
+    /// Names the cluster, the resource and all of the scope but its namespaces. At any version,
+    /// stores of one source have the same objects in a namespace that they both hold.
+    pub source: String,
 }
 
 impl Transform {

@@ -1,12 +1,12 @@
 //! The handle through which one upstream watch fills a cache.
 
-use std::sync::Arc;
+use std::{cmp::Ordering, mem, sync::Arc};
 
 use informerd_syntax::{meta::ParsedMeta, version, version::ResourceVersion};
 use tokio::time::Instant;
 
 use super::{
-    Change, Contents, DeleteReason, ReflectorStatus, Store, index::Insertions, log::Addresses,
+    Change, Contents, DeleteReason, ReflectorStatus, Run, Store, index::Insertions, log::Addresses,
     recent,
 };
 use crate::{
@@ -44,6 +44,19 @@ impl Store {
             contents.log.cursors.wake_all();
         });
         Writer { store: self.clone(), namespace: namespace.to_owned() }
+    }
+
+    /// Takes a bookmark from a second watch of a reflector's objects. The store must hold every
+    /// event that came before it. It is ignored unless the reflector is live, and still in `run`.
+    pub fn adopt_bookmark(self: &Arc<Self>, namespace: &str, run: Run, version: ResourceVersion) {
+        let writer = Writer { store: self.clone(), namespace: namespace.to_owned() };
+        self.write(|contents| {
+            writer.update(contents, |status| {
+                if status.fault.is_none() && status.run.id == run.id {
+                    advance(status, version);
+                }
+            });
+        });
     }
 }
 
@@ -110,6 +123,8 @@ impl Writer {
             }
             _ => (compressor.begin(key, parsed, text.clone()), true),
         };
+        // The deletion of the object's predecessor was missed, and is about to be inferred.
+        let is_successor = old.as_ref().is_some_and(|old| old.uid() != new.uid());
         let mut changes = Vec::new();
         match old {
             Some(old) if deleted && old.uid() == new.uid() => {
@@ -119,10 +134,21 @@ impl Writer {
             old => self.differences(old, (!deleted).then(|| new.clone()), &mut changes),
         }
         let version = ResourceVersion::new(new.version());
+        let has_changes = !changes.is_empty();
         let advance = |contents: &mut Contents| {
+            let end = contents.log.end();
             self.update(contents, |status| {
+                let before = status.clone();
+                let order = Some(&version).partial_cmp(&before.version.as_ref());
                 advance(status, version);
                 status.content_version = status.version.clone();
+                match order {
+                    _ if !has_changes => {}
+                    Some(Ordering::Greater) if !is_successor => {}
+                    // Events that expire together are deleted at one version.
+                    Some(Ordering::Equal) if !is_successor => status.raise_floor(&before),
+                    _ => status.break_run(&before, end, true),
+                }
             });
         };
         self.commit(changes, Insertions::default(), Some((&new, &text)), advance);
@@ -155,8 +181,7 @@ impl Writer {
             content_version,
             fault,
             lost_at,
-            emptied: false,
-            overdue: None,
+            ..ReflectorStatus::starting()
         };
         let List { objects: mut listed, mut insertions } = list;
         if self.version().is_some() {
@@ -184,8 +209,13 @@ impl Writer {
                 change.after().map(|new| version::sort_key(new.version()))
             }
             changes.sort_by(|a, b| order(a).cmp(&order(b)));
+            let has_changes = !changes.is_empty();
             self.commit(changes, insertions, None, |contents| {
-                self.update(contents, |status| *status = listed_status);
+                let end = contents.log.end();
+                self.update(contents, |status| {
+                    let before = mem::replace(status, listed_status);
+                    status.break_run(&before, end, has_changes || before.emptied);
+                });
             });
             if staged >= LARGE_LIST {
                 informerd_heap::release_free_pages();
@@ -322,6 +352,10 @@ impl Writer {
         };
         self.store.compress_before(&changes);
         let mut contents = self.store.write_indexed(&changes, &noted, text_of);
+        let has_listed = |status: &ReflectorStatus| status.version.is_some();
+        if contents.reflectors.get(&self.namespace).is_some_and(has_listed) {
+            contents.log.start_recording();
+        }
         let first = contents.log.end();
         for change in changes {
             self.store.waiters.lock().changed(&self.namespace, change.object().key());

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use informerd_connect::{Context, SetupError};
+use ring::digest::{SHA256, digest};
 
 use super::Upstream;
 
@@ -15,12 +16,20 @@ impl Upstream {
         let chosen = Context::load(file, context.as_deref())?;
         let url = chosen.server.clone();
         let context = chosen.name.clone();
-        let client = chosen.connect(USER_AGENT).await?;
+        let client = chosen.open(USER_AGENT).await?;
+        // Replicas may reach one cluster at different addresses, and a cluster that is made anew
+        // may have the old one's address. Its certificate authority tells them apart.
+        let cluster_id = match client.authorities().await {
+            Some(pem) => format!("{:?}{}", digest(&SHA256, pem.trim_ascii()), url.path()),
+            None => url.to_string(),
+        };
         Ok(Self {
             server: url.to_string(),
             context,
             pinged: url.is_https().into(),
-            ..Self::new(client, url.authority().to_owned())
+            cluster_id,
+            forwarder: Some(client.clone()),
+            ..Self::new(client.for_kube(), url.authority().to_owned())
         })
     }
 

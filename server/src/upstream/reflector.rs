@@ -8,6 +8,7 @@
 //! [`plan`] decides what to do next; [`attempt`] does it.
 
 mod attempt;
+mod bookmark;
 mod crd;
 mod plan;
 mod reply;
@@ -27,7 +28,7 @@ pub use crd::Crd;
 use futures::FutureExt;
 use http::StatusCode;
 use plan::{Failure, Step};
-pub use request::Target;
+pub use request::{ListShape, Target};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 

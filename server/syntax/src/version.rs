@@ -25,6 +25,21 @@ impl ResourceVersion {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    pub fn number(&self) -> Option<u64> {
+        number(&self.0)
+    }
+}
+
+impl From<u64> for ResourceVersion {
+    fn from(number: u64) -> Self {
+        Self::new(&number.to_string())
+    }
+}
+
+/// The value of a version that is a decimal number of up to 64 bits, as etcd's are.
+pub fn number(version: &str) -> Option<u64> {
+    version.parse().ok().filter(|_| is_decimal(version))
 }
 
 fn is_decimal(text: &str) -> bool {

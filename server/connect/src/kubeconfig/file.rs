@@ -33,7 +33,7 @@ struct Document {
     users: Vec<Named<User>>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Named<T: Default> {
     pub name: String,
@@ -49,7 +49,7 @@ pub struct Context {
     pub namespace: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Cluster {
     pub server: Option<String>,

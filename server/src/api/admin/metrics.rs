@@ -56,7 +56,16 @@ pub fn page(
 
     let mut all = prometheus_client::registry::Registry::default();
     let own = all.sub_registry_with_prefix("informerd");
-    own.register("rpc_duration_seconds", "Time until a call's reply begins", calls.0.clone());
+    own.register(
+        "rpc_duration_seconds",
+        "Time until a call's reply begins",
+        calls.durations.clone(),
+    );
+    own.register(
+        "kube_requests",
+        "Requests to the Kubernetes API listener, by whether the cache served them and why",
+        calls.kube_requests.clone(),
+    );
     own.register_collector(Box::new(page));
     all.sub_registry_with_prefix("process").register_collector(Box::new(process()));
     let mut text = String::new();

@@ -81,7 +81,8 @@ impl Cache for Service {
         let (query, format) = Common::from(&mut request).parse()?;
         let listing =
             reader.lookup(&query, &request.index, &request.values, limit(request.limit)).await?;
-        self.reply(Pages::new(listing, format, |pb::ListResponse { objects, state, truncated }| {
+        self.reply(Pages::new(listing, format, |reply| {
+            let pb::ListResponse { objects, state, truncated, .. } = reply;
             pb::GetByIndexResponse { objects, state, truncated }
         }))
     }
@@ -92,6 +93,7 @@ impl Cache for Service {
         let options = Options {
             token: request::resume_token(&request.resume_token)?,
             skip_initial: request.skip_initial,
+            exact: None,
             changed: request::paths("changed", &request.changed)?,
             resync_period: request::resync_period(request.resync_period)?,
             projection: query.projection.clone(),
@@ -138,10 +140,12 @@ impl<T: prost::Message + 'static> Source for Pages<T> {
             return Ok(None);
         };
         let page = listing.next(&self.format.projection).await;
+        let token = listing.token.filter(|_| page.last && !page.truncated);
         let reply = pb::ListResponse {
             objects: page.objects.iter().map(|object| self.format.object(object)).collect(),
             state: Some(encode::state(&listing.freshness)),
             truncated: page.truncated,
+            resume_token: token.map(|token| token.to_string()).unwrap_or_default(),
         };
         if page.last {
             self.listing = Ok(None);

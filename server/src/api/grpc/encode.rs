@@ -65,5 +65,6 @@ pub fn state(state: &Freshness) -> pb::State {
         reason: reason.into(),
         message: state.fault.as_ref().map(|t| t.message.to_string()).unwrap_or_default(),
         missing_namespaces: state.missing.clone(),
+        consistent: state.consistent,
     }
 }

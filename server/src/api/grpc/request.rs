@@ -27,6 +27,7 @@ pub struct Common {
     field_selector: String,
     cached_scope: bool,
     cache_selected: bool,
+    consistent: bool,
     fields: Vec<String>,
     keys_only: bool,
     as_struct: bool,
@@ -46,6 +47,7 @@ macro_rules! has_common {
                     field_selector: take(&mut request.field_selector),
                     cached_scope: request.cached_scope,
                     cache_selected: request.cache_selected,
+                    consistent: request.consistent,
                     fields: take(&mut request.fields),
                     keys_only: request.keys_only,
                     as_struct: request.as_struct,
@@ -81,6 +83,7 @@ impl Common {
             projection: projection.clone(),
             cached_scope: self.cached_scope,
             cache_selected: self.cache_selected,
+            consistent: self.consistent,
         };
         Ok((query, Format { projection, as_struct: self.as_struct, partial: false }))
     }

@@ -52,9 +52,12 @@ impl Security {
         Ok(())
     }
 
-    pub async fn tls(&self) -> anyhow::Result<Option<Arc<Tls>>> {
+    pub async fn tls(
+        &self,
+        protocols: &'static [&'static str],
+    ) -> anyhow::Result<Option<Arc<Tls>>> {
         let (Some(cert), Some(key)) = (&self.tls_cert, &self.tls_key) else { return Ok(None) };
-        Ok(Some(Tls::load(cert, key).await?.into()))
+        Ok(Some(Tls::load(cert, key, protocols).await?.into()))
     }
 
     pub fn reviewer(&self, upstream: &Arc<Upstream>) -> Option<Arc<Reviewer>> {

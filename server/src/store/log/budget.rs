@@ -18,7 +18,6 @@ const SLACK_FRACTION: usize = 32;
 pub struct LogBudget {
     limit: AtomicUsize,
     used: AtomicUsize,
-    /// The stores whose logs are recording.
     stores: Mutex<Vec<Weak<Store>>>,
 }
 
@@ -46,7 +45,7 @@ impl LogBudget {
         }
     }
 
-    pub(super) fn register(&self, store: &Arc<Store>) {
+    pub(in crate::store) fn register(&self, store: &Arc<Store>) {
         let mut stores = self.stores.lock();
         stores.retain(|store| store.strong_count() > 0);
         stores.push(Arc::downgrade(store));

@@ -18,7 +18,6 @@
 use std::{
     cell::OnceCell,
     collections::{BTreeSet, HashMap},
-    mem,
     ops::Range,
     sync::{
         Arc,
@@ -106,9 +105,7 @@ impl Store {
     /// Returns a cursor at position `from`, or at the end of the log if that is earlier.
     pub fn cursor(self: &Arc<Self>, mut route: Route, from: u64) -> Cursor {
         let log = &mut self.contents.write().log;
-        if !mem::replace(&mut log.recording, true) {
-            log.budget.register(self);
-        }
+        log.start_recording();
         let opened_at = log.end();
         let place = Arc::new(Place {
             position: from.min(opened_at).into(),

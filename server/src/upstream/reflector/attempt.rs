@@ -1,6 +1,6 @@
 //! Carries out one step: reads the apiserver's replies into the cache.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::atomic::Ordering, time::Duration};
 
 use informerd_syntax::{
     frames::{Event, Events, Items, ListMeta, parse_object},
@@ -154,6 +154,7 @@ impl Reflector {
                     // The server is past the list, and did not say where it ended.
                     _ => Err(Failure::NoEnd),
                 })?;
+                self.target.streams_lists.store(true, Ordering::Relaxed);
                 if let Some(version) = end {
                     // Its long timeout suits a list, but would hide a dead link with no pings.
                     let watch = self.upstream.is_pinged().then_some(watch);

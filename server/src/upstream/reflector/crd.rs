@@ -14,7 +14,10 @@ use tokio::{
 };
 
 use super::{Reflector, request::METADATA};
-use crate::{model::Resource, upstream::read};
+use crate::{
+    model::Resource,
+    upstream::{Upstream, read},
+};
 
 const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 /// The longest that a read of the CRD may hold up a reflector.
@@ -62,7 +65,7 @@ impl Reflector {
             return;
         }
         reads.noted_at = Some(Instant::now());
-        reads.existed = self.crd_exists(&name).await.or(reads.existed);
+        reads.existed = self.upstream.crd_exists(&name).await.or(reads.existed);
     }
 
     /// Whether the CRD that defined the resource has been deleted.
@@ -75,17 +78,19 @@ impl Reflector {
         // Another reflector's read will do if it is newer than all that this one knows.
         if reads.checked_at <= Some(self.heard.max(self.crd_checked)) {
             let started = Instant::now();
-            reads.absent = self.crd_exists(&name).await == Some(false);
+            reads.absent = self.upstream.crd_exists(&name).await == Some(false);
             reads.checked_at = Some(started);
         }
         self.crd_checked = Instant::now();
         reads.absent
     }
+}
 
+impl Upstream {
     /// `None` if the apiserver does not say, as when informerd may not read the CRD.
-    async fn crd_exists(&self, name: &str) -> Option<bool> {
+    pub async fn crd_exists(&self, name: &str) -> Option<bool> {
         let path = format!("{CRDS}/{name}");
-        let get = async { read(self.upstream.send(&path, METADATA).await?).await };
+        let get = async { read(self.send(&path, METADATA).await?).await };
         match timeout(READ_TIMEOUT, get).await.ok()? {
             Ok(_) => Some(true),
             Err(error) if error.is_absence_of(name) => Some(false),

@@ -2,12 +2,17 @@
 
 use std::{
     future::pending,
-    sync::{Arc, atomic::Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use futures::{FutureExt, future::BoxFuture};
+use http::{HeaderValue, header::WARNING};
 use informerd_syntax::{
+    meta::Unreadable,
     selector::{FieldSelector, is_built_in},
     version::ResourceVersion,
 };
@@ -19,7 +24,7 @@ use tokio::{sync::Notify, time::sleep};
 use super::{Crd, Reflector, reply::Reply};
 use crate::{
     model::Resource,
-    upstream::{Error, JSON, Upstream},
+    upstream::{Error, JSON, Upstream, read},
 };
 
 const PAGE_SIZE: &str = "500";
@@ -46,6 +51,15 @@ pub struct Target {
     /// Notified after any sign that discovery may now describe the resource differently.
     pub rediscover: Arc<Notify>,
     pub crd: Crd,
+    /// The apiserver has accepted a streaming list.
+    pub streams_lists: AtomicBool,
+}
+
+/// What the apiserver's lists have besides their items, and discovery does not tell.
+pub struct ListShape {
+    pub kind: String,
+    /// The `Warning` headers, such as that of a deprecated version.
+    pub warnings: Vec<HeaderValue>,
 }
 
 /// An open watch.
@@ -107,16 +121,8 @@ impl Reflector {
         seconds: u64,
         more: &[(&str, &str)],
     ) -> Request {
-        let watch = [
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("timeoutSeconds", &seconds.to_string()),
-            ("resourceVersion", version.map_or("", ResourceVersion::as_str)),
-            ("labelSelector", &self.target.label_selector),
-        ];
-        let query = [&watch, more, &[("fieldSelector", &self.target.field_selector)]].concat();
         let accept = if self.target.metadata_only { METADATA } else { JSON };
-        self.request(self.writer.namespace(), &query, accept)
+        self.request(self.target.watch_url(self.writer.namespace(), version, seconds, more), accept)
     }
 
     /// The page after `token`, or the first at `floor` or later.
@@ -136,16 +142,14 @@ impl Reflector {
             ("fieldSelector", &self.target.field_selector),
         ];
         let accept = if self.target.metadata_only { METADATA_LIST } else { JSON };
-        self.request(self.writer.namespace(), &query, accept).await
+        self.request(self.target.url(self.writer.namespace(), &query), accept).await
     }
 
     pub(super) async fn open_probe(&self) -> Result<Body, Error> {
         self.upstream.get(&self.target.probe_url(self.writer.namespace()), METADATA_LIST).await
     }
 
-    /// A list or a watch in `namespace`.
-    fn request(&self, namespace: &str, query: &[(&str, &str)], accept: &'static str) -> Request {
-        let url = self.target.url(namespace, query);
+    fn request(&self, url: String, accept: &'static str) -> Request {
         let upstream = self.upstream.clone();
         async move { upstream.get(&url, accept).await }.boxed()
     }
@@ -171,17 +175,57 @@ impl Target {
     /// It keeps the field selector, on which the right to list may depend. To find one match for
     /// that, the apiserver might read every object from etcd. So the probe also names one object
     /// in one namespace, which need not exist, and the apiserver reads that key alone.
-    fn probe_url(&self, mut namespace: &str) -> String {
-        let mut fields = self.field_selector.clone();
-        if !fields.is_empty() {
-            if !self.selects_one_name() {
-                fields += ",metadata.name=-";
-            }
-            if self.resource.namespaced && namespace.is_empty() {
-                namespace = "default";
-            }
+    fn probe_url(&self, namespace: &str) -> String {
+        match &*self.field_selector {
+            "" => self.url(namespace, &[("limit", "1")]),
+            _ => self.one_key_url(namespace),
         }
+    }
+
+    fn one_key_url(&self, namespace: &str) -> String {
+        let fields = match &*self.field_selector {
+            "" => "metadata.name=-".to_owned(),
+            own if self.selects_one_name() => own.to_owned(),
+            own => format!("{own},metadata.name=-"),
+        };
+        let is_wide = self.resource.namespaced && namespace.is_empty();
+        let namespace = if is_wide { "default" } else { namespace };
         self.url(namespace, &[("limit", "1"), ("fieldSelector", &fields)])
+    }
+
+    /// Reads the shape of a list from one that has at most one item.
+    pub async fn list_shape(
+        &self,
+        upstream: &Upstream,
+        namespace: &str,
+    ) -> Result<ListShape, Error> {
+        #[derive(Deserialize)]
+        struct List {
+            kind: String,
+        }
+        let accept = if self.metadata_only { METADATA_LIST } else { JSON };
+        let reply = upstream.send_for_headers(&self.one_key_url(namespace), accept).await?;
+        let warnings = reply.headers().get_all(WARNING).iter().cloned().collect();
+        let body = read(reply.into_body()).await?;
+        let List { kind } = serde_json::from_slice(&body).map_err(Unreadable::from)?;
+        Ok(ListShape { kind, warnings })
+    }
+
+    pub(super) fn watch_url(
+        &self,
+        namespace: &str,
+        version: Option<&ResourceVersion>,
+        seconds: u64,
+        more: &[(&str, &str)],
+    ) -> String {
+        let watch = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &seconds.to_string()),
+            ("resourceVersion", version.map_or("", ResourceVersion::as_str)),
+            ("labelSelector", &self.label_selector),
+        ];
+        self.url(namespace, &[&watch, more, &[("fieldSelector", &self.field_selector)]].concat())
     }
 
     /// Parameters with no value are left out.

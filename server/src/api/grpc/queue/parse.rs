@@ -154,7 +154,7 @@ async fn source(
         shown: Vec::new(),
         cached_scope: source.cached_scope,
         cache_selected: false,
-        namespaces: None,
+        ..CacheRequest::default()
     };
     let (spelling, optional) = (source.resource, source.optional);
     Ok(Source { spelling, optional, is_resolved, request, changed, mapping })

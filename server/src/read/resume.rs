@@ -1,0 +1,46 @@
+//! Finds the place in a store's log from which a token goes on.
+//!
+//! In the store that made it, a token is a position. In any other it is a resource version, which
+//! counts only if the other store has the same source and its log reaches back to that version.
+
+use informerd_syntax::{path::Path, token::Token};
+use ring::digest::{SHA256, digest};
+
+use super::Filter;
+use crate::store::{Contents, Store};
+
+/// Identifies in a token what a watch is sent. Every replica computes the same value.
+pub(super) fn watch_digest(store: &Store, filter: &Filter, changed: &[Path]) -> u64 {
+    digest_of(&format!("{} {filter:?} {changed:?}", store.transform.source))
+}
+
+/// Likewise for a list. Its reader has the whole state, so its watch may have any `changed`.
+pub(super) fn list_digest(store: &Store, filter: &Filter) -> u64 {
+    digest_of(&format!("{} {filter:?} list", store.transform.source))
+}
+
+fn digest_of(text: &str) -> u64 {
+    let hash = digest(&SHA256, text.as_bytes());
+    hash.as_ref().first_chunk().copied().map_or(0, u64::from_be_bytes) & Token::MAX_FILTER
+}
+
+/// Whether the token was made for these objects and this filter.
+pub(super) fn fits(token: &Token, store: &Store, filter: &Filter, changed: &[Path]) -> bool {
+    token.filter == watch_digest(store, filter, changed)
+        || token.filter == list_digest(store, filter)
+}
+
+/// The position of a token that fits, unless the store can't tell what its reader has missed.
+pub(super) fn position(
+    token: &Token,
+    store: &Store,
+    contents: &Contents,
+    namespace: &str,
+) -> Option<u64> {
+    if token.epoch == store.epoch {
+        return Some(token.position);
+    }
+    let history = contents.history(namespace)?;
+    // A version that the store has not reached may be from before a restore of etcd.
+    history.position_after(token.version.filter(|version| *version <= history.version)?)
+}
