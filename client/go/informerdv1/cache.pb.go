@@ -190,6 +190,10 @@ type GetRequest struct {
 	// If this request starts a cache on demand, that cache downloads only what the selectors
 	// match. An older server caches the whole resource, and gives the same answer.
 	CacheSelected bool `protobuf:"varint,12,opt,name=cache_selected,json=cacheSelected,proto3" json:"cache_selected,omitempty"`
+	// Wait, as for `min_resource_version`, until the cache holds every write that the apiserver
+	// had made when this call came. That takes up to about 2 s, and costs the apiserver up to
+	// three small requests. An older server ignores this field: check `State.consistent`.
+	Consistent bool `protobuf:"varint,13,opt,name=consistent,proto3" json:"consistent,omitempty"`
 	// Required.
 	Name          string `protobuf:"bytes,20,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -310,6 +314,13 @@ func (x *GetRequest) GetCacheSelected() bool {
 	return false
 }
 
+func (x *GetRequest) GetConsistent() bool {
+	if x != nil {
+		return x.Consistent
+	}
+	return false
+}
+
 func (x *GetRequest) GetName() string {
 	if x != nil {
 		return x.Name
@@ -408,6 +419,10 @@ type ListRequest struct {
 	// If this request starts a cache on demand, that cache downloads only what the selectors
 	// match. An older server caches the whole resource, and gives the same answer.
 	CacheSelected bool `protobuf:"varint,12,opt,name=cache_selected,json=cacheSelected,proto3" json:"cache_selected,omitempty"`
+	// Wait, as for `min_resource_version`, until the cache holds every write that the apiserver
+	// had made when this call came. That takes up to about 2 s, and costs the apiserver up to
+	// three small requests. An older server ignores this field: check `State.consistent`.
+	Consistent bool `protobuf:"varint,13,opt,name=consistent,proto3" json:"consistent,omitempty"`
 	// At most this many objects; 0 means all.
 	Limit         uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -528,6 +543,13 @@ func (x *ListRequest) GetCacheSelected() bool {
 	return false
 }
 
+func (x *ListRequest) GetConsistent() bool {
+	if x != nil {
+		return x.Consistent
+	}
+	return false
+}
+
 func (x *ListRequest) GetLimit() uint32 {
 	if x != nil {
 		return x.Limit
@@ -543,7 +565,10 @@ type ListResponse struct {
 	// As of the snapshot; the same on every message.
 	State *State `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// Set on the last message if `limit` left out an object.
-	Truncated     bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// Set on the last message, unless `truncated` is. A Watch of the same resource, namespace and
+	// selectors goes on from it with no gap. An older server leaves it empty.
+	ResumeToken   string `protobuf:"bytes,4,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -599,6 +624,13 @@ func (x *ListResponse) GetTruncated() bool {
 	return false
 }
 
+func (x *ListResponse) GetResumeToken() string {
+	if x != nil {
+		return x.ResumeToken
+	}
+	return ""
+}
+
 type GetByIndexRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As kubectl takes it, in any letter case: `pods`, `po`, `Pod`, `deployments.apps`,
@@ -636,6 +668,10 @@ type GetByIndexRequest struct {
 	// If this request starts a cache on demand, that cache downloads only what the selectors
 	// match. An older server caches the whole resource, and gives the same answer.
 	CacheSelected bool `protobuf:"varint,12,opt,name=cache_selected,json=cacheSelected,proto3" json:"cache_selected,omitempty"`
+	// Wait, as for `min_resource_version`, until the cache holds every write that the apiserver
+	// had made when this call came. That takes up to about 2 s, and costs the apiserver up to
+	// three small requests. An older server ignores this field: check `State.consistent`.
+	Consistent bool `protobuf:"varint,13,opt,name=consistent,proto3" json:"consistent,omitempty"`
 	// At most this many objects; 0 means all.
 	Limit uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
 	// `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
@@ -764,6 +800,13 @@ func (x *GetByIndexRequest) GetCacheSelected() bool {
 	return false
 }
 
+func (x *GetByIndexRequest) GetConsistent() bool {
+	if x != nil {
+		return x.Consistent
+	}
+	return false
+}
+
 func (x *GetByIndexRequest) GetLimit() uint32 {
 	if x != nil {
 		return x.Limit
@@ -887,9 +930,13 @@ type WatchRequest struct {
 	// If this request starts a cache on demand, that cache downloads only what the selectors
 	// match. An older server caches the whole resource, and gives the same answer.
 	CacheSelected bool `protobuf:"varint,12,opt,name=cache_selected,json=cacheSelected,proto3" json:"cache_selected,omitempty"`
-	// The last token received. The watch sends exactly what was missed, then SYNCED. Where
-	// it can't (the token is too old, or from another process or filter) it sends RESET, a
-	// snapshot and SYNCED.
+	// Wait, as for `min_resource_version`, until the cache holds every write that the apiserver
+	// had made when this call came. That takes up to about 2 s, and costs the apiserver up to
+	// three small requests. An older server ignores this field: check `State.consistent`.
+	Consistent bool `protobuf:"varint,13,opt,name=consistent,proto3" json:"consistent,omitempty"`
+	// The last token received, from a Watch or a List, and from any replica. The watch sends
+	// exactly what was missed, then SYNCED. Where it can't (the log does not reach back so far,
+	// or the token is for another filter) it sends RESET, a snapshot and SYNCED.
 	ResumeToken string `protobuf:"bytes,20,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
 	// Omit the initial snapshot of a watch that starts with no token. SYNCED still comes, and
 	// so does the snapshot after a RESET. Clear this field when you reconnect after a RESET.
@@ -1015,6 +1062,13 @@ func (x *WatchRequest) GetMaxStaleness() *durationpb.Duration {
 func (x *WatchRequest) GetCacheSelected() bool {
 	if x != nil {
 		return x.CacheSelected
+	}
+	return false
+}
+
+func (x *WatchRequest) GetConsistent() bool {
+	if x != nil {
+		return x.Consistent
 	}
 	return false
 }
@@ -1194,7 +1248,7 @@ var File_informerd_v1_cache_proto protoreflect.FileDescriptor
 
 const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\n" +
-	"\x18informerd/v1/cache.proto\x12\finformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\x1a\x19informerd/v1/status.proto\"\xd1\x03\n" +
+	"\x18informerd/v1/cache.proto\x12\finformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\x1a\x19informerd/v1/status.proto\"\xf1\x03\n" +
 	"\n" +
 	"GetRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
@@ -1209,11 +1263,14 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\bgone_uid\x18\n" +
 	" \x01(\tR\agoneUid\x12>\n" +
 	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12%\n" +
-	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x12\n" +
+	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x1e\n" +
+	"\n" +
+	"consistent\x18\r \x01(\bR\n" +
+	"consistent\x12\x12\n" +
 	"\x04name\x18\x14 \x01(\tR\x04name\"f\n" +
 	"\vGetResponse\x12,\n" +
 	"\x06object\x18\x01 \x01(\v2\x14.informerd.v1.ObjectR\x06object\x12)\n" +
-	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\"\xd4\x03\n" +
+	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\"\xf4\x03\n" +
 	"\vListRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1227,12 +1284,16 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\bgone_uid\x18\n" +
 	" \x01(\tR\agoneUid\x12>\n" +
 	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12%\n" +
-	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x14\n" +
-	"\x05limit\x18\x14 \x01(\rR\x05limit\"\x87\x01\n" +
+	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x1e\n" +
+	"\n" +
+	"consistent\x18\r \x01(\bR\n" +
+	"consistent\x12\x14\n" +
+	"\x05limit\x18\x14 \x01(\rR\x05limit\"\xaa\x01\n" +
 	"\fListResponse\x12.\n" +
 	"\aobjects\x18\x01 \x03(\v2\x14.informerd.v1.ObjectR\aobjects\x12)\n" +
 	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\x12\x1c\n" +
-	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\x88\x04\n" +
+	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12!\n" +
+	"\fresume_token\x18\x04 \x01(\tR\vresumeToken\"\xa8\x04\n" +
 	"\x11GetByIndexRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1246,14 +1307,17 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\bgone_uid\x18\n" +
 	" \x01(\tR\agoneUid\x12>\n" +
 	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12%\n" +
-	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x14\n" +
+	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x1e\n" +
+	"\n" +
+	"consistent\x18\r \x01(\bR\n" +
+	"consistent\x12\x14\n" +
 	"\x05limit\x18\x14 \x01(\rR\x05limit\x12\x14\n" +
 	"\x05index\x18\x15 \x01(\tR\x05index\x12\x16\n" +
 	"\x06values\x18\x16 \x03(\tR\x06values\"\x8d\x01\n" +
 	"\x12GetByIndexResponse\x12.\n" +
 	"\aobjects\x18\x01 \x03(\v2\x14.informerd.v1.ObjectR\aobjects\x12)\n" +
 	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\x12\x1c\n" +
-	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\xfa\x04\n" +
+	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\x9a\x05\n" +
 	"\fWatchRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1267,7 +1331,10 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\bgone_uid\x18\n" +
 	" \x01(\tR\agoneUid\x12>\n" +
 	"\rmax_staleness\x18\v \x01(\v2\x19.google.protobuf.DurationR\fmaxStaleness\x12%\n" +
-	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12!\n" +
+	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x1e\n" +
+	"\n" +
+	"consistent\x18\r \x01(\bR\n" +
+	"consistent\x12!\n" +
 	"\fresume_token\x18\x14 \x01(\tR\vresumeToken\x12!\n" +
 	"\fskip_initial\x18\x15 \x01(\bR\vskipInitial\x12\x19\n" +
 	"\bwith_old\x18\x16 \x01(\bR\awithOld\x12\x18\n" +

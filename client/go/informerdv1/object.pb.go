@@ -214,8 +214,10 @@ type State struct {
 	// Namespaces asked for that the answer leaves out, because they are outside the
 	// cache or have not synced. Set only with `cached_scope`, or on an open watch.
 	MissingNamespaces []string `protobuf:"bytes,6,rep,name=missing_namespaces,json=missingNamespaces,proto3" json:"missing_namespaces,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Confirms a request's `consistent`. On a watch, it speaks of the moment when that started.
+	Consistent    bool `protobuf:"varint,7,opt,name=consistent,proto3" json:"consistent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *State) Reset() {
@@ -290,6 +292,13 @@ func (x *State) GetMissingNamespaces() []string {
 	return nil
 }
 
+func (x *State) GetConsistent() bool {
+	if x != nil {
+		return x.Consistent
+	}
+	return false
+}
+
 var File_informerd_v1_object_proto protoreflect.FileDescriptor
 
 const file_informerd_v1_object_proto_rawDesc = "" +
@@ -302,14 +311,17 @@ const file_informerd_v1_object_proto_rawDesc = "" +
 	"\x10resource_version\x18\x04 \x01(\tR\x0fresourceVersion\x12\x12\n" +
 	"\x04json\x18\x05 \x01(\tR\x04json\x12-\n" +
 	"\x05value\x18\x06 \x01(\v2\x17.google.protobuf.StructR\x05value\x12\x18\n" +
-	"\apartial\x18\a \x01(\bR\apartial\"\x99\x03\n" +
+	"\apartial\x18\a \x01(\bR\apartial\"\xb9\x03\n" +
 	"\x05State\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12\x14\n" +
 	"\x05stale\x18\x02 \x01(\bR\x05stale\x12=\n" +
 	"\flast_contact\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\vlastContact\x122\n" +
 	"\x06reason\x18\x04 \x01(\x0e2\x1a.informerd.v1.State.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\x12-\n" +
-	"\x12missing_namespaces\x18\x06 \x03(\tR\x11missingNamespaces\"\x92\x01\n" +
+	"\x12missing_namespaces\x18\x06 \x03(\tR\x11missingNamespaces\x12\x1e\n" +
+	"\n" +
+	"consistent\x18\a \x01(\bR\n" +
+	"consistent\"\x92\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aSYNCING\x10\x01\x12\x0f\n" +

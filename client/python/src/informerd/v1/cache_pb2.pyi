@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class GetRequest(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "name")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "name")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -23,6 +23,7 @@ class GetRequest(_message.Message):
     GONE_UID_FIELD_NUMBER: _ClassVar[int]
     MAX_STALENESS_FIELD_NUMBER: _ClassVar[int]
     CACHE_SELECTED_FIELD_NUMBER: _ClassVar[int]
+    CONSISTENT_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     resource: str
     namespace: str
@@ -36,8 +37,9 @@ class GetRequest(_message.Message):
     gone_uid: str
     max_staleness: _duration_pb2.Duration
     cache_selected: bool
+    consistent: bool
     name: str
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., name: _Optional[str] = ...) -> None: ...
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., name: _Optional[str] = ...) -> None: ...
 
 class GetResponse(_message.Message):
     __slots__ = ("object", "state")
@@ -48,7 +50,7 @@ class GetResponse(_message.Message):
     def __init__(self, object: _Optional[_Union[_object_pb2.Object, _Mapping]] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "limit")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "limit")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -61,6 +63,7 @@ class ListRequest(_message.Message):
     GONE_UID_FIELD_NUMBER: _ClassVar[int]
     MAX_STALENESS_FIELD_NUMBER: _ClassVar[int]
     CACHE_SELECTED_FIELD_NUMBER: _ClassVar[int]
+    CONSISTENT_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     resource: str
     namespace: str
@@ -74,21 +77,24 @@ class ListRequest(_message.Message):
     gone_uid: str
     max_staleness: _duration_pb2.Duration
     cache_selected: bool
+    consistent: bool
     limit: int
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., limit: _Optional[int] = ...) -> None: ...
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., limit: _Optional[int] = ...) -> None: ...
 
 class ListResponse(_message.Message):
-    __slots__ = ("objects", "state", "truncated")
+    __slots__ = ("objects", "state", "truncated", "resume_token")
     OBJECTS_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
     objects: _containers.RepeatedCompositeFieldContainer[_object_pb2.Object]
     state: _object_pb2.State
     truncated: bool
-    def __init__(self, objects: _Optional[_Iterable[_Union[_object_pb2.Object, _Mapping]]] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., truncated: bool = ...) -> None: ...
+    resume_token: str
+    def __init__(self, objects: _Optional[_Iterable[_Union[_object_pb2.Object, _Mapping]]] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., truncated: bool = ..., resume_token: _Optional[str] = ...) -> None: ...
 
 class GetByIndexRequest(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "limit", "index", "values")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "limit", "index", "values")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -101,6 +107,7 @@ class GetByIndexRequest(_message.Message):
     GONE_UID_FIELD_NUMBER: _ClassVar[int]
     MAX_STALENESS_FIELD_NUMBER: _ClassVar[int]
     CACHE_SELECTED_FIELD_NUMBER: _ClassVar[int]
+    CONSISTENT_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
@@ -116,10 +123,11 @@ class GetByIndexRequest(_message.Message):
     gone_uid: str
     max_staleness: _duration_pb2.Duration
     cache_selected: bool
+    consistent: bool
     limit: int
     index: str
     values: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., limit: _Optional[int] = ..., index: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., limit: _Optional[int] = ..., index: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetByIndexResponse(_message.Message):
     __slots__ = ("objects", "state", "truncated")
@@ -132,7 +140,7 @@ class GetByIndexResponse(_message.Message):
     def __init__(self, objects: _Optional[_Iterable[_Union[_object_pb2.Object, _Mapping]]] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., truncated: bool = ...) -> None: ...
 
 class WatchRequest(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "resume_token", "skip_initial", "with_old", "changed", "resync_period")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "resume_token", "skip_initial", "with_old", "changed", "resync_period")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -145,6 +153,7 @@ class WatchRequest(_message.Message):
     GONE_UID_FIELD_NUMBER: _ClassVar[int]
     MAX_STALENESS_FIELD_NUMBER: _ClassVar[int]
     CACHE_SELECTED_FIELD_NUMBER: _ClassVar[int]
+    CONSISTENT_FIELD_NUMBER: _ClassVar[int]
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
     SKIP_INITIAL_FIELD_NUMBER: _ClassVar[int]
     WITH_OLD_FIELD_NUMBER: _ClassVar[int]
@@ -162,12 +171,13 @@ class WatchRequest(_message.Message):
     gone_uid: str
     max_staleness: _duration_pb2.Duration
     cache_selected: bool
+    consistent: bool
     resume_token: str
     skip_initial: bool
     with_old: bool
     changed: _containers.RepeatedScalarFieldContainer[str]
     resync_period: _duration_pb2.Duration
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., resume_token: _Optional[str] = ..., skip_initial: bool = ..., with_old: bool = ..., changed: _Optional[_Iterable[str]] = ..., resync_period: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., resume_token: _Optional[str] = ..., skip_initial: bool = ..., with_old: bool = ..., changed: _Optional[_Iterable[str]] = ..., resync_period: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("events", "resume_token", "state")

@@ -27,7 +27,7 @@ class Object(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., resource_version: _Optional[str] = ..., json: _Optional[str] = ..., value: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., partial: bool = ...) -> None: ...
 
 class State(_message.Message):
-    __slots__ = ("resource_version", "stale", "last_contact", "reason", "message", "missing_namespaces")
+    __slots__ = ("resource_version", "stale", "last_contact", "reason", "message", "missing_namespaces", "consistent")
     class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         REASON_UNSPECIFIED: _ClassVar[State.Reason]
@@ -52,10 +52,12 @@ class State(_message.Message):
     REASON_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     MISSING_NAMESPACES_FIELD_NUMBER: _ClassVar[int]
+    CONSISTENT_FIELD_NUMBER: _ClassVar[int]
     resource_version: str
     stale: bool
     last_contact: _timestamp_pb2.Timestamp
     reason: State.Reason
     message: str
     missing_namespaces: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, resource_version: _Optional[str] = ..., stale: bool = ..., last_contact: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., reason: _Optional[_Union[State.Reason, str]] = ..., message: _Optional[str] = ..., missing_namespaces: _Optional[_Iterable[str]] = ...) -> None: ...
+    consistent: bool
+    def __init__(self, resource_version: _Optional[str] = ..., stale: bool = ..., last_contact: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., reason: _Optional[_Union[State.Reason, str]] = ..., message: _Optional[str] = ..., missing_namespaces: _Optional[_Iterable[str]] = ..., consistent: bool = ...) -> None: ...

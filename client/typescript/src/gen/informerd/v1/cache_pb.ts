@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file informerd/v1/cache.proto.
  */
 export const file_informerd_v1_cache: GenFile = /*@__PURE__*/
-  fileDesc("ChhpbmZvcm1lcmQvdjEvY2FjaGUucHJvdG8SDGluZm9ybWVyZC52MSK1AgoKR2V0UmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSDAoEbmFtZRgUIAEoCSJXCgtHZXRSZXNwb25zZRIkCgZvYmplY3QYASABKAsyFC5pbmZvcm1lcmQudjEuT2JqZWN0EiIKBXN0YXRlGAIgASgLMhMuaW5mb3JtZXJkLnYxLlN0YXRlIrcCCgtMaXN0UmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSDQoFbGltaXQYFCABKA0ibAoMTGlzdFJlc3BvbnNlEiUKB29iamVjdHMYASADKAsyFC5pbmZvcm1lcmQudjEuT2JqZWN0EiIKBXN0YXRlGAIgASgLMhMuaW5mb3JtZXJkLnYxLlN0YXRlEhEKCXRydW5jYXRlZBgDIAEoCCLcAgoRR2V0QnlJbmRleFJlcXVlc3QSEAoIcmVzb3VyY2UYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAMgASgJEhYKDmZpZWxkX3NlbGVjdG9yGAQgASgJEhQKDGNhY2hlZF9zY29wZRgFIAEoCBIOCgZmaWVsZHMYBiADKAkSEQoJa2V5c19vbmx5GAcgASgIEhEKCWFzX3N0cnVjdBgIIAEoCBIcChRtaW5fcmVzb3VyY2VfdmVyc2lvbhgJIAEoCRIQCghnb25lX3VpZBgKIAEoCRIwCg1tYXhfc3RhbGVuZXNzGAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhYKDmNhY2hlX3NlbGVjdGVkGAwgASgIEg0KBWxpbWl0GBQgASgNEg0KBWluZGV4GBUgASgJEg4KBnZhbHVlcxgWIAMoCSJyChJHZXRCeUluZGV4UmVzcG9uc2USJQoHb2JqZWN0cxgBIAMoCzIULmluZm9ybWVyZC52MS5PYmplY3QSIgoFc3RhdGUYAiABKAsyEy5pbmZvcm1lcmQudjEuU3RhdGUSEQoJdHJ1bmNhdGVkGAMgASgIIqoDCgxXYXRjaFJlcXVlc3QSEAoIcmVzb3VyY2UYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAMgASgJEhYKDmZpZWxkX3NlbGVjdG9yGAQgASgJEhQKDGNhY2hlZF9zY29wZRgFIAEoCBIOCgZmaWVsZHMYBiADKAkSEQoJa2V5c19vbmx5GAcgASgIEhEKCWFzX3N0cnVjdBgIIAEoCBIcChRtaW5fcmVzb3VyY2VfdmVyc2lvbhgJIAEoCRIQCghnb25lX3VpZBgKIAEoCRIwCg1tYXhfc3RhbGVuZXNzGAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhYKDmNhY2hlX3NlbGVjdGVkGAwgASgIEhQKDHJlc3VtZV90b2tlbhgUIAEoCRIUCgxza2lwX2luaXRpYWwYFSABKAgSEAoId2l0aF9vbGQYFiABKAgSDwoHY2hhbmdlZBgXIAMoCRIwCg1yZXN5bmNfcGVyaW9kGBggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIm4KDVdhdGNoUmVzcG9uc2USIwoGZXZlbnRzGAEgAygLMhMuaW5mb3JtZXJkLnYxLkV2ZW50EhQKDHJlc3VtZV90b2tlbhgCIAEoCRIiCgVzdGF0ZRgDIAEoCzITLmluZm9ybWVyZC52MS5TdGF0ZSKNAwoFRXZlbnQSJgoEdHlwZRgBIAEoDjIYLmluZm9ybWVyZC52MS5FdmVudC5UeXBlEiQKBm9iamVjdBgCIAEoCzIULmluZm9ybWVyZC52MS5PYmplY3QSKAoKb2xkX29iamVjdBgDIAEoCzIULmluZm9ybWVyZC52MS5PYmplY3QSNwoNZGVsZXRlX3JlYXNvbhgEIAEoDjIgLmluZm9ybWVyZC52MS5FdmVudC5EZWxldGVSZWFzb24iZQoEVHlwZRIUChBUWVBFX1VOU1BFQ0lGSUVEEAASCQoFQURERUQQARIMCghNT0RJRklFRBACEgsKB0RFTEVURUQQAxIKCgZTWU5DRUQQBBIJCgVSRVNFVBAFEgoKBlJFU1lOQxAGImwKDERlbGV0ZVJlYXNvbhIdChlERUxFVEVfUkVBU09OX1VOU1BFQ0lGSUVEEAASDAoIT0JTRVJWRUQQARIMCghJTkZFUlJFRBACEhEKDUxFRlRfU0VMRUNUT1IQAxIOCgpMRUZUX1NDT1BFEAQy4AIKBUNhY2hlEjoKA0dldBIYLmluZm9ybWVyZC52MS5HZXRSZXF1ZXN0GhkuaW5mb3JtZXJkLnYxLkdldFJlc3BvbnNlEj8KBExpc3QSGS5pbmZvcm1lcmQudjEuTGlzdFJlcXVlc3QaGi5pbmZvcm1lcmQudjEuTGlzdFJlc3BvbnNlMAESUQoKR2V0QnlJbmRleBIfLmluZm9ybWVyZC52MS5HZXRCeUluZGV4UmVxdWVzdBogLmluZm9ybWVyZC52MS5HZXRCeUluZGV4UmVzcG9uc2UwARJCCgVXYXRjaBIaLmluZm9ybWVyZC52MS5XYXRjaFJlcXVlc3QaGy5pbmZvcm1lcmQudjEuV2F0Y2hSZXNwb25zZTABEkMKBlN0YXR1cxIbLmluZm9ybWVyZC52MS5TdGF0dXNSZXF1ZXN0GhwuaW5mb3JtZXJkLnYxLlN0YXR1c1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_informerd_v1_object, file_informerd_v1_status]);
+  fileDesc("ChhpbmZvcm1lcmQvdjEvY2FjaGUucHJvdG8SDGluZm9ybWVyZC52MSLJAgoKR2V0UmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSEgoKY29uc2lzdGVudBgNIAEoCBIMCgRuYW1lGBQgASgJIlcKC0dldFJlc3BvbnNlEiQKBm9iamVjdBgBIAEoCzIULmluZm9ybWVyZC52MS5PYmplY3QSIgoFc3RhdGUYAiABKAsyEy5pbmZvcm1lcmQudjEuU3RhdGUiywIKC0xpc3RSZXF1ZXN0EhAKCHJlc291cmNlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIWCg5sYWJlbF9zZWxlY3RvchgDIAEoCRIWCg5maWVsZF9zZWxlY3RvchgEIAEoCRIUCgxjYWNoZWRfc2NvcGUYBSABKAgSDgoGZmllbGRzGAYgAygJEhEKCWtleXNfb25seRgHIAEoCBIRCglhc19zdHJ1Y3QYCCABKAgSHAoUbWluX3Jlc291cmNlX3ZlcnNpb24YCSABKAkSEAoIZ29uZV91aWQYCiABKAkSMAoNbWF4X3N0YWxlbmVzcxgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIWCg5jYWNoZV9zZWxlY3RlZBgMIAEoCBISCgpjb25zaXN0ZW50GA0gASgIEg0KBWxpbWl0GBQgASgNIoIBCgxMaXN0UmVzcG9uc2USJQoHb2JqZWN0cxgBIAMoCzIULmluZm9ybWVyZC52MS5PYmplY3QSIgoFc3RhdGUYAiABKAsyEy5pbmZvcm1lcmQudjEuU3RhdGUSEQoJdHJ1bmNhdGVkGAMgASgIEhQKDHJlc3VtZV90b2tlbhgEIAEoCSLwAgoRR2V0QnlJbmRleFJlcXVlc3QSEAoIcmVzb3VyY2UYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAMgASgJEhYKDmZpZWxkX3NlbGVjdG9yGAQgASgJEhQKDGNhY2hlZF9zY29wZRgFIAEoCBIOCgZmaWVsZHMYBiADKAkSEQoJa2V5c19vbmx5GAcgASgIEhEKCWFzX3N0cnVjdBgIIAEoCBIcChRtaW5fcmVzb3VyY2VfdmVyc2lvbhgJIAEoCRIQCghnb25lX3VpZBgKIAEoCRIwCg1tYXhfc3RhbGVuZXNzGAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhYKDmNhY2hlX3NlbGVjdGVkGAwgASgIEhIKCmNvbnNpc3RlbnQYDSABKAgSDQoFbGltaXQYFCABKA0SDQoFaW5kZXgYFSABKAkSDgoGdmFsdWVzGBYgAygJInIKEkdldEJ5SW5kZXhSZXNwb25zZRIlCgdvYmplY3RzGAEgAygLMhQuaW5mb3JtZXJkLnYxLk9iamVjdBIiCgVzdGF0ZRgCIAEoCzITLmluZm9ybWVyZC52MS5TdGF0ZRIRCgl0cnVuY2F0ZWQYAyABKAgivgMKDFdhdGNoUmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSEgoKY29uc2lzdGVudBgNIAEoCBIUCgxyZXN1bWVfdG9rZW4YFCABKAkSFAoMc2tpcF9pbml0aWFsGBUgASgIEhAKCHdpdGhfb2xkGBYgASgIEg8KB2NoYW5nZWQYFyADKAkSMAoNcmVzeW5jX3BlcmlvZBgYIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJuCg1XYXRjaFJlc3BvbnNlEiMKBmV2ZW50cxgBIAMoCzITLmluZm9ybWVyZC52MS5FdmVudBIUCgxyZXN1bWVfdG9rZW4YAiABKAkSIgoFc3RhdGUYAyABKAsyEy5pbmZvcm1lcmQudjEuU3RhdGUijQMKBUV2ZW50EiYKBHR5cGUYASABKA4yGC5pbmZvcm1lcmQudjEuRXZlbnQuVHlwZRIkCgZvYmplY3QYAiABKAsyFC5pbmZvcm1lcmQudjEuT2JqZWN0EigKCm9sZF9vYmplY3QYAyABKAsyFC5pbmZvcm1lcmQudjEuT2JqZWN0EjcKDWRlbGV0ZV9yZWFzb24YBCABKA4yIC5pbmZvcm1lcmQudjEuRXZlbnQuRGVsZXRlUmVhc29uImUKBFR5cGUSFAoQVFlQRV9VTlNQRUNJRklFRBAAEgkKBUFEREVEEAESDAoITU9ESUZJRUQQAhILCgdERUxFVEVEEAMSCgoGU1lOQ0VEEAQSCQoFUkVTRVQQBRIKCgZSRVNZTkMQBiJsCgxEZWxldGVSZWFzb24SHQoZREVMRVRFX1JFQVNPTl9VTlNQRUNJRklFRBAAEgwKCE9CU0VSVkVEEAESDAoISU5GRVJSRUQQAhIRCg1MRUZUX1NFTEVDVE9SEAMSDgoKTEVGVF9TQ09QRRAEMuACCgVDYWNoZRI6CgNHZXQSGC5pbmZvcm1lcmQudjEuR2V0UmVxdWVzdBoZLmluZm9ybWVyZC52MS5HZXRSZXNwb25zZRI/CgRMaXN0EhkuaW5mb3JtZXJkLnYxLkxpc3RSZXF1ZXN0GhouaW5mb3JtZXJkLnYxLkxpc3RSZXNwb25zZTABElEKCkdldEJ5SW5kZXgSHy5pbmZvcm1lcmQudjEuR2V0QnlJbmRleFJlcXVlc3QaIC5pbmZvcm1lcmQudjEuR2V0QnlJbmRleFJlc3BvbnNlMAESQgoFV2F0Y2gSGi5pbmZvcm1lcmQudjEuV2F0Y2hSZXF1ZXN0GhsuaW5mb3JtZXJkLnYxLldhdGNoUmVzcG9uc2UwARJDCgZTdGF0dXMSGy5pbmZvcm1lcmQudjEuU3RhdHVzUmVxdWVzdBocLmluZm9ybWVyZC52MS5TdGF0dXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_informerd_v1_object, file_informerd_v1_status]);
 
 /**
  * @generated from message informerd.v1.GetRequest
@@ -116,6 +116,15 @@ export type GetRequest = Message<"informerd.v1.GetRequest"> & {
    * @generated from field: bool cache_selected = 12;
    */
   cacheSelected: boolean;
+
+  /**
+   * Wait, as for `min_resource_version`, until the cache holds every write that the apiserver
+   * had made when this call came. That takes up to about 2 s, and costs the apiserver up to
+   * three small requests. An older server ignores this field: check `State.consistent`.
+   *
+   * @generated from field: bool consistent = 13;
+   */
+  consistent: boolean;
 
   /**
    * Required.
@@ -258,6 +267,15 @@ export type ListRequest = Message<"informerd.v1.ListRequest"> & {
   cacheSelected: boolean;
 
   /**
+   * Wait, as for `min_resource_version`, until the cache holds every write that the apiserver
+   * had made when this call came. That takes up to about 2 s, and costs the apiserver up to
+   * three small requests. An older server ignores this field: check `State.consistent`.
+   *
+   * @generated from field: bool consistent = 13;
+   */
+  consistent: boolean;
+
+  /**
    * At most this many objects; 0 means all.
    *
    * @generated from field: uint32 limit = 20;
@@ -297,6 +315,14 @@ export type ListResponse = Message<"informerd.v1.ListResponse"> & {
    * @generated from field: bool truncated = 3;
    */
   truncated: boolean;
+
+  /**
+   * Set on the last message, unless `truncated` is. A Watch of the same resource, namespace and
+   * selectors goes on from it with no gap. An older server leaves it empty.
+   *
+   * @generated from field: string resume_token = 4;
+   */
+  resumeToken: string;
 };
 
 /**
@@ -404,6 +430,15 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
    * @generated from field: bool cache_selected = 12;
    */
   cacheSelected: boolean;
+
+  /**
+   * Wait, as for `min_resource_version`, until the cache holds every write that the apiserver
+   * had made when this call came. That takes up to about 2 s, and costs the apiserver up to
+   * three small requests. An older server ignores this field: check `State.consistent`.
+   *
+   * @generated from field: bool consistent = 13;
+   */
+  consistent: boolean;
 
   /**
    * At most this many objects; 0 means all.
@@ -573,9 +608,18 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
   cacheSelected: boolean;
 
   /**
-   * The last token received. The watch sends exactly what was missed, then SYNCED. Where
-   * it can't (the token is too old, or from another process or filter) it sends RESET, a
-   * snapshot and SYNCED.
+   * Wait, as for `min_resource_version`, until the cache holds every write that the apiserver
+   * had made when this call came. That takes up to about 2 s, and costs the apiserver up to
+   * three small requests. An older server ignores this field: check `State.consistent`.
+   *
+   * @generated from field: bool consistent = 13;
+   */
+  consistent: boolean;
+
+  /**
+   * The last token received, from a Watch or a List, and from any replica. The watch sends
+   * exactly what was missed, then SYNCED. Where it can't (the log does not reach back so far,
+   * or the token is for another filter) it sends RESET, a snapshot and SYNCED.
    *
    * @generated from field: string resume_token = 20;
    */

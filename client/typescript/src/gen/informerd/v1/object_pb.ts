@@ -12,7 +12,7 @@ import type { JsonObject, Message } from "@bufbuild/protobuf";
  * Describes the file informerd/v1/object.proto.
  */
 export const file_informerd_v1_object: GenFile = /*@__PURE__*/
-  fileDesc("ChlpbmZvcm1lcmQvdjEvb2JqZWN0LnByb3RvEgxpbmZvcm1lcmQudjEilwEKBk9iamVjdBIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRILCgN1aWQYAyABKAkSGAoQcmVzb3VyY2VfdmVyc2lvbhgEIAEoCRIMCgRqc29uGAUgASgJEiYKBXZhbHVlGAYgASgLMhcuZ29vZ2xlLnByb3RvYnVmLlN0cnVjdBIPCgdwYXJ0aWFsGAcgASgIItACCgVTdGF0ZRIYChByZXNvdXJjZV92ZXJzaW9uGAEgASgJEg0KBXN0YWxlGAIgASgIEjAKDGxhc3RfY29udGFjdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGcmVhc29uGAQgASgOMhouaW5mb3JtZXJkLnYxLlN0YXRlLlJlYXNvbhIPCgdtZXNzYWdlGAUgASgJEhoKEm1pc3NpbmdfbmFtZXNwYWNlcxgGIAMoCSKSAQoGUmVhc29uEhYKElJFQVNPTl9VTlNQRUNJRklFRBAAEgsKB1NZTkNJTkcQARIPCgtVTlJFQUNIQUJMRRACEg0KCVRIUk9UVExFRBADEhAKDFVOQVVUSE9SSVpFRBAEEg0KCUZPUkJJRERFThAFEg4KCk5PVF9TRVJWRUQQBhISCg5VUFNUUkVBTV9FUlJPUhAHYgZwcm90bzM", [file_google_protobuf_struct, file_google_protobuf_timestamp]);
+  fileDesc("ChlpbmZvcm1lcmQvdjEvb2JqZWN0LnByb3RvEgxpbmZvcm1lcmQudjEilwEKBk9iamVjdBIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRILCgN1aWQYAyABKAkSGAoQcmVzb3VyY2VfdmVyc2lvbhgEIAEoCRIMCgRqc29uGAUgASgJEiYKBXZhbHVlGAYgASgLMhcuZ29vZ2xlLnByb3RvYnVmLlN0cnVjdBIPCgdwYXJ0aWFsGAcgASgIIuQCCgVTdGF0ZRIYChByZXNvdXJjZV92ZXJzaW9uGAEgASgJEg0KBXN0YWxlGAIgASgIEjAKDGxhc3RfY29udGFjdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGcmVhc29uGAQgASgOMhouaW5mb3JtZXJkLnYxLlN0YXRlLlJlYXNvbhIPCgdtZXNzYWdlGAUgASgJEhoKEm1pc3NpbmdfbmFtZXNwYWNlcxgGIAMoCRISCgpjb25zaXN0ZW50GAcgASgIIpIBCgZSZWFzb24SFgoSUkVBU09OX1VOU1BFQ0lGSUVEEAASCwoHU1lOQ0lORxABEg8KC1VOUkVBQ0hBQkxFEAISDQoJVEhST1RUTEVEEAMSEAoMVU5BVVRIT1JJWkVEEAQSDQoJRk9SQklEREVOEAUSDgoKTk9UX1NFUlZFRBAGEhIKDlVQU1RSRUFNX0VSUk9SEAdiBnByb3RvMw", [file_google_protobuf_struct, file_google_protobuf_timestamp]);
 
 /**
  * One version of one Kubernetes object.
@@ -125,6 +125,13 @@ export type State = Message<"informerd.v1.State"> & {
    * @generated from field: repeated string missing_namespaces = 6;
    */
   missingNamespaces: string[];
+
+  /**
+   * Confirms a request's `consistent`. On a watch, it speaks of the moment when that started.
+   *
+   * @generated from field: bool consistent = 7;
+   */
+  consistent: boolean;
 };
 
 /**
