@@ -8,8 +8,6 @@ import (
 	"log/slog"
 	"sync"
 
-	"google.golang.org/grpc/codes"
-
 	pb "informerd/client/go/informerdv1"
 )
 
@@ -84,18 +82,12 @@ func (c *controller) join(ctx context.Context) (pb.Queue_WorkClient, *pb.WorkRes
 
 // checkAccepted fails if informerd ignored an option that the program's safety depends on.
 func (q Queue) checkAccepted(accepted *pb.Accepted) error {
-	var ignored string
 	switch {
 	case q.SingleActive && !accepted.GetSingleActive():
-		ignored = "SingleActive"
+		return serverTooOld("Queue.SingleActive")
 	case q.ItemTimeout != 0 && !accepted.GetItemTimeout():
-		ignored = "ItemTimeout"
+		return serverTooOld("Queue.ItemTimeout")
 	default:
 		return nil
-	}
-	return &Error{
-		Code:    codes.FailedPrecondition,
-		Reason:  "SERVER_TOO_OLD",
-		Message: "this informerd ignores Queue." + ignored + ": upgrade it, or leave the option out",
 	}
 }

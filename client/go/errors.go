@@ -20,8 +20,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrInvalidArgument means a malformed selector, path, version or token, or an unknown index.
 	ErrInvalidArgument = errors.New("invalid argument")
-	// ErrFailedPrecondition means that the resource is not served, or that the request is wider than
-	// the cache.
+	// ErrFailedPrecondition means that the resource is not served, that the request is wider than the
+	// cache, or that informerd is too old for an option.
 	ErrFailedPrecondition = errors.New("failed precondition")
 	// ErrUnauthenticated means that a shared service got no token, or a bad one.
 	ErrUnauthenticated = errors.New("unauthenticated")
@@ -50,7 +50,7 @@ var kinds = map[codes.Code]error{
 type Error struct {
 	Code codes.Code
 	// Reason names the cause for programs. It is empty unless informerd itself answered, or is
-	// "SERVER_TOO_OLD" where informerd ignored an option of a [Queue].
+	// "SERVER_TOO_OLD" where informerd ignored an option of a [Queue] or a [Query].
 	Reason string
 	// Message names the cause for people.
 	Message string
@@ -61,6 +61,15 @@ type Error struct {
 func (e *Error) Error() string { return fmt.Sprintf("informerd: %s: %s", e.Code, e.Message) }
 
 func (e *Error) Unwrap() error { return kinds[e.Code] }
+
+// serverTooOld returns the error for an option that informerd did not confirm.
+func serverTooOld(option string) error {
+	return &Error{
+		Code:    codes.FailedPrecondition,
+		Reason:  "SERVER_TOO_OLD",
+		Message: "this informerd ignores " + option + ": upgrade it, or leave the option out",
+	}
+}
 
 func fromStatus(err error) error {
 	if err == nil {

@@ -35,8 +35,8 @@ type InformerOptions struct {
 }
 
 // An Informer calls handlers for the changes to a set of objects. It resumes after a broken
-// connection. After a gap, such as a restart of informerd, it reports the differences from what it
-// knew, deletes included. It keeps keys, UIDs and versions, and no bodies.
+// connection. After a gap, such as changes while informerd was down, it reports the differences from
+// what it knew, deletes included. It keeps keys, UIDs and versions, and no bodies.
 type Informer struct {
 	client  *Client
 	query   Query

@@ -81,6 +81,8 @@ type State struct {
 	Message string
 	// MissingNamespaces were asked for and are left out. See [Query.CachedScope].
 	MissingNamespaces []string
+	// Consistent confirms [Query.Consistent]. On a watch, it speaks of the start of the current stream.
+	Consistent bool
 }
 
 func newState(s *pb.State) State {
@@ -90,6 +92,7 @@ func newState(s *pb.State) State {
 		Reason:            enumName[string](s.GetReason()),
 		Message:           s.GetMessage(),
 		MissingNamespaces: s.GetMissingNamespaces(),
+		Consistent:        s.GetConsistent(),
 	}
 	if contact := s.GetLastContact(); contact != nil {
 		state.LastContact = contact.AsTime()

@@ -3,7 +3,9 @@
 package informerd
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -49,6 +51,18 @@ type Query struct {
 	// MaxStaleness, unless 0, fails with [ErrUnavailable] if the cache has been out of touch with the
 	// apiserver for longer than this.
 	MaxStaleness time.Duration
+	// Consistent waits until the cache holds every write that the apiserver had made when the call
+	// began. An informerd that is too old for this is an [Error] with the reason "SERVER_TOO_OLD". A
+	// watch that reconnects asks for it only until its first [Synced].
+	Consistent bool
+}
+
+// checkConsistent fails if informerd ignored Consistent.
+func (q Query) checkConsistent(state State) error {
+	if q.Consistent && !state.Consistent {
+		return serverTooOld("Query.Consistent")
+	}
+	return nil
 }
 
 // A List is one snapshot, in the apiserver's order.
@@ -57,6 +71,9 @@ type List struct {
 	State   State
 	// Truncated says that [Query.Limit] left an object out.
 	Truncated bool
+	// ResumeToken lets a watch of the same resource, namespace and selectors go on from this snapshot.
+	// It is empty if the list is truncated, or comes from an index or from an older informerd.
+	ResumeToken string
 }
 
 // Get returns one object by name. If it is absent, the error is [ErrNotFound].
@@ -64,14 +81,23 @@ func (c *Client) Get(ctx context.Context, q Query, name string) (*Object, State,
 	reply, err := c.cache.Get(ctx, &pb.GetRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
 		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
-		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
+		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct, Consistent: q.Consistent,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		Name: name,
 	})
 	if err != nil {
-		return nil, State{}, fromStatus(err)
+		err = fromStatus(err)
+		var absent *Error
+		if errors.Is(err, ErrNotFound) && errors.As(err, &absent) {
+			err = cmp.Or(q.checkConsistent(absent.State), err)
+		}
+		return nil, State{}, err
 	}
-	return newObject(reply.Object), newState(reply.State), nil
+	state := newState(reply.State)
+	if err := q.checkConsistent(state); err != nil {
+		return nil, State{}, err
+	}
+	return newObject(reply.Object), state, nil
 }
 
 // List returns every matching object.
@@ -79,14 +105,14 @@ func (c *Client) List(ctx context.Context, q Query) (*List, error) {
 	stream, err := c.cache.List(ctx, &pb.ListRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
 		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
-		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
+		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct, Consistent: q.Consistent,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		Limit: q.Limit,
 	})
 	if err != nil {
 		return nil, fromStatus(err)
 	}
-	return collect(stream.Recv)
+	return collect(q, stream.Recv)
 }
 
 // GetByIndex returns every matching object that has one of the values in an index: "namespace",
@@ -95,14 +121,14 @@ func (c *Client) GetByIndex(ctx context.Context, q Query, index string, values .
 	stream, err := c.cache.GetByIndex(ctx, &pb.GetByIndexRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
 		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
-		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
+		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct, Consistent: q.Consistent,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		Limit: q.Limit, Index: index, Values: values,
 	})
 	if err != nil {
 		return nil, fromStatus(err)
 	}
-	return collect(stream.Recv)
+	return collect(q, stream.Recv)
 }
 
 type listPart interface {
@@ -112,12 +138,12 @@ type listPart interface {
 }
 
 // collect returns a whole snapshot or an error, never a part.
-func collect[Part listPart](next func() (Part, error)) (*List, error) {
+func collect[Part listPart](q Query, next func() (Part, error)) (*List, error) {
 	var list List
 	for {
 		part, err := next()
 		if err == io.EOF {
-			return &list, nil
+			break
 		}
 		if err != nil {
 			return nil, fromStatus(err)
@@ -126,7 +152,14 @@ func collect[Part listPart](next func() (Part, error)) (*List, error) {
 			list.Objects = append(list.Objects, newObject(object))
 		}
 		list.State, list.Truncated = newState(part.GetState()), part.GetTruncated()
+		if part, ok := any(part).(*pb.ListResponse); ok {
+			list.ResumeToken = part.GetResumeToken()
+		}
 	}
+	if err := q.checkConsistent(list.State); err != nil {
+		return nil, err
+	}
+	return &list, nil
 }
 
 // duration leaves the field unset for 0.

@@ -22,6 +22,10 @@ func (c *Client) resumeWatch(ctx context.Context, q Query, o WatchOptions, each 
 			if len(batch.Events) > 0 {
 				delivered = true
 			}
+			if batch.has(Synced) {
+				// The start is over. A later stream must be able to open while the apiserver is away.
+				q.Consistent = false
+			}
 			o.advance(batch)
 			return each(batch)
 		}, failFast)
@@ -34,9 +38,12 @@ func (c *Client) resumeWatch(ctx context.Context, q Query, o WatchOptions, each 
 
 // advance makes the options those of a watch that continues after a batch.
 func (o *WatchOptions) advance(batch Batch) {
-	reset := slices.ContainsFunc(batch.Events, func(e Event) bool { return e.Type == Reset })
-	if reset || batch.ResumeToken != "" {
+	if batch.has(Reset) || batch.ResumeToken != "" {
 		o.ResumeToken = batch.ResumeToken
 		o.SkipInitial = false
 	}
+}
+
+func (b Batch) has(kind EventType) bool {
+	return slices.ContainsFunc(b.Events, func(e Event) bool { return e.Type == kind })
 }

@@ -17,8 +17,8 @@ import (
 
 // WatchOptions say where a watch starts and which events it gets.
 type WatchOptions struct {
-	// ResumeToken is the last [Batch.ResumeToken] received. The watch sends exactly what was
-	// missed, or else [Reset] and a snapshot.
+	// ResumeToken is the last [Batch.ResumeToken] received, or a [List.ResumeToken]. The watch sends
+	// exactly what was missed, or else [Reset] and a snapshot.
 	ResumeToken string
 	// SkipInitial omits the initial snapshot of a watch that starts with no token. Clear it after a
 	// [Reset].
@@ -121,7 +121,7 @@ func (c *Client) watch(ctx context.Context, q Query, o WatchOptions, each func(B
 	stream, err := c.cache.Watch(ctx, &pb.WatchRequest{
 		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
 		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
-		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct,
+		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct, Consistent: q.Consistent,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		ResumeToken: o.ResumeToken, SkipInitial: o.SkipInitial, WithOld: o.WithOld,
 		Changed: o.Changed, ResyncPeriod: duration(o.ResyncPeriod),
@@ -134,7 +134,13 @@ func (c *Client) watch(ctx context.Context, q Query, o WatchOptions, each func(B
 		if err != nil {
 			return streamEnded(err)
 		}
-		if !each(newBatch(reply)) {
+		batch := newBatch(reply)
+		if err := q.checkConsistent(batch.State); err != nil {
+			return err
+		}
+		// Only the first message has to confirm it.
+		q.Consistent = false
+		if !each(batch) {
 			return nil
 		}
 	}

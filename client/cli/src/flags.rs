@@ -39,6 +39,9 @@ pub struct Read {
     /// Wait until the object with this UID is gone or terminating
     #[arg(long, value_name = "UID")]
     pub gone_uid: Option<String>,
+    /// Wait until the cache holds every write that the apiserver has made so far
+    #[arg(long)]
+    pub consistent: bool,
     /// Fail if the cache has been out of touch with the apiserver for longer
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub max_staleness: Option<Duration>,

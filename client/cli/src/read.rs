@@ -144,6 +144,7 @@ impl Read {
             .cached_scope(self.cached_scope)
             .fields(&self.fields)
             .keys_only(self.keys_only)
+            .consistent(self.consistent)
             .min_resource_version(self.min_resource_version.clone().unwrap_or_default())
             .gone_uid(self.gone_uid.clone().unwrap_or_default());
         if matches!(self.format(), None | Some(Format::Name)) && !self.keys_only {

@@ -36,7 +36,8 @@ def shown(obj: informerd.Object | None) -> Json | None:
 
 
 def _state(state: informerd.State | None) -> Json | None:
-    return {"resource_version": state.resource_version, "stale": state.stale} if state else None
+    names = ("resource_version", "stale", "consistent")
+    return {name: getattr(state, name) for name in names} if state else None
 
 
 def emit_object(obj: informerd.Object | None) -> None:
@@ -47,7 +48,12 @@ def emit_object(obj: informerd.Object | None) -> None:
 
 
 def emit_list(found: informerd.ObjectList) -> None:
-    emit(objects=[shown(o) for o in found], state=_state(found.state), truncated=found.truncated)
+    emit(
+        objects=[shown(o) for o in found],
+        state=_state(found.state),
+        truncated=found.truncated,
+        list_token=found.resume_token,
+    )
 
 
 def emit_error(error: informerd.Error | ValueError) -> None:

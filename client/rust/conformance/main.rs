@@ -145,12 +145,21 @@ fn object(object: &Object) -> Value {
 }
 
 fn state(state: &State) -> Value {
-    json!({"resource_version": state.resource_version, "stale": state.stale})
+    json!({
+        "resource_version": state.resource_version,
+        "stale": state.stale,
+        "consistent": state.consistent,
+    })
 }
 
 fn list(list: &List) -> Value {
     let objects: Vec<_> = list.objects.iter().map(object).collect();
-    json!({"objects": objects, "state": state(&list.state), "truncated": list.truncated})
+    json!({
+        "objects": objects,
+        "state": state(&list.state),
+        "truncated": list.truncated,
+        "list_token": list.resume_token,
+    })
 }
 
 fn code(kind: ErrorKind) -> &'static str {

@@ -18,6 +18,7 @@ pub fn query(request: &Value) -> Result<Query, Error> {
         .as_struct(request["as_struct"] == true)
         .min_resource_version(text(&request["min_resource_version"]))
         .gone_uid(text(&request["gone_uid"]))
+        .consistent(request["consistent"] == true)
         .limit(count(&request["limit"]));
     Ok(seconds(&request["max_staleness"]).into_iter().fold(query, Query::max_staleness))
 }

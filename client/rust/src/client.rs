@@ -49,6 +49,10 @@ pub struct List {
     pub state: State,
     /// The query's limit left out an object.
     pub truncated: bool,
+    /// With [`WatchOptions::resume_token`], a watch of the same resource, namespace and selectors
+    /// goes on from this snapshot. It is empty if the list is truncated, or comes from an index or
+    /// from an older informerd.
+    pub resume_token: String,
 }
 
 impl List {
@@ -74,28 +78,33 @@ impl Client {
     /// One object by name.
     pub async fn get(&self, query: &Query, name: &str) -> Result<Lookup, Error> {
         let message = request!(query, GetRequest { name: name.into() });
-        self.call(message, query.timeout, |request| async {
+        let lookup = self.call(message, query.timeout, |request| async {
             let (object, state) = match self.cache().get(request).await.map(|r| r.into_inner()) {
                 Ok(reply) => (Some(Object::new(reply.object.unwrap_or_default())), reply.state),
                 Err(status) if status.code() == Code::NotFound => (None, state_in(&status)),
                 Err(status) => return Err(status),
             };
             Ok(Lookup { object, state: state.unwrap_or_default() })
-        })
-        .await
+        });
+        let lookup = lookup.await?;
+        self.check_consistent(query, &lookup.state)?;
+        Ok(lookup)
     }
 
     /// Every matching object.
     pub async fn list(&self, query: &Query) -> Result<List, Error> {
-        self.call(query.request.clone(), query.timeout, |request| async {
+        let list = self.call(query.request.clone(), query.timeout, |request| async {
             let mut parts = self.cache().list(request).await?.into_inner();
             let mut list = List::default();
             while let Some(part) = parts.message().await? {
                 list.push(part.objects, part.state, part.truncated);
+                list.resume_token = part.resume_token;
             }
             Ok(list)
-        })
-        .await
+        });
+        let list = list.await?;
+        self.check_consistent(query, &list.state)?;
+        Ok(list)
     }
 
     /// Every matching object with one of `values` in `index`: `namespace`, `owner` (by UID),
@@ -111,15 +120,17 @@ impl Client {
         let values = strings(values);
         let limit = query.request.limit;
         let message = request!(query, GetByIndexRequest { index, values, limit });
-        self.call(message, query.timeout, |request| async {
+        let list = self.call(message, query.timeout, |request| async {
             let mut parts = self.cache().get_by_index(request).await?.into_inner();
             let mut list = List::default();
             while let Some(part) = parts.message().await? {
                 list.push(part.objects, part.state, part.truncated);
             }
             Ok(list)
-        })
-        .await
+        });
+        let list = list.await?;
+        self.check_consistent(query, &list.state)?;
+        Ok(list)
     }
 
     /// One Watch stream, as informerd sends it. It ends with its connection; see
@@ -134,7 +145,11 @@ impl Client {
         );
         let stream =
             self.call(message, None, |request| async { self.cache().watch(request).await });
-        Ok(Watch { stream: stream.await?.into_inner(), address: self.address().into() })
+        Ok(Watch {
+            stream: stream.await?.into_inner(),
+            address: self.address().into(),
+            awaits_confirmation: query.request.consistent,
+        })
     }
 
     /// The raw events of a watch that reconnects and resumes. It does nothing unless polled.
@@ -164,6 +179,14 @@ impl Client {
             self.queue().enqueue(request).await.map(drop)
         })
         .await
+    }
+
+    /// Fails if informerd has ignored the query's `consistent`.
+    fn check_consistent(&self, query: &Query, state: &State) -> Result<(), Error> {
+        if query.request.consistent && !state.consistent {
+            return Err(Error::server_too_old(self.address(), "consistent"));
+        }
+        Ok(())
     }
 
     fn cache(&self) -> CacheClient<Channel> {

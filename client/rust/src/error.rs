@@ -26,7 +26,8 @@ pub enum ErrorKind {
     Unavailable,
     /// A malformed selector, path, version or token; an unknown index; input past a limit.
     InvalidArgument,
-    /// The resource is not served or not cached, or the request is wider than the cache.
+    /// The resource is not served or not cached, the request is wider than the cache, or informerd
+    /// is too old for an option.
     FailedPrecondition,
     /// No token, or a bad one.
     Unauthenticated,
@@ -66,6 +67,12 @@ impl Error {
 
     pub(crate) fn with_reason(self, reason: &str) -> Self {
         Self { reason: Some(reason.into()), ..self }
+    }
+
+    /// For an informerd that did not confirm `options`, and so has ignored them.
+    pub(crate) fn server_too_old(address: &str, options: &str) -> Self {
+        let message = format!("informerd at {address} is too old for {options}: upgrade it");
+        Self::new(ErrorKind::FailedPrecondition, message).with_reason("SERVER_TOO_OLD")
     }
 
     pub(crate) fn unreachable(address: &str, cause: impl fmt::Display) -> Self {

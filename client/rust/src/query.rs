@@ -100,6 +100,14 @@ impl Query {
         self
     }
 
+    /// Wait until the cache holds every write that the apiserver had made when the call began. An
+    /// informerd that is too old for this is an error with the reason `SERVER_TOO_OLD`. A watch
+    /// that reconnects asks for it only until its first SYNCED.
+    pub fn consistent(mut self, enabled: bool) -> Self {
+        self.request.consistent = enabled;
+        self
+    }
+
     /// Fail if the cache has been out of touch with the apiserver for longer than this.
     pub fn max_staleness(mut self, limit: Duration) -> Self {
         self.request.max_staleness = Some(duration(limit));
@@ -138,8 +146,8 @@ impl WatchOptions {
         Self::default()
     }
 
-    /// Continue after the batch that carried this token. Where an informer can't, it reports
-    /// [`Change::Reset`](crate::Change::Reset).
+    /// Continue after the batch or the list that carried this token. Where an informer can't, it
+    /// reports [`Change::Reset`](crate::Change::Reset).
     pub fn resume_token(mut self, token: impl Into<String>) -> Self {
         self.resume_token = token.into();
         self

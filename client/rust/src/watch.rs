@@ -14,6 +14,8 @@ use crate::{DeleteReason, Error, EventType, Object, State};
 pub struct Watch {
     pub(crate) stream: Streaming<v1::WatchResponse>,
     pub(crate) address: String,
+    /// The watch asked to be consistent, which its first message must confirm.
+    pub(crate) awaits_confirmation: bool,
 }
 
 /// One message of a watch. A quiet watch gets an empty one every 10 s.
@@ -49,6 +51,11 @@ impl Watch {
         let message = message
             .map_err(|status| Error::from_status(&status, &self.address))?
             .ok_or_else(|| Error::unreachable(&self.address, "the stream ended"))?;
+        let state = message.state.unwrap_or_default();
+        if self.awaits_confirmation && !state.consistent {
+            return Err(Error::server_too_old(&self.address, "consistent"));
+        }
+        self.awaits_confirmation = false;
         let events = message.events.into_iter().map(|event| Event {
             kind: event.r#type(),
             delete_reason: event.delete_reason(),
@@ -58,7 +65,7 @@ impl Watch {
         Ok(Batch {
             events: events.filter(|event| event.kind != EventType::Unspecified).collect(),
             resume_token: message.resume_token,
-            state: message.state.unwrap_or_default(),
+            state,
         })
     }
 }

@@ -3,8 +3,8 @@
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { type ClientOptions, Connection, type Method } from "./connection.js";
 import { type ControllerOptions, runController } from "./controller.js";
-import { errorOf, InformerdError } from "./errors.js";
-import { Cache, type ListResponse } from "./gen/informerd/v1/cache_pb.js";
+import { checkConsistent, errorOf, InformerdError } from "./errors.js";
+import { Cache, type GetByIndexResponse, type ListResponse } from "./gen/informerd/v1/cache_pb.js";
 import { Queue } from "./gen/informerd/v1/queue_pb.js";
 import type { StatusResponse } from "./gen/informerd/v1/status_pb.js";
 import type { Reconcile } from "./handlers.js";
@@ -31,9 +31,16 @@ export class Client {
     options: ReadOptions = {},
   ): Promise<CachedObject<T> & { state: State }> {
     const request = { ...fieldsOf(resource, options), name };
-    const [{ object, state }] = await this.#call(Cache.method.get, request, options);
+    const call = this.#call(Cache.method.get, request, options);
+    const [reply] = await call.catch((error: unknown) => {
+      if (isAbsence(error)) checkConsistent(options.consistent, error.state);
+      throw error;
+    });
+    const { object } = reply;
     if (!object) throw new InformerdError("INTERNAL", "the sidecar answered with no object");
-    return Object.assign(new CachedObject<T>(object), { state: stateOf(state) });
+    const state = stateOf(reply.state);
+    checkConsistent(options.consistent, state);
+    return Object.assign(new CachedObject<T>(object), { state });
   }
 
   /** As `get`, but undefined if the object is absent. Every other failure still throws. */
@@ -45,7 +52,7 @@ export class Client {
     try {
       return await this.get<T>(resource, name, options);
     } catch (error) {
-      if (error instanceof InformerdError && error.code === "NOT_FOUND") return undefined;
+      if (isAbsence(error)) return undefined;
       throw error;
     }
   }
@@ -55,7 +62,10 @@ export class Client {
     resource: string,
     options: ListOptions = {},
   ): Promise<ObjectList<T>> {
-    return listOf(await this.#call(Cache.method.list, fieldsOf(resource, options), options));
+    const parts = await this.#call(Cache.method.list, fieldsOf(resource, options), options);
+    const resumeToken = parts.at(-1)?.resumeToken;
+    const list = listOf<T>(parts, options);
+    return resumeToken ? { ...list, resumeToken } : list;
   }
 
   /**
@@ -73,7 +83,7 @@ export class Client {
       index: indexText(index),
       values: strings(values),
     };
-    return listOf(await this.#call(Cache.method.getByIndex, request, options));
+    return listOf(await this.#call(Cache.method.getByIndex, request, options), options);
   }
 
   /**
@@ -146,10 +156,19 @@ export class Client {
   }
 }
 
-function listOf<T>(parts: Omit<ListResponse, "$typeName">[]): ObjectList<T> {
+function isAbsence(error: unknown): error is InformerdError {
+  return error instanceof InformerdError && error.code === "NOT_FOUND";
+}
+
+function listOf<T>(
+  parts: (ListResponse | GetByIndexResponse)[],
+  options: ReadOptions,
+): ObjectList<T> {
+  const state = stateOf(parts[0]?.state);
+  checkConsistent(options.consistent, state);
   return {
     objects: parts.flatMap((part) => part.objects.map((raw) => new CachedObject<T>(raw))),
-    state: stateOf(parts[0]?.state),
+    state,
     truncated: parts.some((part) => part.truncated),
   };
 }

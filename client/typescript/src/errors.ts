@@ -32,6 +32,19 @@ export class TerminalError extends Error {
   override readonly name = "TerminalError";
 }
 
+/** The error for options that informerd did not confirm, and so has ignored. */
+export function serverTooOld(options: string): InformerdError {
+  const message = `this informerd is too old for ${options}: upgrade it`;
+  const error = new InformerdError("FAILED_PRECONDITION", message);
+  error.reason = "SERVER_TOO_OLD";
+  return error;
+}
+
+/** Throws if `consistent` was asked for, and the answer's state does not confirm it. */
+export function checkConsistent(asked: boolean | undefined, state: State | undefined): void {
+  if (asked && !state?.consistent) throw serverTooOld("consistent");
+}
+
 /** Translates an error of gRPC's, and throws any other. */
 export function errorOf(thrown: unknown): InformerdError {
   if (thrown instanceof InformerdError) return thrown;

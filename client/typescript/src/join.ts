@@ -1,7 +1,7 @@
 /** A queue's definition: its sources, how their changes map to keys, and its lease. */
 
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { InformerdError } from "./errors.js";
+import { type InformerdError, serverTooOld } from "./errors.js";
 import type { Accepted, JoinSchema, MappingSchema } from "./gen/informerd/v1/queue_pb.js";
 import { duration, indexText, strings } from "./options.js";
 import { type LabelSelector, selectorText } from "./selector.js";
@@ -113,9 +113,5 @@ export function refusalOfOldServer(
   const ignored = [];
   if (definition.singleActive && !accepted?.singleActive) ignored.push("singleActive");
   if (definition.itemTimeoutMs && !accepted?.itemTimeout) ignored.push("itemTimeoutMs");
-  if (ignored.length === 0) return undefined;
-  const message = `this informerd is too old for ${ignored.join(" and ")}: upgrade it`;
-  const error = new InformerdError("FAILED_PRECONDITION", message);
-  error.reason = "SERVER_TOO_OLD";
-  return error;
+  return ignored.length === 0 ? undefined : serverTooOld(ignored.join(" and "));
 }

@@ -31,6 +31,8 @@ export interface State {
   readonly message: string;
   /** Namespaces asked for that the answer leaves out. */
   readonly missingNamespaces: readonly string[];
+  /** Confirms the option `consistent`. On a watch, it speaks of the start of the current stream. */
+  readonly consistent?: boolean;
 }
 
 export function stateOf(raw: pb.State | undefined): State {
@@ -41,6 +43,7 @@ export function stateOf(raw: pb.State | undefined): State {
     reason: raw?.reason ? pb.State_Reason[raw.reason] : undefined,
     message: raw?.message ?? "",
     missingNamespaces: raw?.missingNamespaces ?? [],
+    consistent: raw?.consistent ?? false,
   };
 }
 
@@ -85,4 +88,9 @@ export interface ObjectList<T = KubernetesObject> {
   state: State;
   /** `limit` left out an object. */
   truncated: boolean;
+  /**
+   * A watch of the same resource, namespace and selectors goes on from this token. There is none if
+   * the list is truncated, or comes from an index or from an older sidecar.
+   */
+  resumeToken?: string;
 }

@@ -26,6 +26,11 @@ export interface ReadOptions extends CallOptions {
   minResourceVersion?: string;
   /** Wait until the object with this UID is gone or terminating. */
   goneUid?: string;
+  /**
+   * Wait until the cache holds every write that the apiserver had made when the call began. A watch
+   * asks for this only until its first SYNCED.
+   */
+  consistent?: boolean;
   /** Fail if the cache has been out of touch with the apiserver for longer than this. */
   maxStalenessMs?: number;
 }
@@ -35,7 +40,7 @@ export interface ListOptions extends ReadOptions {
 }
 
 export interface WatchOptions extends Omit<ReadOptions, "timeoutMs"> {
-  /** Go on after the event that had this token. */
+  /** Go on after the event or the list that had this token. */
   resumeToken?: string;
   /** Do not report the objects that exist at the start. */
   skipInitial?: boolean;

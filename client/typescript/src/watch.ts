@@ -4,7 +4,7 @@
  */
 
 import type { Connection } from "./connection.js";
-import { errorOf, InformerdError } from "./errors.js";
+import { checkConsistent, errorOf, InformerdError } from "./errors.js";
 import * as pb from "./gen/informerd/v1/cache_pb.js";
 import { CachedObject, type KubernetesObject, type State, stateOf } from "./objects.js";
 import { duration, fieldsOf, strings, type WatchOptions } from "./options.js";
@@ -47,13 +47,16 @@ export async function* watch<T>(
   let stale = false;
   while (!connection.closed) {
     let owesReset = delivered && !request.resumeToken;
+    let awaitsConfirmation = request.consistent;
     let error = new InformerdError("UNAVAILABLE", "the stream ended");
     const call = connection.call(pb.Cache.method.watch, request, { signal });
     try {
       for await (const { events, resumeToken, state: rawState } of call.responses) {
+        const state = stateOf(rawState);
+        checkConsistent(awaitsConfirmation, state);
+        awaitsConfirmation = false;
         retry.accepted();
         started = true;
-        const state = stateOf(rawState);
         if (state.stale && !stale) {
           connection.logger.warn(`informerd: watch of ${resource} is stale: ${state.message}`);
         }
@@ -63,6 +66,8 @@ export async function* watch<T>(
         owesReset = false;
         for (const event of batch) {
           if (event.type === "RESET") request.resumeToken = "";
+          // The start is over. A later stream must be able to open while the apiserver is away.
+          if (event.type === "SYNCED") request.consistent = false;
           request.skipInitial = false;
           delivered = true;
         }
@@ -80,7 +85,7 @@ export async function* watch<T>(
     }
     if (connection.closed) return;
     await onLost?.();
-    // This is how a caller learns that `maxStalenessMs` or `minResourceVersion` was not met.
+    // This is how a caller learns that a condition on freshness, such as `consistent`, was not met.
     const unavailable = error.code === "UNAVAILABLE" && error.reason;
     if (unavailable && !started && !onLost) throw error;
     await retry.afterStream(error);

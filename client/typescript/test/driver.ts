@@ -66,12 +66,17 @@ function shown(object: CachedObject | undefined) {
   }
 }
 
-function shownState({ resourceVersion, stale }: State) {
-  return { resource_version: resourceVersion, stale };
+function shownState({ resourceVersion, stale, consistent }: State) {
+  return { resource_version: resourceVersion, stale, consistent };
 }
 
-function emitList({ objects, state, truncated }: ObjectList) {
-  emit({ objects: objects.map(shown), state: shownState(state), truncated });
+function emitList({ objects, state, truncated, resumeToken }: ObjectList) {
+  emit({
+    objects: objects.map(shown),
+    state: shownState(state),
+    truncated,
+    list_token: resumeToken,
+  });
 }
 
 async function control(request: Request) {

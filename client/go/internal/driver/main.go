@@ -171,7 +171,7 @@ func object(o *informerd.Object) line {
 }
 
 func state(s informerd.State) line {
-	return line{"resource_version": s.ResourceVersion, "stale": s.Stale}
+	return line{"resource_version": s.ResourceVersion, "stale": s.Stale, "consistent": s.Consistent}
 }
 
 func emitList(list *informerd.List, err error) error {
@@ -182,7 +182,7 @@ func emitList(list *informerd.List, err error) error {
 	for _, o := range list.Objects {
 		objects = append(objects, object(o))
 	}
-	emit(line{"objects": objects, "state": state(list.State), "truncated": list.Truncated})
+	emit(line{"objects": objects, "state": state(list.State), "truncated": list.Truncated, "list_token": list.ResumeToken})
 	return nil
 }
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, Unpack
 import grpc
 
 from ._connection import Connection, FilePath
-from ._errors import CancelledError, NotFoundError, error_of
+from ._errors import CancelledError, NotFoundError, check_consistent, error_of
 from ._items import current_item
 from ._objects import Object, ObjectList, list_of
 from ._requests import ReadOptions, WatchOptions, fields_of, index_name, strings
@@ -49,7 +49,14 @@ class Client:
     ) -> Object:
         """One object by name. Raises `NotFoundError` if it is absent."""
         request = GetRequest(resource=resource, name=name, **fields_of(options))
-        return self._call("Get", request, timeout, lambda reply: Object(reply.object, reply.state))
+        try:
+            reply = self._call("Get", request, timeout, lambda reply: reply)
+        except NotFoundError as absent:
+            check_consistent(options, absent)
+            raise
+        found = Object(reply.object, reply.state)
+        check_consistent(options, found)
+        return found
 
     def get_or_none(
         self,
@@ -75,7 +82,9 @@ class Client:
     ) -> ObjectList:
         """Every matching object, from one snapshot."""
         request = ListRequest(resource=resource, limit=limit, **fields_of(options))
-        return self._call("List", request, timeout, list_of)
+        found = self._call("List", request, timeout, list_of)
+        check_consistent(options, found)
+        return found
 
     def get_by_index(
         self,
@@ -96,7 +105,9 @@ class Client:
             limit=limit,
             **fields_of(options),
         )
-        return self._call("GetByIndex", request, timeout, list_of)
+        found = self._call("GetByIndex", request, timeout, list_of)
+        check_consistent(options, found)
+        return found
 
     def watch(
         self, resource: str, *, resume_token: str = "", **options: Unpack[WatchOptions]

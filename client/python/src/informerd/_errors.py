@@ -8,7 +8,8 @@ import grpc
 from google.protobuf import empty_pb2, unknown_fields
 from google.protobuf.message import DecodeError
 
-from ._objects import State, state_of
+from ._objects import Object, ObjectList, State, state_of
+from ._requests import ReadOptions
 from .v1 import object_pb2
 
 
@@ -85,6 +86,19 @@ class CancelledError(Error):
 
 
 _BY_CODE = {error.code: error for error in Error.__subclasses__()}
+
+
+def server_too_old(options: str) -> Error:
+    """The error for options that the sidecar did not confirm, and so has ignored."""
+    error = FailedPreconditionError(f"this informerd is too old for {options}: upgrade it")
+    error.reason = "SERVER_TOO_OLD"
+    return error
+
+
+def check_consistent(options: ReadOptions, answer: Object | ObjectList | NotFoundError) -> None:
+    """Raises if the sidecar has ignored a read's `consistent`."""
+    if options.get("consistent") and not (answer.state and answer.state.consistent):
+        raise server_too_old("consistent") from None
 
 
 def error_of(failure: grpc.RpcError) -> Error:

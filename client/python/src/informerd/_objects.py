@@ -40,6 +40,8 @@ class State:
     message: str
     missing_namespaces: tuple[str, ...]
     """Namespaces asked for that the answer leaves out."""
+    consistent: bool = False
+    """Confirms the option `consistent`. On a watch, it speaks of the current stream's start."""
 
 
 def state_of(raw: object_pb2.State) -> State:
@@ -50,6 +52,7 @@ def state_of(raw: object_pb2.State) -> State:
         _STALE_REASONS.get(raw.reason),
         raw.message,
         tuple(raw.missing_namespaces),
+        raw.consistent,
     )
 
 
@@ -147,6 +150,9 @@ class ObjectList(list[Object]):
     state: State
     truncated: bool
     """`limit` left out an object."""
+    resume_token: str = ""
+    """A watch of the same resource, namespace and selectors goes on from this token. It is empty if
+    the list is truncated, or comes from an index or from an older sidecar."""
 
 
 ListPart: TypeAlias = cache_pb2.ListResponse | cache_pb2.GetByIndexResponse
@@ -158,6 +164,8 @@ def list_of(parts: Iterable[ListPart]) -> ObjectList:
         objects.extend(map(Object, part.objects))
         objects.state = state_of(part.state)
         objects.truncated = part.truncated
+        if isinstance(part, cache_pb2.ListResponse):
+            objects.resume_token = part.resume_token
     return objects
 
 

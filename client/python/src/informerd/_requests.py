@@ -32,6 +32,9 @@ class ReadOptions(TypedDict, total=False):
     """Wait until the cache has reached this version."""
     gone_uid: str
     """Wait until the object with this UID is gone or terminating."""
+    consistent: bool
+    """Wait until the cache holds every write that the apiserver had made when the call began. A
+    watch asks for this only until its first SYNCED."""
     max_staleness: Seconds
     """Fail if the cache has been out of touch with the apiserver for longer than this."""
 

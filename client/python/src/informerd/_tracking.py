@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar, Unpack
 
 from ._connection import AnyClient, Connection
-from ._errors import Error
+from ._errors import Error, server_too_old
 from ._log import log
 from ._objects import DeleteReason, Event, Object, State, enum_names, state_of
 from ._requests import WatchOptions, fields_of
@@ -52,12 +52,17 @@ class Cursor:
         self._for_informer = for_informer
         self._patient = for_informer
         self._delivered = self._owes_reset = False
+        self._awaits_confirmation = False  # Of `consistent`, by the stream's first message.
 
     def open(self) -> Any:
         self._owes_reset = self._delivered and not self._request.resume_token
+        self._awaits_confirmation = self._request.consistent
         return self.connection.call("Watch", self._request)
 
     def events(self, response: cache_pb2.WatchResponse) -> Iterator[Event]:
+        if self._awaits_confirmation and not response.state.consistent:
+            raise server_too_old("consistent")
+        self._awaits_confirmation = False
         self._retry.accepted()
         self._patient = True
         state = state_of(response.state)
@@ -79,6 +84,9 @@ class Cursor:
             event.delete_reason = _DELETE_REASONS.get(raw.delete_reason)
             if event.type == "RESET":
                 self._request.resume_token = ""
+            elif event.type == "SYNCED":
+                # The start is over. A later stream must open even while the apiserver is away.
+                self._request.consistent = False
             if position == count:
                 event.resume_token = token
             self._delivered, self._request.skip_initial = True, False
@@ -91,7 +99,7 @@ class Cursor:
     def ended(self, error: Error) -> float:
         """The wait before the next stream. Raises any error that a retry would not fix, and also
         the sidecar's UNAVAILABLE for the first stream, unless this is for an informer. That is how
-        a caller learns that `max_staleness` or `min_resource_version` was not met."""
+        a caller learns that `max_staleness`, `min_resource_version` or `consistent` was not met."""
         self.state = None
         if error.code == "UNAVAILABLE" and error.reason and not self._patient:
             raise error

@@ -63,6 +63,9 @@ class Watch:
                 error = error_of(failure)
             except CancelledError:
                 return
+            except Error:
+                self.close()  # The cursor has refused a stream that is still open.
+                raise
             if self._closed.is_set() or self._cursor.connection.closed:
                 return
             delay = self._cursor.ended(error)

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from ._connection import AnyClient
-from ._errors import Error, FailedPreconditionError
+from ._errors import Error, server_too_old
 from ._items import Item, to_retry
 from ._join import (
     Backoff,
@@ -209,10 +209,4 @@ def _ignored_options(join: Join, first: WorkResponse) -> Error | None:
         ignored.append("single_active")
     if join.HasField("item_timeout") and not first.accepted.item_timeout:
         ignored.append("item_timeout")
-    if not ignored:
-        return None
-    error = FailedPreconditionError(
-        f"this informerd is too old for {' and '.join(ignored)}: upgrade it"
-    )
-    error.reason = "SERVER_TOO_OLD"
-    return error
+    return server_too_old(" and ".join(ignored)) if ignored else None

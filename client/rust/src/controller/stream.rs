@@ -7,7 +7,7 @@ use tokio::{sync::mpsc, time};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 
-use crate::{Client, Error, ErrorKind};
+use crate::{Client, Error};
 
 /// How long a stopping worker waits for informerd to confirm that it read the last outcomes.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,9 +37,7 @@ impl<'a> Stream<'a> {
             return Ok((stream, first));
         }
         stream.close().await;
-        let address = client.address();
-        let message = format!("informerd at {address} is too old for {ignored}: upgrade it");
-        Err(Error::new(ErrorKind::FailedPrecondition, message).with_reason("SERVER_TOO_OLD"))
+        Err(Error::server_too_old(client.address(), &ignored))
     }
 
     /// The next message. Cancel safe.

@@ -81,6 +81,8 @@ impl ReconnectingWatch {
         self.position.advance(&mut batch);
         if batch.events.iter().any(|event| event.kind == EventType::Synced) {
             self.backoff = Backoff::default();
+            // The start is over. A later stream must be able to open while the apiserver is away.
+            self.query.request.consistent = false;
         }
         Ok(batch)
     }

@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 import grpc.aio
 
 from .._connection import Connection, FilePath
-from .._errors import CancelledError, NotFoundError, error_of
+from .._errors import CancelledError, NotFoundError, check_consistent, error_of
 from .._objects import Object, ObjectList, list_of
 from .._requests import ReadOptions, WatchOptions, fields_of, index_name, strings
 from .._retry import Retry
@@ -43,8 +43,14 @@ class Client:
     ) -> Object:
         """One object by name. Raises `NotFoundError` if it is absent."""
         request = GetRequest(resource=resource, name=name, **fields_of(options))
-        reply = await self._call("Get", request, timeout)
-        return Object(reply.object, reply.state)
+        try:
+            reply = await self._call("Get", request, timeout)
+        except NotFoundError as absent:
+            check_consistent(options, absent)
+            raise
+        found = Object(reply.object, reply.state)
+        check_consistent(options, found)
+        return found
 
     async def get_or_none(
         self,
@@ -70,7 +76,9 @@ class Client:
     ) -> ObjectList:
         """Every matching object, from one snapshot."""
         request = ListRequest(resource=resource, limit=limit, **fields_of(options))
-        return list_of(await self._call("List", request, timeout, _all_parts))
+        found = list_of(await self._call("List", request, timeout, _all_parts))
+        check_consistent(options, found)
+        return found
 
     async def get_by_index(
         self,
@@ -91,7 +99,9 @@ class Client:
             limit=limit,
             **fields_of(options),
         )
-        return list_of(await self._call("GetByIndex", request, timeout, _all_parts))
+        found = list_of(await self._call("GetByIndex", request, timeout, _all_parts))
+        check_consistent(options, found)
+        return found
 
     def watch(
         self, resource: str, *, resume_token: str = "", **options: Unpack[WatchOptions]
