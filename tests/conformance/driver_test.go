@@ -39,8 +39,10 @@ type line struct {
 	State   struct {
 		ResourceVersion string `json:"resource_version"`
 		Stale           bool
+		Consistent      bool
 	}
-	Error struct{ Code, Reason, Message string }
+	ListToken string `json:"list_token"`
+	Error     struct{ Code, Reason, Message string }
 
 	Event        string
 	OldObject    *object `json:"old_object"`

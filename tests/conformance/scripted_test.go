@@ -94,6 +94,16 @@ func (c *call) closesCleanly() {
 	c.end(nil)
 }
 
+// tooOldFor requires the error for an ignored option, whose name is in lower case with no underscore.
+func (d *driver) tooOldFor(option string) {
+	d.t.Helper()
+	l := d.next()
+	d.require(l.Error.Code == "FAILED_PRECONDITION" && l.Error.Reason == "SERVER_TOO_OLD", "SERVER_TOO_OLD", l)
+	// Each library spells the option in its own way.
+	message := strings.ToLower(strings.ReplaceAll(l.Error.Message, "_", ""))
+	d.require(strings.Contains(message, option) && strings.Contains(message, "upgrade"), "the option and the remedy", l)
+}
+
 func olderServerIsNoticed(w *world) {
 	server := w.script()
 	items := &pb.WorkResponse{Items: []*pb.Item{{Id: 1, Name: "a", Attempt: 1, Primary: &pb.Item_Absent{Absent: pb.Item_NOT_FOUND}}}}
@@ -112,11 +122,7 @@ func olderServerIsNoticed(w *world) {
 		c.send(&pb.WorkResponse{Accepted: each.accepted})
 		c.send(items)
 		c.closesCleanly()
-		l := d.next()
-		d.require(l.Error.Code == "FAILED_PRECONDITION" && l.Error.Reason == "SERVER_TOO_OLD", "SERVER_TOO_OLD", l)
-		// Each library spells the option in its own way.
-		message := strings.ToLower(strings.ReplaceAll(l.Error.Message, "_", ""))
-		d.require(strings.Contains(message, each.option) && strings.Contains(message, "upgrade"), "the option and the remedy", l)
+		d.tooOldFor(each.option)
 		d.Kill()
 	}
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -146,6 +147,44 @@ func informerSkipsAndReportsStaleness(w *world) {
 	w.serve()
 	d.event("delete", "deleted")
 	d.stale(false)
+}
+
+// awaitVersion waits until the sidecar at this address has synced the world's ConfigMaps, and has
+// reached the version if one is given.
+func (w *world) awaitVersion(address, version string) {
+	w.t.Helper()
+	client, err := informerd.New(informerd.WithAddress(address))
+	rig.Check(w.t, err)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(w.t.Context(), rig.Patience)
+	defer cancel()
+	_, err = client.List(ctx, informerd.Query{Resource: "configmaps", Namespace: w.namespace, MinResourceVersion: version})
+	rig.Check(w.t, err)
+}
+
+func watchGoesOnFromAList(w *world) {
+	w.serve()
+	_, replica := rig.Serve(w.t, "--config", w.file("config.yaml"), "--listen", "127.0.0.1:0")
+	// The replica syncs before the first write, so its log reaches back to the list.
+	w.awaitVersion(replica, "")
+	w.configMap("a", "web")
+	w.awaitVersion(w.tcp, w.configMap("b", "web").GetResourceVersion())
+
+	request := w.configMaps(fields{"label_selector": "tier=web"})
+	d := w.driver(w.tcp)
+	rig.Equal(w.t, "the token of a truncated list", d.call("list", with(request, fields{"limit": 1})).ListToken, "")
+	list := d.call("list", request)
+	d.require(len(list.Objects) == 2 && list.ListToken != "", "two objects and a token", list)
+
+	w.delete("configmaps/a")
+	last := w.setCount("b", 1).GetResourceVersion()
+	for address, d := range map[string]*driver{w.tcp: d, replica: w.driver(replica)} {
+		w.awaitVersion(address, last)
+		d.begin("watch", with(request, fields{"resume_token": list.ListToken}))
+		rig.Equal(w.t, "delete_reason", d.event("DELETED", "a").DeleteReason, "OBSERVED")
+		d.event("MODIFIED", "b")
+		d.event("SYNCED", "")
+	}
 }
 
 func rawWatchReconnects(w *world) {
