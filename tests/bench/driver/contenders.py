@@ -19,6 +19,7 @@ from .process import MIB, PATIENCE, BenchError, Figures, Process, output
 PEERS = ROOT / "tests/bench/peers"
 RELEASE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
 PROBE = RELEASE / "bench-probe"
+CLIENT_GO = ROOT / ".tools/bench/bin/client-go"
 
 TITLES = {
     "informerd": "informerd",
@@ -137,7 +138,7 @@ def start(name: str, objects: int, events: int = 0, resource: str = "pods") -> C
     if name == "informerd":
         return Sidecar([resource], events)
     commands: dict[str, list[object]] = {
-        "client-go": [ROOT / ".tools/bench/bin/client-go", resource],
+        "client-go": [CLIENT_GO, resource],
         "kube-rs": [RELEASE / "bench-kube-rs"],
         "python-typed": [sys.executable, PEERS / "python/typed.py", objects],
         "python-dicts": [sys.executable, PEERS / "python/dicts.py"],

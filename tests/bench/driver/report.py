@@ -7,7 +7,7 @@ from pathlib import Path
 from . import chart
 from .contenders import TITLES
 from .results import Results
-from .targets import Target, number, runtime_targets, targets
+from .targets import Target, kube_targets, number, runtime_targets, targets
 
 BEGIN_GENERATED = "<!-- `make bench-docs` writes from here -->\n"
 BEGIN_DUMPED = "<!-- `make bench-docs` with a dump writes from here -->\n"
@@ -60,6 +60,17 @@ RUNTIME_FIGURES = {
     "List of all pods, s": "list",
 }
 
+KUBE_FIGURES = {
+    "CPU of the 10 informers to sync, through informerd, s": "kube/informerd/clients",
+    "The same direct, s": "kube/direct/clients",
+    "informerd's CPU to serve them, s": "kube/informerd/cpu",
+    "Time until all 10 have synced, through informerd, s": "kube/informerd/wall",
+    "That time direct, s": "kube/direct/wall",
+    "A list at version 0 from the apiserver, with gzip, s": "kube/list/gzip",
+    "GET of a pod, p50, through informerd, µs": "kube/get/informerd",
+    "That GET direct, µs": "kube/get/direct",
+}
+
 
 def table(title: str, header: list[str], rows: list[list[str]]) -> str:
     if not rows:
@@ -106,6 +117,13 @@ def side_by_side(
     return table(title, ["measure", *subjects], rows)
 
 
+def figure_table(results: Results, title: str, figures: dict[str, str]) -> str:
+    rows = [
+        [label, number(results[name])] for label, name in figures.items() if name in results.samples
+    ]
+    return table(title, ["measure", "figure"], rows)
+
+
 def runs(results: Results) -> str:
     """How many runs are behind the medians."""
     by_section = {name.split("/")[0]: len(samples) for name, samples in results.samples.items()}
@@ -118,9 +136,6 @@ def markdown(results: Results) -> str:
     if not results.samples:
         return ""
     pods = results.pods
-    details = [
-        [label, number(results[name])] for label, name in DETAILS.items() if name in results.samples
-    ]
     binaries = {"informerd": "baseline/this", "baseline": "baseline/other"}
     caches = {"informerd": "runtime/informerd", "stock": "runtime/stock"}
     return (
@@ -132,7 +147,9 @@ def markdown(results: Results) -> str:
         + side_by_side(results, "Beside the baseline", binaries, BASELINE_FIGURES)
         + target_table(results, "A controller-runtime operator", runtime_targets())
         + side_by_side(results, "The operator on each cache", caches, RUNTIME_FIGURES)
-        + table("Other figures", ["measure", "figure"], details)
+        + target_table(results, "The Kubernetes API listener", kube_targets())
+        + figure_table(results, "Clients on the listener and direct", KUBE_FIGURES)
+        + figure_table(results, "Other figures", DETAILS)
     )
 
 

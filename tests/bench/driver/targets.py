@@ -122,3 +122,23 @@ def runtime_targets() -> list[Target]:
         versus("Get of a pod that was read lately, p50", "µs", "get_recent", 2),
         versus("Lookup of 50 by index, none of them read lately, p50", "µs", "lookup_cold", 2),
     ]
+
+
+def kube_targets() -> list[Target]:
+    def versus(measure: str, unit: str, ours: str, other: str, limit: float) -> Target:
+        return Target(measure, unit, worst(f"kube/{ours}"), f"kube/{other}", limit)
+
+    # fmt: off
+    return [
+        versus("The apiserver's CPU while 10 informers start, on a synced cache",
+               "s", "informerd/apiserver", "direct/apiserver", 1 / 3),
+        versus("The same with informerd's own sync counted in",
+               "s", "informerd/apiserver_with_sync", "direct/apiserver", 1 / 3),
+        versus("The apiserver's open watches for 100 watchers",
+               "open", "informerd/watches", "direct/watches", 1 / 100),
+        versus("A list at version 0, against the apiserver's JSON, with no gzip",
+               "s", "list/informerd", "list/direct", 1 / 3),
+        Target("Delay added to a GET that is passed on, p50",
+               "µs", worst("kube/get/added"), None, 1000),
+    ]
+    # fmt: on

@@ -5,7 +5,7 @@ docs/performance.md states each method: change the two together.
 
 from collections.abc import Callable
 
-from . import controllers, memory, reads, syncs, watchers
+from . import controllers, kube, memory, reads, syncs, watchers
 from .bench import Bench
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
@@ -25,6 +25,7 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
         watchers.large,
         watchers.delay,
         controllers.controllers,
+        kube.kube,
         syncs.configmaps,
         memory.memory,
         controllers.runtime,
