@@ -1,4 +1,5 @@
-# Adds informerd as a native sidecar to every Deployment labelled `informerd/sidecar: "true"`.
+# Adds informerd as a native sidecar to every Deployment, StatefulSet and DaemonSet labelled
+# `informerd/sidecar: "true"`.
 # It reads config.yaml from a ConfigMap named informerd, which is yours to make: see ../sidecar-example.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
@@ -9,7 +10,7 @@ resources:
 patches:
   - path: sidecar.yaml
     target: &labelled
-      kind: Deployment
+      group: apps
       labelSelector: informerd/sidecar=true
 
 # A patch would have to know the names of your containers. A replacement reaches them all.
