@@ -21,13 +21,18 @@ tls:
 # The audience of callers' tokens.
 audience: informerd
 
+kube:
+  # Serve the Kubernetes API too, on port 7443 and with the certificate above.
+  enabled: false
+
 # "[::]" on a cluster whose pods have IPv6 addresses.
 bindHost: 0.0.0.0
 logFormat: json
 
 networkPolicy:
   enabled: true
-  # NetworkPolicy peers that may reach gRPC, and the admin port. An empty list admits no one.
+  # NetworkPolicy peers: clients may reach gRPC and the Kubernetes API, and scrapers the admin
+  # port. An empty list admits no one.
   clients:
     - podSelector: {}
   scrapers:

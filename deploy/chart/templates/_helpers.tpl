@@ -22,6 +22,11 @@ metadata:
     {{- include "informerd.labels" . | nindent 4 }}
 {{- end }}
 
+{{/* Empty unless the Kubernetes API is served. An upgrade with --reuse-values may have no `kube`. */}}
+{{- define "informerd.kube" -}}
+{{ if (.Values.kube).enabled }}true{{ end }}
+{{- end }}
+
 {{- define "informerd.config" -}}
 {{- if not .Values.caches }}
   {{- fail "set `caches` to the resources to cache, as in [{resource: v1/pods}]" }}

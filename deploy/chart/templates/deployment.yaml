@@ -51,9 +51,15 @@ spec:
             {{- if $replicated }}
             - --replicated
             {{- end }}
+            {{- if include "informerd.kube" . }}
+            - --kube-listen={{ .Values.bindHost }}:7443
+            {{- end }}
           ports:
             - {name: grpc, containerPort: 7411}
             - {name: admin, containerPort: 7412}
+            {{- if include "informerd.kube" . }}
+            - {name: https-kube, containerPort: 7443}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: 7412}
             periodSeconds: 5

@@ -8,7 +8,11 @@ spec:
       {{- include "informerd.selector" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    {{- range $port, $peers := dict "grpc" .Values.networkPolicy.clients "admin" .Values.networkPolicy.scrapers }}
+    {{- $ports := dict "grpc" .Values.networkPolicy.clients "admin" .Values.networkPolicy.scrapers }}
+    {{- if include "informerd.kube" . }}
+    {{- $_ := set $ports "https-kube" .Values.networkPolicy.clients }}
+    {{- end }}
+    {{- range $port, $peers := $ports }}
     {{- /* A rule with no peers would admit everyone. */}}
     {{- if $peers }}
     - ports: [{port: {{ $port }}}]
