@@ -79,6 +79,8 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 		`caches=[{"resource":"deploy"}]`:   `spell "deploy" with its API version and plural`,
 		`tls.secretName=""`:                "set `tls.secretName`",
 		`leases=[{"name":"leader-alone"}]`: "each needs a namespace",
+		`kube={"enable":true}`:             "'enable' not allowed",
+		`kube.enabled="false"`:             "want boolean",
 	} {
 		output, err := exec.Command("helm", append(helmTemplate, "--set-json", value)...).CombinedOutput()
 		if err == nil || !strings.Contains(string(output), want) {

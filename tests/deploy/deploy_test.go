@@ -41,7 +41,13 @@ func deploy(t *testing.T, cluster *rig.Cluster, namespace, manifests, name strin
 	deployment := get[struct {
 		Spec struct{ Template corev1.PodTemplateSpec }
 	}](t, cluster, "/apis/apps/v1/namespaces/"+namespace+"/deployments/"+name)
-	pod := corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}
+	return admit(t, cluster, namespace, name, deployment.Spec.Template)
+}
+
+// admit creates a Pod in a namespace that must enforce Pod Security.
+func admit(t *testing.T, cluster *rig.Cluster, namespace, name string, template corev1.PodTemplateSpec) *corev1.Pod {
+	t.Helper()
+	pod := corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pods := "/api/v1/namespaces/" + namespace + "/pods"
 	create := func(name string) (int, string) {
 		pod.Name = name
@@ -76,6 +82,7 @@ func TestManifestsAreAdmittedAndTheirContainersServe(t *testing.T) {
 	var requests []corev1.ResourceList
 	t.Run("sidecar", func(t *testing.T) { requests = append(requests, sidecarServes(t, cluster, image).Resources.Requests) })
 	t.Run("chart", func(t *testing.T) { requests = append(requests, chartServes(t, cluster, image).Resources.Requests) })
+	t.Run("sidecar with the Kubernetes API", func(t *testing.T) { sidecarServesKubernetes(t, cluster, image) })
 	if len(requests) == 2 {
 		rig.Equal(t, "the chart's requests against the sidecar's", requests[1], requests[0])
 	}
@@ -86,12 +93,13 @@ func sidecarServes(t *testing.T, cluster *rig.Cluster, image image) corev1.Conta
 	sidecar, controller := pod.Spec.InitContainers[0], pod.Spec.Containers[0]
 	rig.Equal(t, "restartPolicy", *sidecar.RestartPolicy, corev1.ContainerRestartPolicyAlways)
 	cluster.Create(t, "/api/v1/namespaces/shop/configmaps", "metadata: {name: greeting}")
-	running := image.run(t, cluster, pod, sidecar)
+	node := schedule(t, cluster, image, pod)
+	node.serve(t, sidecar)
 
 	// Find the socket as the controller would, from its variable and its mount.
 	rig.Equal(t, "the controller's variable", controller.Env[0].Name, "INFORMERD_ADDRESS")
 	mount := controller.VolumeMounts[0]
-	socket := filepath.Join(running.volumes, mount.Name, strings.TrimPrefix(controller.Env[0].Value, "unix://"+mount.MountPath))
+	socket := filepath.Join(node.volumes, mount.Name, strings.TrimPrefix(controller.Env[0].Value, "unix://"+mount.MountPath))
 	info, err := os.Stat(socket)
 	rig.Check(t, err)
 	owner := info.Sys().(*syscall.Stat_t)
@@ -116,7 +124,8 @@ spec:
   versions:
     - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`)
 	rig.Run(t, "", "kubectl", "wait", "--for=condition=Established", "crd/servicemonitors.monitoring.coreos.com")
-	cluster.Create(t, "/api/v1/namespaces", "metadata: {name: team, labels: {team: web}}")
+	cluster.Create(t, "/api/v1/namespaces",
+		"metadata: {name: team, labels: {team: web, pod-security.kubernetes.io/enforce: restricted}}")
 	pod := deploy(t, cluster, "platform", render(t), "informerd")
 
 	ca, certificate, key := rig.NewCertificate(t)
@@ -124,7 +133,8 @@ spec:
 		fmt.Sprintf("{metadata: {name: tls}, type: kubernetes.io/tls, stringData: {tls.crt: %q, tls.key: %q}}", certificate, key))
 	cluster.Create(t, "/api/v1/namespaces/team/configmaps", "metadata: {name: greeting}")
 	rig.Run(t, rig.ReadFile(t, "caller.yaml"), "kubectl", "create", "--filename=-")
-	running := image.run(t, cluster, pod, pod.Spec.Containers[0])
+	running := schedule(t, cluster, image, pod).serve(t, pod.Spec.Containers[0])
+	chartServesKubernetes(t, cluster, image, running, ca)
 
 	dir := t.TempDir()
 	ctx, client := connect(t,

@@ -9,6 +9,7 @@ leases:
   - {namespace: team, name: leader}
 limits: {maxStreams: 100}
 tls: {secretName: tls}
+kube: {enabled: true}
 serviceMonitor: {enabled: true, labels: {release: prometheus}}
 image: {pullSecrets: [{name: registry}]}
 podAnnotations: {team: platform}
