@@ -103,7 +103,36 @@ func TestAReplicaThatIsBehindCannotTakeTheCacheBackInTime(t *testing.T) {
 	upstream.lead(l.apiserver())
 	rig.Check(t, <-read)
 	rig.Equal(t, "the read", describe(&object), "a=2")
-	calls.expect(t, "add a=2", "add b=1")
+	// The replica resumes the stream, or resets it if it is slow to reach the token's version.
+	l.write("c", "1", "")
+	rig.Eventually(t, "the stream goes on", func() bool { return len(calls.with("c=1")) > 0 })
+	rig.Equal(t, "calls with the old value", len(calls.with("a=1")), 0)
+}
+
+func TestAnotherReplicaResumesWithExactlyWhatWasMissed(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	other := l.serve("--cache", "configmaps").serverAddress
+	replica, err := informerd.New(informerd.WithAddress(other))
+	rig.Check(t, err)
+	defer replica.Close()
+	query := informerd.Query{Resource: "configmaps", Namespace: l.namespace}
+	// The replica syncs before the first write, so its log has all of them.
+	_, err = replica.List(l.patience(), query)
+	rig.Check(t, err)
+
+	calls := l.record(l.serve().startCache(), &corev1.ConfigMap{})
+	l.write("a", "1", "")
+	l.write("b", "1", "")
+	calls.expect(t, "add a=1", "add b=1")
+
+	l.kill()
+	l.delete("b")
+	query.MinResourceVersion = l.write("a", "2", "").ResourceVersion
+	_, err = replica.List(l.patience(), query)
+	rig.Check(t, err)
+	l.relay.lead(other)
+	calls.expect(t, "delete b=1", "update a=1 to a=2")
 }
 
 func TestAnOutageOfTheApiserverIsReportedAndReadsGoOn(t *testing.T) {
