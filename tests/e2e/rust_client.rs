@@ -164,6 +164,27 @@ async fn informers_that_had_no_snapshot_reported_lose_no_delete_in_a_restart() {
 }
 
 #[tokio::test]
+async fn an_informer_goes_on_from_a_list() {
+    let (plane, space) = Space::shared().await;
+    for name in ["changed", "deleted", "kept"] {
+        space.put(name, "1").await;
+    }
+    let sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
+    let client = client(sidecar.address());
+    let list = client.list(&maps(&space)).await.unwrap();
+
+    space.put("changed", "2").await;
+    space.delete("deleted").await;
+    space.put("added", "1").await;
+    let options = WatchOptions::new().resume_token(list.resume_token);
+    let mut informer = client.informer(maps(&space).consistent(true), options);
+    let mut changes = until_synced(&mut informer).await;
+    // On a busy machine, the cache may need more than one try to catch up.
+    changes.retain(|change| change != "Unavailable");
+    assert_eq!(changes, ["update changed", "delete deleted Observed", "add added"]);
+}
+
+#[tokio::test]
 async fn an_object_of_a_namespace_that_is_left_out_may_still_exist() {
     let (plane, space) = Space::shared().await;
     space.put("a", "1").await;

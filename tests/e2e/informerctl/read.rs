@@ -51,6 +51,9 @@ async fn reads_follow_the_habits_of_kubectl() {
     let after_delete = format!("list cm -o name --gone-uid {uid} --request-timeout 2m");
     assert_eq!(read(&after_delete).await, "configmap/a\nconfigmap/b\n");
 
+    let d = space.put("d", "4").await;
+    assert_eq!(parse(&read("get cm d -o json --consistent --request-timeout 2m").await), d);
+
     let line = format!("watch cm -n {ns} -l name=a -o json --skip-initial --resync-period 1s");
     let mut watch = Running::start(&mut command(at, &line));
     assert_eq!(parse(&watch.line().await), json!({"type": "SYNCED"}));
@@ -87,6 +90,8 @@ async fn whatever_limits_an_answer_goes_to_standard_error() {
     })
     .await;
     assert_fails(at, &format!("get cm a -n {ns} --max-staleness 1ms"), 3, &["error"]).await;
+    let consistent = format!("get cm a -n {ns} --consistent --request-timeout 300ms");
+    assert_fails(at, &consistent, 3, &["error"]).await;
 }
 
 #[tokio::test]
