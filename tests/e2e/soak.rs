@@ -1,4 +1,5 @@
-//! A short run of the history checker.
+//! Short runs of the history checker. Each fails unless it has also checked HTTP events from a
+//! cache, exact resumes on another replica, and the rest of [`soak::Coverage`].
 
 use std::time::Duration;
 

@@ -2,6 +2,7 @@
 //!
 //! [`Truth`] is built from the apiserver's own answers, so it does not depend on a sidecar.
 //! [`Streams`] checks one watcher's recording against it, and [`Work`] one queue's.
+//! [`Reflector`] checks a client of the Kubernetes API, and [`Snapshot`] a list with a version.
 //! [`check_signs`] checks that a fault explains each disturbance that a client noticed.
 //!
 //! They are fed only *at rest*: when writing has stopped and every write has been acknowledged.
@@ -12,8 +13,11 @@
 //! writes in it, so it needs no [`Truth`].
 
 mod leadership;
+mod moves;
 mod recording;
+mod reflector;
 mod signs;
+mod snapshot;
 mod stream;
 mod streams;
 #[cfg(test)]
@@ -24,8 +28,11 @@ mod work;
 use std::fmt;
 
 pub use leadership::{Exercised, LeaderStep, Leadership};
-pub use recording::{Change, Event, Filter, WatchStep};
+pub use moves::{MoveCounts, Moves};
+pub use recording::{Change, Event, Filter, Visit, WatchStep};
+pub use reflector::{HttpCounts, HttpStep, Reflector};
 pub use signs::{CacheStep, Sign, Upset, check_signs};
+pub use snapshot::Snapshot;
 use stream::Stream;
 pub use streams::Streams;
 pub use truth::{Gap, Object, Truth, Write};
@@ -41,7 +48,7 @@ pub struct Violation {
 /// The ways in which a history can be wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
-    /// A change never came, or `state` reported its version before its event came.
+    /// A change never came, or `state` or a bookmark reported its version before its event came.
     Lost,
     /// A change came twice, or after a later one of its key.
     Repeated,
@@ -56,21 +63,23 @@ pub enum Rule {
     /// The watch's selectors or `changed` should have kept the event out.
     Unfiltered,
     /// A snapshot matches no state that the cluster was in, or only one older than the watcher
-    /// knew.
+    /// knew. Or a list is not the state at its own version.
     TornSnapshot,
-    /// SYNCED is missing or out of place, or a valid call was refused.
+    /// SYNCED or the end of initial events is missing or out of place, a valid call was refused, or
+    /// a cache sent an ERROR other than 410.
     Protocol,
     /// At rest, a list differs from what was written.
     Diverged,
     /// A key was with two workers at once.
     SharedKey,
-    /// An item is older than an earlier item of its key.
+    /// An item is older than an earlier item of its key, or a bookmark than its client's version.
     WentBack,
     /// No successful reconcile saw a key's last change, or no reconcile saw that of its child.
     Unreconciled,
     /// A new worker process never got a key.
     Unseen,
-    /// A reconcile read a cache that lacked the write which its key's last item had reported.
+    /// A reconcile read a cache that lacked the write which its key's last item had reported. Or a
+    /// list is older than its request allowed.
     StaleRead,
     /// A sidecar led while another did, or handed out an item while it did not lead.
     OutOfTerm,

@@ -7,12 +7,17 @@
 
 mod clients;
 mod config;
+mod consistent;
 mod controller;
+mod coverage;
 mod faults;
+mod http_watcher;
 mod probe;
 mod reader;
 mod report;
 mod rig;
+mod roamer;
+mod roaming;
 mod signs;
 mod subject;
 mod throttle;
@@ -26,7 +31,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
@@ -37,12 +42,16 @@ use self::{
     controller::Controller,
     faults::FaultDeck,
     rig::SidecarRig,
+    roaming::RoamingClients,
     subject::{NAMESPACE_LABEL, NAMESPACES, Subject},
     upstream::Upstream,
     writer::{Marks, Writers},
 };
-pub use self::{faults::Fault, report::Report};
-use crate::{ControlPlane, Etcd, Relay, history::Gap};
+pub use self::{coverage::Coverage, faults::Fault, report::Report};
+use crate::{ControlPlane, Etcd, PATIENCE, Relay, history::Gap};
+
+/// How long the writers run in a round that has no fault.
+const CALM_ROUND: Duration = Duration::from_secs(4);
 
 /// What to run.
 pub struct Plan {
@@ -71,14 +80,20 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         Writers::new(plane.api(), Subject::Widgets).await,
     ];
     let rigs = [
-        SidecarRig::start("steady", &kubeconfig, Subject::Widgets, &mut rng).await,
-        SidecarRig::start("killed", &kubeconfig, Subject::PodTemplates, &mut rng).await,
+        SidecarRig::start("steady", &plane, &kubeconfig, Subject::Widgets, &writers, &mut rng)
+            .await,
+        SidecarRig::start("killed", &plane, &kubeconfig, Subject::PodTemplates, &writers, &mut rng)
+            .await,
     ];
+    let roaming = Subject::ALL.map(|subject| {
+        RoamingClients::start(&rigs, subject, &writers[subject as usize].last_write, &mut rng)
+    });
     let controller = Controller::new(plane.api(), rigs.each_ref().map(SidecarRig::channel)).await;
     let steady = rigs[0].clients.each_ref().map(|clients| clients.probe.clone());
     let (local, upstream) = plan.faults.iter().partition(|fault| fault.is_local());
     let mut soak = Soak {
         rigs,
+        roaming,
         upstream: Upstream { plane, relay, steady, rng: StdRng::from_rng(&mut rng) },
         upstream_faults: FaultDeck::new(upstream, &mut rng),
         local_faults: FaultDeck::new(local, &mut rng),
@@ -90,18 +105,20 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         let started = Instant::now();
         while started.elapsed() < plan.duration || soak.report.faults.len() < plan.faults.len() {
             let fault = soak.upstream_faults.draw();
-            let round = soak.round(fault, &writers, &mut rng).await;
+            let round = soak.round(Some(fault), &writers, &mut rng).await;
             round.with_context(|| format!("seed {}, in a round with {fault:?}", plan.seed))?;
             controller.catch_up().await;
             let rss = soak.rigs.each_mut().map(SidecarRig::rss_bytes);
             soak.report.end_round(started.elapsed(), fault, rss);
         }
+        let covered = soak.complete_coverage(&writers, &mut rng).await;
+        covered.with_context(|| format!("seed {}, after the last fault", plan.seed))?;
         anyhow::Ok(controller.exercised().await)
     };
     let exercised = tokio::select! {
         exercised = rounds => exercised?,
         violation = violation => {
-            let logs = soak.rigs.each_ref().map(|rig| rig.describe("the controller")).join("\n");
+            let logs = describe(&soak.rigs, "the controller");
             return Err(violation).context(logs).context(format!("seed {}", plan.seed));
         }
     };
@@ -112,6 +129,8 @@ pub async fn run(plan: &Plan) -> Result<Report> {
 struct Soak {
     /// The first sidecar, the steady one, is never killed, so that a leak has time to show.
     rigs: [SidecarRig; 2],
+    /// For each subject, the clients that move between the sidecars.
+    roaming: [RoamingClients; 2],
     upstream: Upstream,
     upstream_faults: FaultDeck,
     local_faults: FaultDeck,
@@ -122,16 +141,37 @@ struct Soak {
 type PerCache<T> = [[T; 2]; 2];
 
 impl Soak {
+    /// Adds rounds with no fault until every kind of answer in [`Coverage`] has been checked. The
+    /// faults nearly always leave time for all of them, but nothing makes that certain.
+    async fn complete_coverage(&mut self, writers: &[Writers; 2], rng: &mut StdRng) -> Result<()> {
+        let started = Instant::now();
+        while let Some(what) = self.report.coverage.missing() {
+            ensure!(started.elapsed() < PATIENCE, "the run has checked no {what}");
+            println!("no {what} yet, so a round with no fault follows");
+            for rig in &mut self.rigs {
+                rig.restore_scopes().await;
+            }
+            self.round(None, writers, rng).await?;
+        }
+        Ok(())
+    }
+
     async fn round(
         &mut self,
-        fault: Fault,
+        fault: Option<Fault>,
         writers: &[Writers; 2],
         rng: &mut StdRng,
     ) -> Result<()> {
         let over = Cell::new(false);
         let churn = join_all(writers.iter().map(|writers| writers.churn(rng.random(), &over)));
         let faults = async {
-            let gaps = self.run_faults(fault, writers, rng).await;
+            let gaps = match fault {
+                Some(fault) => self.run_faults(fault, writers, rng).await,
+                None => {
+                    sleep(CALM_ROUND).await;
+                    PerCache::default()
+                }
+            };
             over.set(true);
             gaps
         };
@@ -144,8 +184,12 @@ impl Soak {
             let api_version = writers.api_version();
             let mut truth = writers.take_truth();
             truth.check_list(&listed, |_| true).context("the apiserver's list")?;
-            for (rig, gaps) in self.rigs.iter_mut().zip(gaps) {
-                let gap = gaps[subject as usize];
+            let gaps = gaps.map(|gaps| gaps[subject as usize]);
+            // These come first, because they add to the signs of both caches.
+            let roaming = &mut self.roaming[subject as usize];
+            let checked = roaming.check_recordings(&truth, gaps, &mut self.report).await;
+            checked.with_context(|| describe(&self.rigs, &format!("{subject:?}")))?;
+            for (rig, gap) in self.rigs.iter_mut().zip(gaps) {
                 rig.check_at_rest(subject, &api_version, &truth, gap, &mut self.report).await?;
             }
             truth.forget();
@@ -209,6 +253,11 @@ impl Soak {
         let gap = |rig: usize, subject: usize| before[rig][subject].gap_until(after[rig][subject]);
         [0, 1].map(|rig| [gap(rig, 0), gap(rig, 1)])
     }
+}
+
+/// Names a part of the run that both sidecars serve, and quotes the ends of their logs.
+fn describe(rigs: &[SidecarRig; 2], part: &str) -> String {
+    rigs.each_ref().map(|rig| rig.describe(part)).join("\n")
 }
 
 /// Waits until every cache is live and has the `marks` of its subject.

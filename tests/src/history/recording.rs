@@ -17,6 +17,8 @@ pub struct Filter {
 pub enum WatchStep {
     /// The watcher starts afresh, as a new reader.
     Joined(Filter),
+    /// A watcher that moves between replicas is about to call one.
+    Visited(Visit),
     /// The watcher opens a stream: it resumes with a token, or else gets a snapshot.
     Opened {
         resumed: bool,
@@ -28,6 +30,13 @@ pub enum WatchStep {
     Version(u64),
     /// An error that no fault explains.
     Refused(String),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Visit {
+    pub replica: usize,
+    /// Whether the call is a List, whose token the next watch brings.
+    pub is_list: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -24,6 +24,10 @@ pub struct Stream {
     positions: Vec<u64>,
     /// The last version that came for each key.
     latest: BTreeMap<String, u64>,
+    replica: usize,
+    /// Whether it has changed replicas since the last SYNCED. The new one may be behind, so its
+    /// snapshot may be older than the watcher's position.
+    has_moved: bool,
 }
 
 impl Stream {
@@ -71,6 +75,10 @@ impl Stream {
             (WatchStep::Joined(filter), _) => {
                 *self = Self { filter: filter.clone(), ..Self::default() }
             }
+            (WatchStep::Visited(visit), _) => {
+                self.has_moved |= visit.replica != self.replica;
+                self.replica = visit.replica;
+            }
             (WatchStep::Opened { resumed: true }, None) => self.awaits_synced = true,
             (WatchStep::Opened { resumed: true }, Some(_)) => {
                 return Rule::Protocol.broken("a token came during a snapshot");
@@ -89,6 +97,7 @@ impl Stream {
                     self.view = snapshot;
                     self.latest.clear();
                 }
+                self.has_moved = false;
             }
             (WatchStep::Version(_), Some(_)) => {}
             (WatchStep::Version(version), None) => {
@@ -134,10 +143,11 @@ impl Stream {
         }
     }
 
-    /// The versions, none before the watcher's position, at which the cluster's matching objects
-    /// were exactly `snapshot`.
+    /// The versions at which the cluster's matching objects were exactly `snapshot`. None is before
+    /// the watcher's position, unless it has moved.
     fn positions_of(&self, truth: &Truth, snapshot: &State) -> Result<Vec<u64>, Violation> {
-        let earliest = self.positions.first().map_or(truth.base(), |&at| at.max(truth.base()));
+        let known = self.positions.first().filter(|_| !self.has_moved);
+        let earliest = known.map_or(truth.base(), |&at| at.max(truth.base()));
         let mut state = truth.at(earliest);
         let fits =
             |state: &State| state.values().filter(|o| self.filter.matches(o)).eq(snapshot.values());

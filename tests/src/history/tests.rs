@@ -1,5 +1,8 @@
 //! The checker accepts right histories, and names each kind of wrong one.
 
+mod moves;
+mod reflector;
+
 use super::{Change::*, *};
 
 /// `(key, uid, color, value)` at versions 1 to 8; the fifth write is a delete.

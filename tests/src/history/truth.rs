@@ -15,6 +15,7 @@ pub struct Object {
     pub color: String,
     /// The field that `changed` names.
     pub value: u64,
+    /// A hash of the body without its version.
     pub digest: u64,
 }
 
@@ -38,6 +39,13 @@ pub struct Write {
 pub struct Gap {
     pub from: u64,
     pub to: u64,
+}
+
+impl Gap {
+    /// The smallest gap that covers both.
+    pub fn span(self, other: Self) -> Self {
+        Self { from: self.from.min(other.from), to: self.to.max(other.to) }
+    }
 }
 
 pub(super) type State = BTreeMap<String, Object>;

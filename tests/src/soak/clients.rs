@@ -13,14 +13,14 @@ use tokio::{
 use tonic::transport::Endpoint;
 
 use super::{
-    Report,
+    Report, consistent,
     probe::Probe,
     reader,
     signs::{Link, Signs},
     subject::{COLORS, NAMESPACES, Subject, VALUES, observed},
     watcher::Watcher,
     worker::Worker,
-    writer::Marks,
+    writer::{LastWrite, Marks},
 };
 use crate::{
     PATIENCE, Relay, Sidecar,
@@ -74,7 +74,7 @@ impl Position {
 }
 
 /// One client's steps, and what the checker knows of that client.
-struct Recording {
+pub(super) struct Recording {
     steps: UnboundedReceiver<WatchStep>,
     streams: Streams,
 }
@@ -94,11 +94,12 @@ impl Process {
 }
 
 pub(super) struct Clients {
-    target: Target,
+    pub(super) target: Target,
     pub(super) probe: Probe,
     tasks: JoinSet<()>,
     watchers: Vec<Recording>,
     reader: Recording,
+    consistent_reads: UnboundedReceiver<consistent::Read>,
     workers: Process,
     queue_recorder: UnboundedSender<QueueStep>,
     queue_steps: UnboundedReceiver<QueueStep>,
@@ -115,6 +116,7 @@ impl Clients {
         relay: &Relay,
         subject: Subject,
         is_split: bool,
+        last_write: &LastWrite,
         rng: &mut StdRng,
     ) -> Self {
         let probe = Probe { client: sidecar.cache(), subject };
@@ -129,12 +131,14 @@ impl Clients {
         };
         let (queue_recorder, queue_steps) = unbounded_channel();
         let (reads, reader) = Recording::new(is_split);
+        let (consistent_recorder, consistent_reads) = unbounded_channel();
         let mut clients = Self {
             target: target.clone(),
             probe,
             tasks: JoinSet::new(),
             watchers: Vec::new(),
             reader,
+            consistent_reads,
             workers: Process::default(),
             queue_recorder,
             queue_steps,
@@ -143,12 +147,13 @@ impl Clients {
             relists: 0,
             restarts: 0,
         };
-        clients.tasks.spawn(reader::run(target, reads));
+        clients.tasks.spawn(reader::run(target.clone(), reads));
+        clients.tasks.spawn(consistent::run(target, last_write.clone(), consistent_recorder));
         let witness = clients.add_watcher(rng);
         clients.tasks.spawn(witness.witness());
         for _ in 0..WATCHERS {
             let watcher = clients.add_watcher(rng);
-            clients.tasks.spawn(watcher.roam());
+            clients.tasks.spawn(watcher.come_and_go());
         }
         clients.start_workers(rng);
         clients
@@ -235,6 +240,11 @@ impl Clients {
         }
         let checked = self.reader.check(truth, gap, |steps| report.count_lists(steps)).await;
         checked.context("the reader")?;
+        for read in drain(&mut self.consistent_reads) {
+            let (filter, snapshot) = read.context("a consistent read was refused")?;
+            snapshot.check(truth, &filter).context("a consistent read")?;
+            report.coverage.consistent_reads += 1;
+        }
 
         let check = |steps: &[QueueStep]| {
             report.count_items(steps);
@@ -294,13 +304,13 @@ impl Clients {
 }
 
 impl Recording {
-    fn new(is_split: bool) -> (UnboundedSender<WatchStep>, Self) {
+    pub(super) fn new(is_split: bool) -> (UnboundedSender<WatchStep>, Self) {
         let (sender, steps) = unbounded_channel();
         let streams = Streams::new(if is_split { &NAMESPACES } else { &[] });
         (sender, Self { steps, streams })
     }
 
-    async fn check(
+    pub(super) async fn check(
         &mut self,
         truth: &Truth,
         gap: Option<Gap>,

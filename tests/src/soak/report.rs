@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 
 use anyhow::{Result, ensure};
 
-use super::Fault;
+use super::{Coverage, Fault};
 use crate::history::{CacheStep, Change, Exercised, QueueStep, Sign, WatchStep};
 
 /// Fewer samples can't tell growth from warming up.
@@ -32,6 +32,7 @@ pub struct Report {
     /// Worker processes that replaced another.
     pub new_processes: usize,
     pub controller: Exercised,
+    pub coverage: Coverage,
     /// Relists by the sidecar that is never killed.
     pub relists: u64,
     /// The RSS of that sidecar, at the end of each round.
@@ -138,6 +139,7 @@ impl fmt::Display for Report {
             "{child_edits} edits of children, {reads_after_writes} reads after a reported write, \
              {handovers} handovers of the Lease"
         )?;
+        writeln!(f, "{}", self.coverage)?;
         writeln!(f, "signs that a fault explains: {signs:?}")?;
         write!(
             f,

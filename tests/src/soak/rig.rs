@@ -14,9 +14,10 @@ use super::{
     config::{Config, OTHER_RESOURCE},
     faults,
     subject::Subject,
+    writer::Writers,
 };
 use crate::{
-    Relay, Sidecar, eventually,
+    ControlPlane, HttpClient, Relay, Scratch, Sidecar, eventually, free_address,
     history::{Gap, QueueStep, Truth, Upset},
 };
 
@@ -26,6 +27,10 @@ pub(super) struct SidecarRig {
     config: Config,
     /// Workers and most watchers connect through this relay; checks do not.
     relay: Relay,
+    /// HTTP watchers reach the Kubernetes API listener through this one.
+    kube_relay: Relay,
+    http_client: HttpClient,
+    _kube_dir: Scratch,
     /// The clients of each subject's cache.
     pub(super) clients: [Clients; 2],
     rng: StdRng,
@@ -35,17 +40,46 @@ impl SidecarRig {
     /// The cache of the subject `split` watches each namespace separately.
     pub(super) async fn start(
         name: &'static str,
+        plane: &ControlPlane,
         kubeconfig: &Path,
         split: Subject,
+        writers: &[Writers; 2],
         rng: &mut StdRng,
     ) -> Self {
         let config = Config::new(split);
-        let sidecar = Sidecar::with_config(kubeconfig, &config.text(), &[]).await;
+        let kube_dir = Scratch::new();
+        let kube_address = free_address();
+        let flags = [
+            "--kube-listen",
+            &kube_address.to_string(),
+            "--kube-dir",
+            kube_dir.path().to_str().unwrap(),
+        ];
+        let sidecar = Sidecar::with_config(kubeconfig, &config.text(), &flags).await;
+        let kube_relay = Relay::start(kube_address).await;
+        let http_client = HttpClient {
+            address: kube_relay.address(),
+            ca_file: kube_dir.path().join("ca.crt"),
+            ..HttpClient::admin(plane)
+        };
         let relay = Relay::start(sidecar.address().parse().expect("a TCP address")).await;
-        let mut start =
-            async |subject| Clients::start(&sidecar, &relay, subject, subject == split, rng).await;
+        let mut start = async |subject| {
+            let last_write = &writers[subject as usize].last_write;
+            Clients::start(&sidecar, &relay, subject, subject == split, last_write, rng).await
+        };
         let clients = [start(Subject::PodTemplates).await, start(Subject::Widgets).await];
-        Self { name, sidecar, config, relay, clients, rng: StdRng::from_rng(rng) }
+        let rng = StdRng::from_rng(rng);
+        Self {
+            name,
+            sidecar,
+            config,
+            relay,
+            kube_relay,
+            http_client,
+            _kube_dir: kube_dir,
+            clients,
+            rng,
+        }
     }
 
     /// Injects `fault`, and returns once it has ended.
@@ -54,9 +88,9 @@ impl SidecarRig {
         match fault {
             Fault::CutClients => self.cut_clients().await,
             Fault::SlowClients => {
-                faults::slow(&self.relay);
+                self.set_links(faults::slow);
                 self.linger().await;
-                self.relay.heal();
+                self.set_links(Relay::heal);
             }
             Fault::CrashWorkers => self.crash_workers().await,
             Fault::RollWorkers => self.roll_workers().await,
@@ -69,13 +103,28 @@ impl SidecarRig {
         }
     }
 
+    /// Undoes each change of scope. A cache with `drop` serves no HTTP request, and takes no token
+    /// from a cache without it.
+    pub(super) async fn restore_scopes(&mut self) {
+        for subject in Subject::ALL {
+            if self.config.has_second_scope[subject as usize] {
+                self.reload_scope(subject).await;
+            }
+        }
+    }
+
+    fn set_links(&self, change: fn(&Relay)) {
+        change(&self.relay);
+        change(&self.kube_relay);
+    }
+
     async fn cut_clients(&mut self) {
-        self.relay.cut();
+        self.set_links(Relay::cut);
         for clients in &mut self.clients {
             clients.stop_workers().await;
         }
         self.linger().await;
-        self.relay.heal();
+        self.set_links(Relay::heal);
         for clients in &mut self.clients {
             clients.start_workers(&mut self.rng);
         }
@@ -194,6 +243,10 @@ impl SidecarRig {
 
     pub(super) fn channel(&self) -> Channel {
         self.sidecar.channel()
+    }
+
+    pub(super) fn http_client(&self) -> HttpClient {
+        self.http_client.clone()
     }
 
     pub(super) fn rss_bytes(&mut self) -> u64 {

@@ -3,9 +3,13 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use informerd_proto::v1;
+use rand::{RngExt, rngs::StdRng};
 use serde_json::{Value, json};
 
-use crate::{history::Object, parse};
+use crate::{
+    history::{Filter, Object},
+    parse,
+};
 
 pub(super) const NAMESPACES: [&str; 2] = ["east", "west"];
 /// A label that only those namespaces have.
@@ -43,6 +47,14 @@ impl Subject {
     }
 }
 
+/// A filter that has a namespace half of the time, and a color half of the time.
+pub(super) fn random_selection(rng: &mut StdRng) -> Filter {
+    let mut pick = |choices: &[&str]| {
+        choices.get(rng.random_range(0..2 * choices.len())).map(|&one| one.to_owned())
+    };
+    Filter { namespace: pick(&NAMESPACES), color: pick(&COLORS), ..Filter::default() }
+}
+
 /// An object of either resource, without its `apiVersion` and `kind`.
 pub(super) fn draft(namespace: &str, name: &str, color: &str, value: u64, noise: &str) -> Value {
     let owner = format!("owner-{value}");
@@ -72,11 +84,10 @@ pub(super) fn text<'a>(body: &'a Value, pointer: &str) -> &'a str {
 pub(super) fn summarize(body: &Value) -> Object {
     // A Widget's apiVersion changes with its CRD, without a write. It is checked at rest instead.
     let is_hashed = |name: &str| name != "apiVersion" || body["kind"] != Subject::Widgets.kind();
-    let mut members: Vec<_> = body.as_object().into_iter().flatten().collect();
-    members.retain(|(name, _)| is_hashed(name));
-    members.sort_by_key(|(name, _)| *name);
     let mut hasher = DefaultHasher::new();
-    members.hash(&mut hasher);
+    members(body, |name| name != "metadata" && is_hashed(name)).hash(&mut hasher);
+    // The Kubernetes API sends an old body at a new version when an object leaves a selector.
+    members(&body["metadata"], |name| name != "resourceVersion").hash(&mut hasher);
     Object {
         key: key(body),
         uid: text(body, "/metadata/uid").into(),
@@ -87,13 +98,25 @@ pub(super) fn summarize(body: &Value) -> Object {
     }
 }
 
+/// The members of a JSON object whose names are `wanted`, in the order of those.
+fn members(object: &Value, wanted: impl Fn(&str) -> bool) -> Vec<(&String, &Value)> {
+    let mut members: Vec<_> = object.as_object().into_iter().flatten().collect();
+    members.retain(|(name, _)| wanted(name));
+    members.sort_by_key(|(name, _)| *name);
+    members
+}
+
 /// Converts an object from a sidecar. The identity is taken from the message's fields, not from the
 /// body, so that those fields are checked too.
 pub(super) fn observed(object: &v1::Object) -> Object {
+    let body = summarize(&parse(object));
+    let version = object.resource_version.parse().unwrap_or_default();
     Object {
         key: format!("{}/{}", object.namespace, object.name),
         uid: object.uid.clone(),
-        version: object.resource_version.parse().unwrap_or_default(),
-        ..summarize(&parse(object))
+        version,
+        // A body with another version than its message matches no write.
+        digest: if body.version == version { body.digest } else { 0 },
+        ..body
     }
 }

@@ -18,9 +18,12 @@ use tonic::{Status, Streaming, transport::Endpoint};
 use super::{
     clients::{RETRY, Target},
     signs::{Link, require_every_namespace},
-    subject::{COLORS, NAMESPACES, observed},
+    subject::{observed, random_selection},
 };
 use crate::history::{Change, Event, Filter, Sign, WatchStep};
+
+/// The most seconds on one connection, of a watcher that keeps to one sidecar.
+const LONGEST_STAY: u64 = 15;
 
 pub(super) struct Watcher {
     pub(super) target: Target,
@@ -30,12 +33,12 @@ pub(super) struct Watcher {
 
 impl Watcher {
     /// Joins with a random filter, reads, stalls, leaves and resumes, again and again.
-    pub(super) async fn roam(mut self) {
+    pub(super) async fn come_and_go(mut self) {
         loop {
             let filter = self.random_filter();
             let mut request = self.join(filter);
             for _ in 0..self.rng.random_range(1..=12) {
-                match self.watch_a_while(&mut request).await {
+                match self.watch_a_while(&mut request, LONGEST_STAY).await {
                     Err(status) => self.fail(&status, Link::Relayed).await,
                     // Stay away long enough for the change log to drop the resume position.
                     Ok(()) if self.rng.random_bool(0.25) => sleep(self.seconds(5)).await,
@@ -55,19 +58,12 @@ impl Watcher {
         }
     }
 
-    fn random_filter(&mut self) -> Filter {
-        let mut pick = |choices: &[&str]| {
-            choices.get(self.rng.random_range(0..2 * choices.len())).map(|&one| one.to_owned())
-        };
-        Filter {
-            namespace: pick(&NAMESPACES),
-            color: pick(&COLORS),
-            changed: self.rng.random_bool(0.25),
-            with_old: self.rng.random(),
-        }
+    pub(super) fn random_filter(&mut self) -> Filter {
+        let selection = random_selection(&mut self.rng);
+        Filter { changed: self.rng.random_bool(0.25), with_old: self.rng.random(), ..selection }
     }
 
-    fn join(&self, filter: Filter) -> WatchRequest {
+    pub(super) fn join(&self, filter: Filter) -> WatchRequest {
         self.record(WatchStep::Joined(filter.clone()));
         WatchRequest {
             resource: self.target.subject.plural().into(),
@@ -80,12 +76,17 @@ impl Watcher {
         }
     }
 
-    /// Watches on one connection for a random time, and keeps the last resume token in `request`.
-    async fn watch_a_while(&mut self, request: &mut WatchRequest) -> Result<(), Status> {
+    /// Watches on one connection for up to `longest` seconds, and keeps the last resume token in
+    /// `request`.
+    pub(super) async fn watch_a_while(
+        &mut self,
+        request: &mut WatchRequest,
+        longest: u64,
+    ) -> Result<(), Status> {
         // With a small flow-control window, the sidecar soon notices that this reader has stalled.
         let endpoint = self.target.endpoint(Link::Relayed).initial_stream_window_size(16 << 10);
         let mut stream = self.open(&endpoint, request).await?;
-        let leave = Instant::now() + self.seconds(15);
+        let leave = Instant::now() + self.seconds(longest);
         let mut stall = Instant::now() + self.seconds(30).saturating_sub(Duration::from_secs(2));
         loop {
             if Instant::now() >= stall {
@@ -117,7 +118,7 @@ impl Watcher {
         Ok(CacheClient::new(endpoint.connect_lazy()).watch(request.clone()).await?.into_inner())
     }
 
-    async fn fail(&self, status: &Status, link: Link) {
+    pub(super) async fn fail(&self, status: &Status, link: Link) {
         if !self.target.signs.note(status, link) {
             self.record(WatchStep::Refused(status.to_string()));
         }
@@ -142,7 +143,7 @@ impl Watcher {
         Duration::from_millis(self.rng.random_range(0..most * 1000))
     }
 
-    fn record(&self, step: WatchStep) {
+    pub(super) fn record(&self, step: WatchStep) {
         _ = self.recording.send(step);
     }
 }

@@ -7,6 +7,10 @@ mod crd;
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -30,6 +34,16 @@ const NAMES_PER_WRITER: u64 = 6;
 /// The version of a write in each of [`NAMESPACES`].
 pub(super) type Marks = [u64; 2];
 
+/// The highest version among the acknowledged writes of one resource.
+#[derive(Clone, Default)]
+pub(super) struct LastWrite(Arc<AtomicU64>);
+
+impl LastWrite {
+    pub(super) fn version(&self) -> u64 {
+        self.0.load(Ordering::SeqCst)
+    }
+}
+
 pub(super) struct Writers {
     subject: Subject,
     api: RwLock<Api>,
@@ -38,6 +52,7 @@ pub(super) struct Writers {
     truth: RefCell<Truth>,
     present: RefCell<BTreeMap<String, Object>>,
     count: Cell<u64>,
+    pub(super) last_write: LastWrite,
 }
 
 impl Writers {
@@ -49,6 +64,7 @@ impl Writers {
             truth: RefCell::default(),
             present: RefCell::default(),
             count: Cell::default(),
+            last_write: LastWrite::default(),
         };
         if subject == Subject::Widgets {
             writers.install_crd(&api).await;
@@ -141,6 +157,7 @@ impl Writers {
             false => self.present.borrow_mut().insert(object.key.clone(), object.clone()),
         };
         self.truth.borrow_mut().record(Write { old, object, deleted });
+        self.last_write.0.fetch_max(version, Ordering::SeqCst);
         self.count.update(|count| count + 1);
         version
     }
