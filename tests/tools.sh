@@ -9,6 +9,9 @@
 #   a package in `pin` below   It comes from conda-forge, through py-rattler.
 #   kubernetes-server=MINOR    kube-apiserver or kubectl of another version, such as 1.29. It is
 #   kubernetes-client=MINOR    linked into .tools/kubernetes-MINOR, and .tools/bin does not change.
+#   kube-controller-manager    These two come from the package kubernetes-server, whatever
+#   kube-scheduler             KUBEBUILDER_ASSETS says.
+#   kube-state-metrics         Go builds it.
 #   haproxy, promtool          The one on PATH, or else the one in the distribution's apt package.
 #   etcd-current               Go builds it from tests/etcd.
 #   cargo-semver-checks        Cargo builds it.
@@ -129,6 +132,24 @@ install_other_kubernetes() {
   link "../$package-$version/bin/$program" "kubernetes-$minor/$program"
 }
 
+install_from_kubernetes_server() {
+  local program=$1 version
+  version=$(pin kubernetes-server | cut -d' ' -f1)
+  once "kubernetes-server-$version" conda_install kubernetes-server "$version"
+  link "../kubernetes-server-$version/bin/$program" "bin/$program"
+}
+
+install_kube_state_metrics() {
+  local version=2.20.0
+  once "kube-state-metrics-$version" go_install "k8s.io/kube-state-metrics/v2@v$version"
+  link "../kube-state-metrics-$version/kube-state-metrics" bin/kube-state-metrics
+}
+
+go_install() {
+  type -P go >/dev/null || die "install Go, which builds $1"
+  CGO_ENABLED=0 GOBIN=$prefix go install -ldflags='-s -w' "$1"
+}
+
 install_etcd_current() {
   local folder
   folder=etcd-source-$(cat "$root"/tests/etcd/{go.mod,main.go} | cksum | cut -d' ' -f1)
@@ -208,6 +229,8 @@ for name in "$@"; do
     cargo-semver-checks) install_semver_checks ;;
     etcd-current) install_etcd_current ;;
     haproxy) install_from_distribution haproxy haproxy ;;
+    kube-controller-manager | kube-scheduler) install_from_kubernetes_server "$name" ;;
+    kube-state-metrics) install_kube_state_metrics ;;
     kubernetes-server=* | kubernetes-client=*) install_other_kubernetes "${name%%=*}" "${name#*=}" ;;
     # Older releases of Debian ship promtool in the server's package.
     promtool) install_from_distribution promtool promtool prometheus ;;

@@ -2,7 +2,7 @@
 # Checks for what tests/tools.sh can't install: toolchains and privileges. It reports all that is
 # missing at once, each with what to do about it.
 #
-#   tests/setup/preflight.sh demo|test|lint
+#   tests/setup/preflight.sh demo|test|test-drop-in-slow|lint
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -113,13 +113,18 @@ case ${1:-} in
     need_distribution_programs
     need_containers
     ;;
+  test-drop-in-slow)
+    need_all_toolchains
+    need_version JDK 17.0 "" javac -version
+    need_version Maven 3.6.3 "" mvn --version
+    ;;
   lint)
     need_all_toolchains
     need_rust_linters
     has gofmt || problems+=("gofmt is missing. Put the bin folder of Go on PATH.")
     ;;
   *)
-    echo "usage: tests/setup/preflight.sh demo|test|lint" >&2
+    echo "usage: tests/setup/preflight.sh demo|test|test-drop-in-slow|lint" >&2
     exit 2
     ;;
 esac
