@@ -23,7 +23,7 @@ use http_body_util::{BodyExt, Limited};
 use informerd_connect::DEAD_LINK;
 use kube::{Client, client::Body};
 pub use lease::{Candidate, Leases, Term};
-pub use reflector::{Crd, ListShape, Reflector, Target};
+pub use reflector::{Bookmark, Crd, ListShape, Reflector, Target};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 

@@ -1,7 +1,7 @@
 //! An HTTP proxy in front of the real apiserver, to inject faults that the apiserver itself can't
 //! be made to produce.
 //!
-//! The sidecar speaks plain HTTP/1.1 to it. It records every request, and forwards each with
+//! The sidecar speaks HTTP/1.1 to it. It records every request, and forwards each with
 //! the sidecar's own credentials unless a rule says otherwise.
 
 use std::{
@@ -19,14 +19,19 @@ use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
 use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
 use serde_json::json;
 use tokio::{
     net::TcpListener,
     sync::{broadcast, mpsc, watch},
     task::JoinSet,
 };
+use tokio_rustls::TlsAcceptor;
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{either::Either, task::AbortOnDropHandle};
 
 use crate::ControlPlane;
 
@@ -93,12 +98,23 @@ struct Shared {
 /// Dropping it closes every connection.
 pub struct Proxy {
     address: SocketAddr,
+    is_tls: bool,
     shared: Arc<Shared>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Proxy {
     pub async fn start(plane: &ControlPlane) -> Self {
+        Self::launch(plane, None).await
+    }
+
+    /// As [`Self::start`], with the apiserver's own certificate. `--kube-listen` requires TLS.
+    pub async fn with_tls(plane: &ControlPlane) -> Self {
+        Self::launch(plane, Some(acceptor(plane).expect("read the apiserver's keys"))).await
+    }
+
+    async fn launch(plane: &ControlPlane, tls: Option<TlsAcceptor>) -> Self {
+        let is_tls = tls.is_some();
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("listen on loopback");
         let address = listener.local_addr().unwrap();
         let shared = Arc::new(Shared {
@@ -108,17 +124,17 @@ impl Proxy {
             held: watch::Sender::default(),
             orders: broadcast::Sender::new(64),
         });
-        let task = AbortOnDropHandle::new(tokio::spawn(serve(listener, shared.clone())));
-        Self { address, shared, _task: task }
+        let task = AbortOnDropHandle::new(tokio::spawn(serve(listener, tls, shared.clone())));
+        Self { address, is_tls, shared, _task: task }
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// The `http://` URL for a kubeconfig.
+    /// The URL for a kubeconfig.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("{}://{}", if self.is_tls { "https" } else { "http" }, self.address)
     }
 
     /// Sets the rule that chooses an [`Action`] for each later request. It replaces the previous
@@ -164,14 +180,33 @@ impl Proxy {
     }
 }
 
-async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+fn acceptor(plane: &ControlPlane) -> anyhow::Result<TlsAcceptor> {
+    let cert = CertificateDer::from_pem_file(plane.dir().join("tls.crt"))?;
+    let key = PrivateKeyDer::from_pem_file(plane.dir().join("tls.key"))?;
+    #[allow(deprecated, reason = "kube and tonic already link ring, and one provider is enough")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![cert], key)?;
+    Ok(Arc::new(config).into())
+}
+
+async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, shared: Arc<Shared>) {
     let mut connections = JoinSet::new();
     while let Ok((stream, _)) = listener.accept().await {
         let _ = stream.set_nodelay(true);
         let shared = shared.clone();
         let service = hyper::service::service_fn(move |request| handle(shared.clone(), request));
         let server = hyper::server::conn::http1::Builder::new();
-        connections.spawn(server.serve_connection(TokioIo::new(stream), service));
+        let tls = tls.clone();
+        connections.spawn(async move {
+            let stream = match tls {
+                Some(tls) => Either::Left(tls.accept(stream).await.ok()?),
+                None => Either::Right(stream),
+            };
+            server.serve_connection(TokioIo::new(stream), service).await.ok()
+        });
         while connections.try_join_next().is_some() {}
     }
 }

@@ -12,7 +12,6 @@ use super::{
     decoded::DecodedObject,
     fresh::Barrier,
     projection::Projection,
-    resume,
     scan::Listing,
     view::{View, index_by},
     watch::{Options, Watch},
@@ -119,15 +118,8 @@ impl Reader {
     pub(super) async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {
         let view = self.open(query, Verb::Watch, &options.changed).await?;
         view.index_selectors(&self.registry, self.deadline).await;
-        let store = &view.cache.store;
-        if let Some(token) = options.token.filter(|token| token.epoch != store.epoch)
-            && let Some(version) = token.version
-            && resume::fits(&token, store, &view.filter, &options.changed)
-        {
-            // The token's replica may have been ahead. If this one can't follow, the watch resets.
-            view.catch_up(Barrier::of_version(version.into()), self.deadline.shortened())
-                .await
-                .ok();
+        if let Some(token) = options.token {
+            view.reach_token(token, &options.changed, self.deadline.shortened()).await;
         }
         Ok(Watch::new(view, options))
     }

@@ -5,9 +5,36 @@
 
 use informerd_syntax::{path::Path, token::Token};
 use ring::digest::{SHA256, digest};
+use tokio::time::timeout_at;
 
-use super::Filter;
-use crate::store::{Contents, Store};
+use super::{Barrier, Filter, View};
+use crate::{
+    model::Deadline,
+    registry::Cache,
+    store::{Contents, Store},
+};
+
+impl View {
+    /// Waits for the version of a token from a replica that was ahead. If that fails, the watch resets.
+    pub(super) async fn reach_token(&self, token: Token, changed: &[Path], deadline: Deadline) {
+        let Cache { store, progress, .. } = &*self.cache;
+        let namespace = &self.filter.namespace;
+        let own = store.read().history(namespace).map(|history| history.version);
+        let Some(version) = token.version.filter(|version| own.is_some_and(|own| own < *version))
+        else {
+            return;
+        };
+        if token.epoch == store.epoch || !fits(&token, store, &self.filter, changed) {
+            return;
+        }
+        // If etcd lacks the version it was restored, and will use that version for another change.
+        let current = progress.current_version(namespace, deadline.started);
+        let current = Box::pin(timeout_at(deadline.for_write(), current)).await;
+        if current.is_ok_and(|current| current >= Some(version.into())) {
+            self.catch_up(Barrier::of_version(version.into()), deadline).await.ok();
+        }
+    }
+}
 
 /// Identifies in a token what a watch is sent. Every replica computes the same value.
 pub(super) fn watch_digest(store: &Store, filter: &Filter, changed: &[Path]) -> u64 {

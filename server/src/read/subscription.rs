@@ -23,15 +23,18 @@ pub struct Subscription {
     /// The cache is retired, and the cluster does not serve the version that was asked for. The
     /// watch stays where it is, marked stale, until that version is served again.
     is_stranded: bool,
+    /// The watch started with a consistent read, on this cache or an earlier one.
+    is_consistent: bool,
 }
 
 impl Subscription {
     pub async fn open(reader: Reader, query: Query, options: Options) -> Result<Self, Error> {
         let watch = reader.watch(&query, options).await?;
         let retired = Box::pin(watch.view().cache.retired().clone().cancelled_owned());
+        let is_consistent = query.consistent;
         // These conditions are on the start of the watch alone.
         let query = Query { barrier: None, max_staleness: None, consistent: false, ..query };
-        Ok(Self { reader, query, watch, retired, is_stranded: false })
+        Ok(Self { reader, query, watch, retired, is_stranded: false, is_consistent })
     }
 
     /// The watch on the present cache.
@@ -45,7 +48,8 @@ impl Subscription {
             tokio::select! {
                 biased;
                 () = &mut self.retired, if !self.is_stranded => {}
-                batch = self.watch.next() => {
+                mut batch = self.watch.next() => {
+                    batch.state.consistent = self.is_consistent;
                     self.is_stranded &= batch.state.fault.is_some();
                     return Ok(batch);
                 }
@@ -62,7 +66,7 @@ impl Subscription {
         let token = Some(Token { epoch: old.id(), filter: 0, position: 0, version: None });
         let options = Options { token, ..self.watch.options().clone() };
         match Self::open(reader, self.query.clone(), options).await {
-            Ok(moved) => *self = moved,
+            Ok(moved) => *self = Self { is_consistent: self.is_consistent, ..moved },
             Err(error) if error.reason == Reason::NotServed && old.is_unserved() => {
                 self.is_stranded = true
             }

@@ -121,9 +121,7 @@ impl Watch {
 
     /// Waits for the next batch. If the future is dropped, no event is lost.
     pub async fn next(&mut self) -> Batch {
-        let mut batch = self.inner.next().await;
-        batch.state.consistent = self.view.is_consistent;
-        batch
+        self.inner.next().await
     }
 
     /// Makes the next batch come at once, even if it is empty.

@@ -89,11 +89,13 @@ impl Cache {
             }
             (None, _) => drop(reflectors.add("")),
         }
+        let progress =
+            Progress::new(context.upstream.clone(), target.clone(), store.clone(), &scope);
         Self {
             resource,
             scope,
             on_demand,
-            progress: Progress::new(context.upstream.clone(), target.clone(), store.clone()),
+            progress,
             store,
             started,
             target,

@@ -5,13 +5,25 @@
 //! consistent list brings the apiserver's own watch cache up to date. A short watch then yields a
 //! bookmark, which the cache adopts once it holds the events before it.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+mod witness;
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use informerd_syntax::version::ResourceVersion;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use witness::Witness;
 
 use crate::{
+    model::Scope,
     store::{Milestone, Store},
     upstream::{Target, Upstream},
 };
@@ -34,8 +46,16 @@ pub struct Progress {
     store: Arc<Store>,
     /// When the apiserver was last asked for the resource's version, and what it answered.
     last_probe: tokio::sync::Mutex<Option<(Instant, Option<ResourceVersion>)>>,
-    /// When each reflector's latest prompt started or will start, by the namespace that it watches.
-    prompts: Mutex<HashMap<String, Instant>>,
+    witness: Witness,
+    /// Each reflector's latest prompt, by the namespace that it watches.
+    prompts: Mutex<HashMap<String, Prompt>>,
+}
+
+struct Prompt {
+    /// It may be in the future.
+    start: Instant,
+    /// The highest version that a read waits for.
+    wanted: Arc<AtomicU64>,
 }
 
 impl Progress {
@@ -43,9 +63,11 @@ impl Progress {
         upstream: Arc<Upstream>,
         target: Arc<Target>,
         store: Arc<Store>,
+        scope: &Scope,
     ) -> Arc<Self> {
+        let witness = Witness::new(&target.resource, scope);
         let last_probe = Default::default();
-        Arc::new(Self { upstream, target, store, last_probe, prompts: Mutex::default() })
+        Arc::new(Self { upstream, target, store, last_probe, witness, prompts: Mutex::default() })
     }
 
     /// The resource's version at the apiserver, as of some time from `since` on. It is `None` if
@@ -77,6 +99,7 @@ impl Progress {
         version: Option<&ResourceVersion>,
         wait: impl Future<Output = T>,
     ) -> T {
+        let version = version.and_then(ResourceVersion::number);
         let Some(version) = version.filter(|_| !self.upstream.is_static) else { return wait.await };
         tokio::select! {
             biased;
@@ -85,17 +108,13 @@ impl Progress {
         }
     }
 
-    async fn keep_prompting(
-        self: &Arc<Self>,
-        namespace: &str,
-        version: &ResourceVersion,
-    ) -> Infallible {
+    async fn keep_prompting(self: &Arc<Self>, namespace: &str, version: u64) -> Infallible {
         sleep(FIRST_PROMPT_AFTER).await;
         let mut pause = NEXT_PROMPT_AFTER;
         loop {
             for (watched, status) in self.store.read().reflectors(namespace) {
-                if status.is_behind(version) && status.fault.is_none() {
-                    self.schedule(watched);
+                if status.is_behind(&version.into()) && status.fault.is_none() {
+                    self.schedule(watched, version);
                 }
             }
             sleep(pause).await;
@@ -103,33 +122,41 @@ impl Progress {
         }
     }
 
-    /// Makes sure that a prompt starts soon, and not before now.
-    fn schedule(self: &Arc<Self>, watched: &str) {
+    /// Makes sure that a prompt for `version` starts soon, and not before now.
+    fn schedule(self: &Arc<Self>, watched: &str, version: u64) {
         let now = Instant::now();
         let mut prompts = self.prompts.lock();
-        prompts.retain(|_, start| now < *start + PROMPT_SPACING);
+        prompts.retain(|_, prompt| now < prompt.start + PROMPT_SPACING);
         let start = match prompts.get(watched) {
-            Some(start) if *start > now => return,
-            Some(start) => *start + PROMPT_SPACING,
+            Some(coming) if coming.start > now => {
+                coming.wanted.fetch_max(version, Relaxed);
+                return;
+            }
+            Some(last) => last.start + PROMPT_SPACING,
             None => now,
         };
-        prompts.insert(watched.to_owned(), start);
+        let wanted = Arc::new(AtomicU64::new(version));
+        prompts.insert(watched.to_owned(), Prompt { start, wanted: wanted.clone() });
         let own = self.clone();
         let watched = watched.to_owned();
         tokio::spawn(async move {
             sleep_until(start).await;
-            own.prompt(&watched).await;
+            own.prompt(&watched, &wanted).await;
         });
     }
 
     /// A prompt that fails changes nothing, so its cause is of no use.
-    async fn prompt(&self, watched: &str) -> Option<()> {
+    async fn prompt(&self, watched: &str, wanted: &AtomicU64) -> Option<()> {
+        let current = self.current_version(watched, Instant::now()).await?.number()?;
+        let until = current.min(wanted.load(Relaxed));
         let (run, from) = self.store.read().history(watched).map(|at| (at.run, at.version))?;
-        let (_, bookmark) = tokio::join!(
-            self.current_version(watched, Instant::now()),
-            self.target.next_bookmark(&self.upstream, watched, from.into()),
-        );
-        let bookmark = bookmark.ok()??;
+        if from >= until {
+            return None;
+        }
+        let bookmark = self
+            .witness
+            .bookmark(&self.upstream, &self.store, watched, [from, until, current])
+            .await?;
         timeout(EVENT_TIMEOUT, self.reach(watched, &bookmark.last_event)).await.ok()??;
         self.store.adopt_bookmark(watched, run, bookmark.version);
         Some(())

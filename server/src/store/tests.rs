@@ -144,7 +144,7 @@ fn the_log_passes_its_budget_only_for_a_holder_and_only_so_far() {
     let writer = store.writer("");
     let churn = |round| (0..100).for_each(|name| put(&writer, &text(name, 0, round, 0)));
     churn(1);
-    assert_eq!(store.read().log.bytes(), 0, "no one could read it");
+    assert!((1..=BUDGET).contains(&store.read().log.bytes()), "a watcher may come to resume");
 
     let cursor = follow(&store);
     let has_its_place = || store.read().log.since(cursor.position()).is_some();

@@ -24,6 +24,7 @@ use std::{
     },
 };
 
+pub use bookmark::Bookmark;
 pub use crd::Crd;
 use futures::FutureExt;
 use http::StatusCode;

@@ -59,7 +59,10 @@ mod tests {
     use tower::{Layer, Service};
 
     use super::*;
-    use crate::{config::Limits, net::LimitLayer};
+    use crate::{
+        config::Limits,
+        net::{Calls, LimitLayer},
+    };
 
     const MAX_EXEMPT: usize = 64;
 
@@ -74,7 +77,8 @@ mod tests {
         });
         let (_, limits) =
             tokio::sync::watch::channel(Limits { max_streams: 1, ..Limits::default() });
-        let mut service = LimitLayer::new(Grpc, limits, Default::default()).layer(inner);
+        let mut service =
+            LimitLayer::new(Grpc, Calls::new(limits, Default::default())).layer(inner);
         let mut call = |path: &'static str, ends: bool| {
             let reply = service.call(http::Request::post(path).body(ends).unwrap());
             async move {

@@ -61,8 +61,8 @@ impl Encoder {
         reply
     }
 
-    /// A list up to and including the bracket before its first item.
-    pub fn list_start(&self, mut metadata: serde_json::Value) -> String {
+    /// The text of a list before its first item, and that after its last.
+    pub fn list_ends(&self, mut metadata: serde_json::Value, is_empty: bool) -> [String; 2] {
         let kind = match self.form {
             Form::Whole => &self.shape.kind,
             Form::Metadata => &format!("{METADATA_KIND}List"),
@@ -70,7 +70,10 @@ impl Encoder {
         if self.is_custom && self.form == Form::Whole && metadata.get("continue").is_none() {
             metadata["continue"] = "".into();
         }
-        format!(r#"{}"metadata":{metadata},"items":["#, opening(kind, &self.api_version))
+        let [open, close] =
+            if is_empty && self.form == Form::Metadata { ["null", ""] } else { ["[", "]"] };
+        let opening = opening(kind, &self.api_version);
+        [format!(r#"{opening}"metadata":{metadata},"items":{open}"#), format!("{close}}}\n")]
     }
 
     /// Appends an item of a list. Those of built-in kinds have no `kind` or `apiVersion`.

@@ -1,6 +1,6 @@
 //! Streams a list, or one page of it, from a snapshot.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{mem::take, ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -58,8 +58,8 @@ impl Snapshot {
                 metadata["remainingItemCount"] = (self.objects.len() - items.end).into();
             }
         }
-        let start = Some(self.encoder.list_start(metadata));
-        let pieces = Pieces { snapshot: Some(self.clone()), items, start, is_complete: false };
+        let [start, end] = self.encoder.list_ends(metadata, items.is_empty());
+        let pieces = Pieces { snapshot: Some(self.clone()), items, start, end };
         // A shutdown lets a list finish.
         let frames = guard_against_stalls(pieces, stall_timeout, &CancellationToken::new())
             .try_filter_map(|piece| std::future::ready(Ok(piece.map(Frame::data))));
@@ -72,23 +72,23 @@ struct Pieces {
     snapshot: Option<Arc<Snapshot>>,
     /// Those that are still to be sent.
     items: Range<usize>,
-    /// The text before the first item, until it is sent.
-    start: Option<String>,
-    is_complete: bool,
+    /// The text before the first item, and that after the last. Each is empty once it is sent.
+    start: String,
+    end: String,
 }
 
 impl Source for Pieces {
     type Message = Bytes;
 
     async fn next(&mut self) -> Result<Option<Bytes>, Error> {
-        if self.is_complete {
+        if self.end.is_empty() {
             return Ok(None);
         }
         // The error resets the stream, so that a part of a list never looks whole.
         let stalled = || Reason::ReaderStalled.because("the list was not read");
         let snapshot = self.snapshot.as_ref().ok_or_else(stalled)?;
         tokio::task::coop::consume_budget().await;
-        let mut piece = self.start.take().unwrap_or_default();
+        let mut piece = take(&mut self.start);
         piece.reserve(PIECE_BYTES + PIECE_BYTES / 4);
         while piece.len() < PIECE_BYTES
             && let Some(item) = self.items.next()
@@ -99,8 +99,7 @@ impl Source for Pieces {
             }
         }
         if self.items.is_empty() {
-            piece.push_str("]}\n");
-            self.is_complete = true;
+            piece += &take(&mut self.end);
         }
         Ok(Some(piece.into()))
     }

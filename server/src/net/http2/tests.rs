@@ -49,7 +49,7 @@ impl Client {
                 pending::<Result<Response<Body>, Infallible>>().await
             }
         });
-        tokio::spawn(serve(server_io, service, CancellationToken::new()));
+        tokio::spawn(serve(server_io, service, MAX_HEADER_BYTES, CancellationToken::new()));
         let unsent = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec();
         let mut client = Self { io, unsent, next_stream: 1, calls };
         client.push(SETTINGS, 0, 0, &[]);

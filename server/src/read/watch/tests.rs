@@ -1,5 +1,6 @@
 //! Watches of a bare store, on a paused clock.
 
+mod replicas;
 mod routing;
 
 use futures::FutureExt;

@@ -7,49 +7,62 @@ use std::time::Duration;
 
 use informerd_syntax::{
     frames::{Event, Events},
+    meta::ParsedMeta,
     version::ResourceVersion,
 };
 use tokio::time::timeout;
 
 use super::{Target, reply::Reply, request::METADATA};
-use crate::upstream::{Error, Upstream};
+use crate::upstream::{Error, JSON, Upstream};
 
 const WATCH_SECONDS: u64 = 3;
 
-/// No object changed after `last_event`, up to and including `version`.
+/// None of a cache's objects changed after `last_event`, up to and including `version`.
 pub struct Bookmark {
     pub last_event: ResourceVersion,
     pub version: ResourceVersion,
 }
 
 impl Target {
-    /// The first bookmark of a short watch from `from`, unless that watch ends without one.
+    /// Watches from `from` for a short time, up to a bookmark or to an event that reaches `until`.
+    /// `concerns` says whether the event of an object, deleted or not, is one that the cache gets.
     pub async fn next_bookmark(
         &self,
         upstream: &Upstream,
         namespace: &str,
-        from: ResourceVersion,
-    ) -> Result<Option<Bookmark>, Error> {
-        let url = self.watch_url(namespace, Some(&from), WATCH_SECONDS, &[]);
+        from: &ResourceVersion,
+        until: &ResourceVersion,
+        mut concerns: impl FnMut(&ParsedMeta<'_>, bool) -> bool,
+    ) -> Result<Bookmark, Error> {
+        let url = self.watch_url(namespace, Some(from), WATCH_SECONDS, &[]);
+        let accept = if self.metadata_only { METADATA } else { JSON };
         let read = async {
-            let mut reply = Reply::new(upstream.get(&url, METADATA).await?);
-            let mut events = Events::new(false);
-            let mut last_event = from;
+            let mut reply = Reply::new(upstream.send(&url, accept).await?);
+            let mut events = Events::new(self.embeds_raw_json());
+            let mut bookmark = Bookmark { last_event: from.clone(), version: from.clone() };
             while let Some(chunk) = reply.chunk().await? {
                 events.push(&chunk)?;
                 while let Some(line) = events.pop() {
-                    match Event::parse(&line)? {
-                        Event::Added(parsed) | Event::Modified(parsed) | Event::Deleted(parsed) => {
-                            last_event = ResourceVersion::new(&parsed.metadata.resource_version);
-                        }
+                    let (parsed, deleted) = match Event::parse(&line)? {
+                        Event::Added(parsed) | Event::Modified(parsed) => (parsed, false),
+                        Event::Deleted(parsed) => (parsed, true),
                         Event::Bookmark { version, .. } => {
-                            let version = ResourceVersion::new(&version);
-                            return Ok(Some(Bookmark { last_event, version }));
+                            return Ok(Bookmark {
+                                version: ResourceVersion::new(&version),
+                                ..bookmark
+                            });
                         }
+                    };
+                    bookmark.version = ResourceVersion::new(&parsed.metadata.resource_version);
+                    if concerns(&parsed, deleted) {
+                        bookmark.last_event = bookmark.version.clone();
+                    }
+                    if bookmark.version >= *until {
+                        return Ok(bookmark);
                     }
                 }
             }
-            Ok(None)
+            Ok(bookmark)
         };
         timeout(Duration::from_secs(2 * WATCH_SECONDS), read).await.map_err(|_| Error::Silent)?
     }
