@@ -69,7 +69,9 @@ async fn a_watch_resumes_on_a_replica_that_no_one_has_watched() {
 #[tokio::test]
 async fn a_replica_that_is_behind_a_token_catches_up_before_it_resumes() {
     let (plane, space) = Space::shared().await;
-    let (proxy, behind) = proxied(plane).await;
+    // With TLS, both replicas know the cluster by the same certificate authority.
+    let proxy = Proxy::with_tls(plane).await;
+    let behind = Sidecar::start(&plane.kubeconfig_via(&proxy.url()), &[]).await;
     behind.list(space.list()).await.unwrap();
     let ahead = Sidecar::start(&plane.kubeconfig(), &[]).await;
     // The wait is short, so a slow machine may need several attempts.

@@ -47,7 +47,7 @@ async fn a_resumed_watch_gets_exactly_what_it_missed() {
 }
 
 #[tokio::test]
-async fn a_token_from_another_process_gets_a_reset() {
+async fn a_token_from_before_a_restart_and_a_change_gets_a_reset() {
     let (plane, space) = Space::shared().await;
     space.put("kept", "1").await;
     space.put("lost", "1").await;
