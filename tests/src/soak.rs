@@ -85,8 +85,11 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         SidecarRig::start("killed", &plane, &kubeconfig, Subject::PodTemplates, &writers, &mut rng)
             .await,
     ];
+    // They have a generator of their own, so their number does not change a seed's faults.
+    let mut roaming_rng = StdRng::seed_from_u64(!plan.seed);
     let roaming = Subject::ALL.map(|subject| {
-        RoamingClients::start(&rigs, subject, &writers[subject as usize].last_write, &mut rng)
+        let last_write = &writers[subject as usize].last_write;
+        RoamingClients::start(&rigs, subject, last_write, &mut roaming_rng)
     });
     let controller = Controller::new(plane.api(), rigs.each_ref().map(SidecarRig::channel)).await;
     let steady = rigs[0].clients.each_ref().map(|clients| clients.probe.clone());

@@ -36,6 +36,8 @@ pub(super) struct HttpWatcher {
     recording: UnboundedSender<HttpStep>,
     /// Which of the listeners it is with.
     replica: usize,
+    /// Whether the cache gave the last reply. If not, the other sidecar's may give the next.
+    was_served: bool,
     /// Whether it takes Widgets to be served as v2.
     uses_v2: bool,
     filter: Filter,
@@ -59,6 +61,7 @@ impl HttpWatcher {
             rng,
             recording,
             replica: 0,
+            was_served: false,
             uses_v2: false,
             filter: Filter::default(),
             version: 0,
@@ -85,7 +88,7 @@ impl HttpWatcher {
 
     /// Makes one request, and reads its reply to the end or for a random time.
     async fn connect(&mut self, seconds: u64) {
-        if self.rng.random_bool(0.4) {
+        if self.rng.random_bool(if self.was_served { 0.3 } else { 0.8 }) {
             self.replica = 1 - self.replica;
         }
         let client =
@@ -179,6 +182,7 @@ impl HttpWatcher {
     fn open(&mut self, status: u16, headers: &HeaderMap) -> Result<bool> {
         let outcome = outcome(headers);
         let is_served = outcome == "served";
+        self.was_served = is_served;
         if status == 200 {
             self.record(HttpStep::Opened { served: is_served });
             return Ok(is_served);
