@@ -119,6 +119,9 @@ impl Kube {
         let caller = self.delegates.of(request.headers_mut());
         let bypass = match Read::parse(&request) {
             Ok(read) => match Box::pin(self.answer(&read, &caller, &mut request, place)).await {
+                Ok(reply) if reply.status() == StatusCode::GONE => {
+                    return (reply, Outcome::Refused("expired-continue"));
+                }
                 Ok(reply) => return (reply, Outcome::Served(read.kind())),
                 Err(bypass) => {
                     if bypass.is_temporary() && read.is_resumed_with_bookmarks() {

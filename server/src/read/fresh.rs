@@ -143,8 +143,8 @@ impl View {
         let what = format!("has not reached the apiserver's version {current}");
         // Without a live watch, a higher version could be from before a restore of etcd.
         if !self.passes(Barrier::of_version(current), give_up_at).await || self.is_stale() {
-            let mend = "call again. A quiet cache can't catch up if the apiserver has no watch \
-                        cache of the resource, or if etcd is older than 3.4.31 or 3.5.13";
+            let mend = "call again. A quiet cache may need one more write in the cluster. That is not \
+                        enough for Events, or with etcd older than 3.4.31 or 3.5.13";
             return Err(self.behind(&what, mend));
         }
         self.is_consistent = true;

@@ -1,4 +1,4 @@
-//! Finds the place in a store's log from which a token goes on.
+//! Finds the place in a store's log from which a token, or an exact watch, goes on.
 //!
 //! In the store that made it, a token is a position. In any other it is a resource version, which
 //! counts only if the other store has the same source and its log reaches back to that version.
@@ -11,10 +11,30 @@ use super::{Barrier, Filter, View};
 use crate::{
     model::Deadline,
     registry::Cache,
-    store::{Contents, Store},
+    store::{Contents, Run, Store},
 };
 
+/// Where an exact watch starts.
+#[derive(Clone, Copy)]
+pub struct Since {
+    pub(super) run: Run,
+    /// A version and its position in the log. With `None`, the watch starts with a snapshot.
+    pub(super) point: Option<(u64, u64)>,
+}
+
 impl View {
+    /// The start of an exact watch: after `version`, or with `None` at a snapshot. Returns `None`
+    /// if the log can't serve it. A version that the cache has yet to reach is the end of the log.
+    pub fn since(&self, version: Option<u64>) -> Option<Since> {
+        let contents = self.cache.store.read();
+        let history = contents.history(&self.filter.namespace)?;
+        let point = match version {
+            Some(version) => Some((version.min(history.version), history.position_after(version)?)),
+            None => None,
+        };
+        Some(Since { run: history.run, point })
+    }
+
     /// Waits for the version of a token from a replica that was ahead. If that fails, the watch resets.
     pub(super) async fn reach_token(&self, token: Token, changed: &[Path], deadline: Deadline) {
         let Cache { store, progress, .. } = &*self.cache;

@@ -36,12 +36,12 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     Event, Filter, Projection, View,
     event::Sieve,
-    resume,
+    resume::{self, Since},
     scan::{Budget, Scan},
 };
 use crate::{
     model::{Freshness, jittered},
-    store::{Change, Contents, Cursor, Run, Store},
+    store::{Change, Contents, Cursor, Store},
 };
 
 /// After this long without a batch, the reader gets an empty one.
@@ -63,28 +63,6 @@ pub struct Options {
     /// How the events will be encoded. This and `with_old` decide how many fit in a batch.
     pub projection: Projection,
     pub with_old: bool,
-}
-
-/// Where an exact watch starts.
-#[derive(Clone, Copy)]
-pub struct Since {
-    run: Run,
-    /// A version and its position in the log. With `None`, the watch starts with a snapshot.
-    point: Option<(u64, u64)>,
-}
-
-impl View {
-    /// The start of an exact watch: after `version`, or with `None` at a snapshot. Returns `None`
-    /// if the log can't serve it. A version that the cache has yet to reach is the end of the log.
-    pub fn since(&self, version: Option<u64>) -> Option<Since> {
-        let contents = self.cache.store.read();
-        let history = contents.history(&self.filter.namespace)?;
-        let point = match version {
-            Some(version) => Some((version.min(history.version), history.position_after(version)?)),
-            None => None,
-        };
-        Some(Since { run: history.run, point })
-    }
 }
 
 pub struct Batch {

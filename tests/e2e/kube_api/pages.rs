@@ -92,7 +92,7 @@ async fn a_continue_token_is_for_one_caller_query_and_process_and_expires() {
     space.api.grant(&user, &space.name, &rules).await;
     assert_eq!(other.get(&path).await.json()["reason"], "Expired");
     assert_eq!(kube.client.get(&format!("{path}&labelSelector=third")).await.status, 410);
-    assert_eq!(kube.client.get(&format!("{path}000")).await.status, 410);
+    assert_eq!(kube.client.get(&format!("{path}000")).await.outcome(), "refused: expired-continue");
     assert_eq!(kube.client.get(&path).await.json()["items"][0]["metadata"]["name"], "map-001");
 
     dir.write("config.yaml", "{caches: [{resource: configmaps}], limits: {stallTimeout: 1s}}");

@@ -22,7 +22,9 @@ async fn the_ca_and_the_token_are_private_and_outlive_a_restart() {
     assert_eq!(files.each_ref().map(|file| mode(file)), [0o644, 0o700, 0o600, 0o600]);
     assert_eq!(mode(&written), 0o600);
     let read = || [&files[0], &written].map(|file| fs::read_to_string(file).unwrap());
+    fs::write(&written, read()[1].replace("namespace: default", "namespace: chosen")).unwrap();
     let before = read();
+    assert!(before[1].contains("chosen"));
     assert!(!before[0].contains("PRIVATE") && !before[1].contains(plane.admin_token()));
 
     kube.sidecar.restart().await;
@@ -57,6 +59,9 @@ async fn a_wrong_set_up_is_refused_with_its_cause_and_loses_no_file() {
     fs::create_dir_all(dir.path().join("damaged/private")).unwrap();
     dir.write("damaged/private/ca.pem", "half a file");
     dir.write("file", "");
+    fs::create_dir_all(dir.path().join("keys/private")).unwrap();
+    dir.write("keys/private/server.key", "");
+    let foreign = dir.write("ca.crt", fs::read(plane.ca_file()).unwrap());
     let address = free_address();
     let looped = plane.kubeconfig_via(&format!("https://{address}"));
     let plain = plane.kubeconfig_via(&format!("http://{}", plane.address()));
@@ -69,6 +74,10 @@ async fn a_wrong_set_up_is_refused_with_its_cause_and_loses_no_file() {
         (&own, "--kube-listen ADDR --kube-dir damaged", "ca.pem is damaged"),
         (&own, "--kube-listen 0.0.0.0:0 --kube-dir d --write-kubeconfig k", "must be on loopback"),
         (&own, "--kube-listen ADDR --kube-dir d --write-kubeconfig OWN", "informerd did not write"),
+        (&own, "--kube-listen ADDR --kube-dir .", "ca.crt is not informerd's"),
+        (&own, "--kube-listen ADDR --kube-dir keys", "files that are not informerd's"),
+        (&own, "--kube-listen ADDR --kube-dir d --write-kubeconfig no/k", "no/k: in its folder"),
+        (&own, "--kube-listen 7443 --kube-dir d", "such as 127.0.0.1:7443"),
         (&looped, "--kube-listen ADDR --kube-dir d", "is that of --kube-listen"),
         (&plain, "--kube-listen ADDR --kube-dir d", "needs an https:// apiserver"),
     ] {
@@ -84,5 +93,6 @@ async fn a_wrong_set_up_is_refused_with_its_cause_and_loses_no_file() {
         assert_mentions(String::from_utf8_lossy(&output.stderr), &[words]);
     }
     assert_eq!(fs::read_to_string(&own).unwrap(), own_text);
+    assert_eq!(fs::read(foreign).unwrap(), fs::read(plane.ca_file()).unwrap());
     assert!(!dir.path().join("k").exists());
 }

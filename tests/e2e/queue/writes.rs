@@ -187,3 +187,35 @@ async fn a_cache_of_another_clients_selection_is_not_waited_for() {
     worker.finish(&item, Done { wrote: vec![wrote(&child)], ..requeue_after(Duration::ZERO) });
     worker.expect("a").await;
 }
+
+#[tokio::test]
+async fn a_write_outside_a_caches_selector_is_awaited_without_that_caches_own_bookmarks() {
+    let config = "caches: [{resource: serviceaccounts, labelSelector: never}]";
+    let world = World::with_config(config, &["--on-demand"]).await;
+    let request = ListRequest {
+        resource: "serviceaccounts".into(),
+        label_selector: "never".into(),
+        ..Default::default()
+    };
+    world.sidecar.list(request).await.unwrap();
+    let watches =
+        || world.proxy.requests("serviceaccounts").iter().filter(|it| it.is_watch()).count();
+    let before = watches();
+    // The reflector's watch gets nothing from now on. That of a prompt lasts for 3 s.
+    world.proxy.intercept(|seen| match seen.param("timeoutSeconds") {
+        Some(seconds) if seconds != "3" && seen.is_for("serviceaccounts") => {
+            Action::Rewrite(Box::new(|_| "\n".into()))
+        }
+        _ => Action::Forward,
+    });
+    world.proxy.end_watches("serviceaccounts");
+    eventually("the watch to open again", async || (watches() > before).then_some(())).await;
+
+    let mut worker = world.join(world.definition()).await;
+    world.put("a", "1").await;
+    let item = worker.expect("a").await;
+    let child = world.put_child("child", json!({})).await;
+    worker.finish(&item, Done { wrote: vec![wrote(&child)], ..Done::default() });
+    world.put("a", "2").await;
+    worker.expect("a").await;
+}

@@ -92,8 +92,9 @@ impl Common {
 /// Returns `None` for an empty token.
 pub fn resume_token(text: &str) -> Result<Option<Token>, Error> {
     let invalid = || {
-        Reason::InvalidToken
-            .because("`resume_token` is not one that a watch sent: pass it unchanged, or none")
+        Reason::InvalidToken.because(
+            "`resume_token` is not one that a watch or a list sent: pass it unchanged, or none",
+        )
     };
     (!text.is_empty()).then(|| Token::parse(text).ok_or_else(invalid)).transpose()
 }

@@ -70,7 +70,8 @@ impl Kube {
             // An apiserver that has streaming lists makes one of every watch with a snapshot.
             marks_snapshot_end: asks.bookmarks
                 && cache.target.streams_lists.load(Ordering::Relaxed),
-            ends_at: Instant::now() + timeout,
+            // The wait for the cache counts, but must leave time for the initial events.
+            ends_at: (asked.started + timeout).max(Instant::now() + Duration::from_secs(1)),
             stall_timeout,
         };
         let retired = cache.retired().clone();

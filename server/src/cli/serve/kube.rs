@@ -5,7 +5,7 @@ mod kubeconfig;
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use folder::Folder;
 use informerd_connect::Url;
 
@@ -21,13 +21,24 @@ use crate::{
 pub struct KubeFlags {
     /// Where to serve the Kubernetes API over TLS, as host:port [default: nowhere]
     #[arg(long, value_name = "ADDR", env = "INFORMERD_KUBE_LISTEN", conflicts_with = "from")]
-    kube_listen: Option<Address>,
+    #[arg(value_parser = host_and_port)]
+    kube_listen: Option<String>,
     /// Keep a CA for that listener here, with `ca.crt` for clients [default: serve --tls-cert]
     #[arg(long, value_name = "DIR", env = "INFORMERD_KUBE_DIR", requires = "kube_listen")]
     kube_dir: Option<PathBuf>,
     /// Write a kubeconfig for that listener whose token stands for informerd's own credentials
     #[arg(long, value_name = "FILE", env = "INFORMERD_WRITE_KUBECONFIG", requires = "kube_dir")]
     write_kubeconfig: Option<PathBuf>,
+}
+
+fn host_and_port(text: &str) -> Result<String, &'static str> {
+    match text.parse() {
+        Ok(Address::Tcp(address)) => Ok(address),
+        Ok(Address::Unix(_)) => {
+            Err("expected host:port, since Kubernetes clients can't use a Unix socket")
+        }
+        Err(_) => Err("expected host:port, such as 127.0.0.1:7443"),
+    }
 }
 
 /// A listener that is bound, and whose files are written.
@@ -44,13 +55,8 @@ impl KubeFlags {
         security: &Security,
         upstream: &Upstream,
     ) -> anyhow::Result<Option<KubeListener>> {
-        let (Some(address), Some(own)) = (&self.kube_listen, &upstream.forwarder) else {
+        let (Some(given), Some(own)) = (&self.kube_listen, &upstream.forwarder) else {
             return Ok(None);
-        };
-        let Address::Tcp(given) = address else {
-            bail!(
-                "--kube-listen takes host:port, since Kubernetes clients can't use a Unix socket"
-            );
         };
         ensure!(
             own.server().is_https(),
@@ -58,7 +64,7 @@ impl KubeFlags {
              travel in plain text, and a proxy there may add credentials of its own",
             own.server()
         );
-        let listener = Listener::bind("--kube-listen", address).await?;
+        let listener = Listener::bind("--kube-listen", &Address::Tcp(given.clone())).await?;
         let url = format!("https://{}", listener.address);
         let is_upstream =
             |url: &str| Url::parse(url).is_some_and(|url| url.is_same_as(own.server()));
@@ -82,7 +88,7 @@ impl KubeFlags {
         ensure!(
             self.write_kubeconfig.is_none() || listener.address.is_local().await?,
             "--write-kubeconfig lends informerd's credentials, so --kube-listen must be on loopback, \
-             and {address} is not"
+             and {given} is not"
         );
         let in_folder = |error| anyhow!("cannot use --kube-dir {}: {error:#}", dir.display());
         let folder = Folder::open(dir).map_err(in_folder)?;

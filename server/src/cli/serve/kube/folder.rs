@@ -29,6 +29,7 @@ use crate::net::Tls;
 
 /// Loopback, and the name that some clients dial whatever their environment says.
 const NAMES: [&str; 4] = ["localhost", "127.0.0.1", "::1", "kubernetes.default.svc"];
+const AUTHORITY_NAME: &str = "informerd CA";
 const KEY_START: &str = "-----BEGIN PRIVATE KEY-----";
 const TOKEN_BYTES: usize = 32;
 
@@ -42,6 +43,7 @@ impl Folder {
     /// Reads the CA, which it first makes if there is none.
     pub fn open(path: &Path) -> anyhow::Result<Self> {
         let private = path.join("private");
+        check_is_own(path)?;
         fs::create_dir_all(&private)?;
         fs::set_permissions(&private, Permissions::from_mode(0o700))?;
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
@@ -98,10 +100,34 @@ impl Folder {
     }
 }
 
+/// Refuses a folder in which another program keeps a `ca.crt` or a `private`, as folders of
+/// certificates often do.
+fn check_is_own(path: &Path) -> anyhow::Result<()> {
+    let published = fs::read(path.join("ca.crt")).unwrap_or_default();
+    let first = CertificateDer::from_pem_slice(&published);
+    let is_own = first.is_ok_and(|der| contains(&der, AUTHORITY_NAME.as_bytes()));
+    ensure!(is_own || published.is_empty(), "its ca.crt is not informerd's: name another folder");
+    for entry in fs::read_dir(path.join("private")).into_iter().flatten() {
+        let name = entry?.file_name();
+        // A crash can leave a temporary file.
+        let is_own =
+            name == "ca.pem" || name == "token" || name.as_encoded_bytes().starts_with(b".tmp");
+        ensure!(
+            is_own,
+            "its folder `private` has files that are not informerd's: name another folder"
+        );
+    }
+    Ok(())
+}
+
+fn contains(der: &[u8], part: &[u8]) -> bool {
+    der.windows(part.len()).any(|bytes| bytes == part)
+}
+
 /// The CA's fields. A stored CA has these too, so they must never change. It does not expire.
 fn authority() -> CertificateParams {
     let mut ca = CertificateParams::default();
-    ca.distinguished_name.push(DnType::CommonName, "informerd CA");
+    ca.distinguished_name.push(DnType::CommonName, AUTHORITY_NAME);
     ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     ca.key_identifier_method = KeyIdMethod::Sha256;
     ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -113,9 +139,7 @@ fn parse(pem: &str) -> Option<(String, KeyPair)> {
     let (certificate, key) = pem.split_at(pem.find(KEY_START)?);
     let key = KeyPair::from_pem(key).ok()?;
     let der = CertificateDer::from_pem_slice(certificate.as_bytes()).ok()?;
-    let public_key = key.der_bytes();
-    let fits = der.windows(public_key.len()).any(|bytes| bytes == public_key);
-    fits.then(|| (certificate.to_owned(), key))
+    contains(&der, key.der_bytes()).then(|| (certificate.to_owned(), key))
 }
 
 /// The text of a file, which is `new` unless the file exists. Processes that start together agree.
@@ -131,7 +155,11 @@ fn keep(file: &Path, new: &str) -> io::Result<String> {
 
 /// Writes a temporary file beside `file`, which only its owner can read.
 pub fn stage(file: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
-    let mut staged = NamedTempFile::new_in(std::path::absolute(file)?.with_file_name(""))?;
+    // The error would name the temporary file, which means nothing to the user.
+    let staged = NamedTempFile::new_in(std::path::absolute(file)?.with_file_name(""));
+    let mut staged = staged.map_err(|error| {
+        io::Error::new(error.kind(), format!("in its folder: {}", error.kind()))
+    })?;
     staged.write_all(content)?;
     staged.as_file().sync_all()?;
     Ok(staged)

@@ -19,14 +19,18 @@ pub fn write(
     token: &str,
     namespace: Option<&str>,
 ) -> anyhow::Result<()> {
-    match fs::read_to_string(file) {
-        Ok(old) => ensure!(
-            old.trim().is_empty() || is_own(&old),
-            "it has content that informerd did not write: name another file, or remove this one"
-        ),
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        Err(error) => return Err(error.into()),
-    }
+    let old = match fs::read_to_string(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        read => read?,
+    };
+    let own = serde_saphyr::from_str::<Value>(&old).ok().filter(is_own);
+    ensure!(
+        own.is_some() || old.trim().is_empty(),
+        "it has content that informerd did not write: name another file, or remove this one"
+    );
+    // The user may have chosen a namespace with kubectl.
+    let chosen = own.as_ref().and_then(|own| own["contexts"][0]["context"]["namespace"].as_str());
+    let namespace = chosen.or(namespace);
     let cluster =
         json!({"server": url, "certificate-authority-data": BASE64_STANDARD.encode(authority)});
     let context =
@@ -44,8 +48,7 @@ pub fn write(
 }
 
 /// Whether a kubeconfig has no entry but ours. kubectl may have written it anew since.
-fn is_own(text: &str) -> bool {
-    let Ok(config) = serde_saphyr::from_str::<Value>(text) else { return false };
+fn is_own(config: &Value) -> bool {
     let is_only_ours = |list: &str| matches!(config[list].as_array().map(Vec::as_slice), Some([entry]) if entry["name"] == NAME);
     ["clusters", "users", "contexts"].into_iter().all(is_only_ours)
 }
