@@ -2,7 +2,7 @@
 
 use super::trigger::Triggers;
 use crate::{
-    model::{FaultReason, Key},
+    model::{Fault, FaultReason, Key},
     read::{DecodedObject, View},
     store::Contents,
 };
@@ -22,7 +22,8 @@ pub enum Absence {
 }
 
 /// Says "not found" only where the cache would hold the object whatever its labels and fields.
-/// `None` if the cache is stale and did not see the object go: it may have been created since.
+/// `None` if the cache has yet to list the namespace, or is stale and did not see the object go: it
+/// may have been created since.
 pub(super) fn read_primary(
     primary: &View,
     key: &Key,
@@ -38,6 +39,9 @@ pub(super) fn read_primary(
     }
     let (object, covered, unsure) = {
         let contents = cache.store.read();
+        if awaits_first_list(&contents, namespace) {
+            return None;
+        }
         let unsure = !was_present && may_miss_objects(&contents, namespace);
         (contents.get(key).cloned(), contents.freshness(namespace).missing.is_empty(), unsure)
     };
@@ -47,6 +51,13 @@ pub(super) fn read_primary(
         None if !covered || cache.scope.has_selectors() => Err(Absence::OutOfScope),
         None if unsure => return None,
         None => Err(Absence::NotFound),
+    })
+}
+
+/// Whether the cache is to hold the namespace and has yet to list it, unless the cluster refuses that.
+fn awaits_first_list(contents: &Contents, namespace: &str) -> bool {
+    contents.reflectors(namespace).next().is_some_and(|(_, status)| {
+        status.version.is_none() && !status.fault.as_ref().is_some_and(Fault::is_refusal)
     })
 }
 
@@ -62,10 +73,7 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::{
-        model::Fault,
-        store::{LogBudget, Store, Transform},
-    };
+    use crate::store::{LogBudget, Store, Transform};
 
     #[test]
     fn an_absence_is_in_doubt_during_an_outage_but_not_once_the_resource_is_gone() {

@@ -1,7 +1,7 @@
 //! An item says NOT_FOUND only on proof, also while the resource is not served.
 
 use informerd_proto::v1::state::Reason;
-use informerd_tests::{Etcd, summary};
+use informerd_tests::{Action, Etcd, summary};
 
 use super::*;
 use crate::{
@@ -81,4 +81,26 @@ async fn an_outage_after_a_crds_deletion_puts_every_absence_in_doubt_again() {
 
     relay.heal();
     assert!(has_object(&worker.expect("b").await));
+}
+
+#[tokio::test]
+async fn a_key_in_a_namespace_whose_first_list_fails_waits_for_that_list() {
+    let plane = ControlPlane::shared().await;
+    let api = plane.api();
+    let (early, late) = (api.namespace("early").await, api.namespace("late").await);
+    let proxy = Proxy::start(plane).await;
+    let failing = format!("{late}/configmaps");
+    proxy.intercept(
+        move |seen| if seen.is_for(&failing) { Action::Fail(500) } else { Action::Forward },
+    );
+    let config = format!("caches: [{{resource: configmaps, namespaces: [{early}, {late}]}}]");
+    let sidecar = Sidecar::with_config(&plane.kubeconfig_via(&proxy.url()), &config, &[]).await;
+    let primary = Source { resource: "configmaps".into(), cached_scope: true, ..Source::default() };
+    let join = Join { queue: QUEUE.into(), primary: Some(primary), ..Join::default() };
+    let mut worker = Worker::join(sidecar.queue(), join).await.unwrap();
+
+    enqueue(&sidecar, &late, "waits").await.unwrap();
+    status_is(&sidecar, |queue| queue.delayed == 1).await;
+    proxy.heal();
+    assert_eq!(value(&worker.expect("waits").await), Err(item::Absence::NotFound));
 }
