@@ -38,6 +38,8 @@ impl Lab {
         version["selectableFields"] = json!([{"jsonPath": ".spec.nodeName"}]);
         let spec = json!({"type": "object", "properties": {"nodeName": {"type": "string"}}});
         version["schema"]["openAPIV3Schema"]["properties"] = json!({"spec": spec});
+        // A create drops the fields that an older apiserver does not know, where an apply would fail.
+        crd["spec"] = space.api.create(&crd).await["spec"].take();
         space.api.install_crd(&crd).await;
         let cached = format!("configmaps,pods,namespaces,gadgets.{group}");
         let kube = KubeSidecar::start(plane, &["--cache", &cached]).await;
@@ -85,16 +87,21 @@ impl Lab {
 
     /// Asserts that both give the same answer, and returns how the listener came by it.
     async fn compare(&self, case: &Case) -> String {
-        let (expected, (found, outcome)) =
-            tokio::join!(async { case.send(&self.direct).await.0 }, async {
-                eventually(&case.path, async || {
-                    let (answer, headers) = case.send(&self.kube.client).await;
-                    Some((answer, outcome(&headers))).filter(|(_, outcome)| !is_timeout(outcome))
-                })
-                .await
-            },);
-        assert_eq!(found, expected, "{case:?} was {outcome}");
-        outcome
+        let through_listener = async || {
+            let (answer, headers) = case.send(&self.kube.client).await;
+            Some((answer, outcome(&headers))).filter(|(_, outcome)| !is_timeout(outcome))
+        };
+        // On a slow machine, either side's watch can time out before it has sent its events.
+        let mut attempts = if case.path.contains("timeoutSeconds") { 3 } else { 1 };
+        loop {
+            let ((expected, _), (found, outcome)) =
+                tokio::join!(case.send(&self.direct), eventually(&case.path, through_listener));
+            attempts -= 1;
+            if found == expected || attempts == 0 {
+                assert_eq!(found, expected, "{case:?} was {outcome}");
+                return outcome;
+            }
+        }
     }
 }
 

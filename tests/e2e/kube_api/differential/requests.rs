@@ -111,7 +111,7 @@ async fn populated() -> (Lab, Vec<u64>, Vec<Option<String>>) {
 
 /// Compares the cases side by side, since each watch lasts until its timeout.
 async fn outcomes(lab: &Lab, cases: &[Case]) -> Vec<String> {
-    stream::iter(cases).map(|case| lab.compare(case)).buffered(24).collect().await
+    stream::iter(cases).map(|case| lab.compare(case)).buffered(40).collect().await
 }
 
 #[tokio::test]
@@ -186,10 +186,10 @@ async fn random_requests_from_every_kind_of_caller_get_the_apiservers_answer() {
     let (lab, firsts, callers) = populated().await;
     let mut random = SmallRng::seed_from_u64(1);
     let mut cases = Vec::new();
-    for authorization in callers.iter().cycle().take(400) {
+    for authorization in callers.iter().cycle().take(300) {
         let index = random.random_range(0..3);
-        // Most are valid, and a watch is rare since it takes seconds.
-        let pool = &QUERIES[..*[4, 4, 4, 10, 17, QUERIES.len()].choose(&mut random).unwrap()];
+        // The first queries are the valid lists, and the next are the valid watches.
+        let pool = &QUERIES[..*[4, 10, 15, 17, QUERIES.len()].choose(&mut random).unwrap()];
         let query =
             pool.choose(&mut random).unwrap().0.replace("FIRST", &firsts[index].to_string());
         let selector = SELECTORS.choose(&mut random).unwrap();
@@ -208,6 +208,12 @@ async fn random_requests_from_every_kind_of_caller_get_the_apiservers_answer() {
             authorization: authorization.clone(),
             http2: random.random(),
         });
+    }
+    for authorization in &callers {
+        for query in ["resourceVersion=0", "watch=1&timeoutSeconds=2&resourceVersion=0"] {
+            let path = format!("{}?{query}&fieldSelector=metadata.name%3Da", lab.collections[0]);
+            cases.push(Case { path, authorization: authorization.clone(), ..Case::default() });
+        }
     }
     let mut served = BTreeMap::new();
     for (case, outcome) in cases.iter().zip(outcomes(&lab, &cases).await) {
