@@ -16,6 +16,9 @@ use tonic::{
 };
 use tonic_types::StatusExt;
 
+/// A config for a cluster-wide cache whose log must outlast the large writes of other tests.
+pub const LONG_LOG: &str = "limits: {logBytes: 1Gi}";
+
 /// A namespace in which a test works on ConfigMaps.
 pub struct Space {
     pub api: Api,

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tonic::{Code, Request, Status};
 use tonic_types::pb;
 
-use crate::fixture::{Space, assert_refused, proxied, version};
+use crate::fixture::{LONG_LOG, Space, assert_refused, proxied, version};
 
 /// The one message of a small List that waits for as long as it takes.
 async fn list(sidecar: &Sidecar, request: ListRequest) -> Result<ListResponse, Status> {
@@ -36,7 +36,8 @@ async fn a_watch_resumes_on_a_replica_that_no_one_has_watched() {
     space.put("a", "1").await;
     // One caches the namespace, and the other the whole cluster.
     let first = Sidecar::start(&plane.kubeconfig(), &[]).await;
-    let second = Sidecar::start(&plane.kubeconfig(), &["--cache", "configmaps"]).await;
+    let second =
+        Sidecar::with_config(&plane.kubeconfig(), LONG_LOG, &["--cache", "configmaps"]).await;
     second.list(space.list()).await.unwrap();
     let mut watcher = space.watcher(&first).await;
     space.put("b", "1").await;

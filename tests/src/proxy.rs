@@ -221,6 +221,8 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
         query: query.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
         headers: head.headers.clone(),
     };
+    // A reply to a request that is still being sent would reset the connection.
+    let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     // Subscribe before the request is recorded, so that it gets any order that a test gives on
     // seeing it.
     let orders = shared.orders.subscribe();
@@ -237,7 +239,6 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
 
     head.headers.remove(header::HOST);
     head.headers.remove(header::ACCEPT_ENCODING);
-    let body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let response = shared.client.send(Request::from_parts(head, body.into())).await;
     let (mut head, upstream) = response.map_err(io::Error::other)?.into_parts();
     head.headers.remove(header::CONTENT_LENGTH);

@@ -6,12 +6,12 @@ mod requests;
 use bytes::Bytes;
 use http::Request;
 use informerd_tests::{
-    Api, ControlPlane, HttpClient, HttpWatch, KubeSidecar, eventually, outcome, unique,
+    Api, ControlPlane, HttpClient, HttpWatch, KubeSidecar, Scratch, eventually, outcome, unique,
 };
 use serde_json::{Value, json};
 
 use super::{is_timeout, served};
-use crate::fixture::{Space, custom};
+use crate::fixture::{LONG_LOG, Space, custom};
 
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -24,6 +24,7 @@ struct Lab {
     collections: [String; 3],
     direct: HttpClient,
     kube: KubeSidecar,
+    _dir: Scratch,
 }
 
 impl Lab {
@@ -42,7 +43,10 @@ impl Lab {
         crd["spec"] = space.api.create(&crd).await["spec"].take();
         space.api.install_crd(&crd).await;
         let cached = format!("configmaps,pods,namespaces,gadgets.{group}");
-        let kube = KubeSidecar::start(plane, &["--cache", &cached]).await;
+        let dir = Scratch::new();
+        let config = dir.write("config.yaml", LONG_LOG);
+        let flags = ["--cache", &cached, "--config", config.to_str().unwrap()];
+        let kube = KubeSidecar::start(plane, &flags).await;
         let types = ["v1/ConfigMap", "v1/Pod", &format!("{group}/v1/Gadget")];
         let collections = types.map(|name| Api::collection_path(name, &space.name));
         for path in &collections {
@@ -52,7 +56,7 @@ impl Lab {
             })
             .await;
         }
-        Self { space, crd, collections, direct: HttpClient::admin(plane), kube }
+        Self { space, crd, collections, direct: HttpClient::admin(plane), kube, _dir: dir }
     }
 
     /// An object of the collection at `index`.

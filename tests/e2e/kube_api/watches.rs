@@ -147,6 +147,7 @@ async fn a_reader_that_falls_off_the_log_gets_410_after_an_unbroken_run_of_event
     for _ in 0..10 {
         written.push(number(&space.put("a", &noise(500_000)).await));
     }
+    space.assert_converged(&kube.sidecar, &mut []).await;
     space.delete("a").await;
     let mut written = written.into_iter();
     let error = loop {
