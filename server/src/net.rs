@@ -19,7 +19,7 @@ mod unix;
 pub use auth_layer::AuthLayer;
 pub use http1::serve_https;
 pub use http2::{HttpService, serve_http2};
-pub use limit_layer::{Calls, LimitLayer};
+pub use limit_layer::{Calls, LimitLayer, keep_place};
 pub use listener::{Address, Listener, Stream};
 pub use metrics_layer::{CallMetrics, KubeLabels, MetricsLayer};
 pub use protocol::{Body, CallKind, Protocol};

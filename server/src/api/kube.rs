@@ -24,7 +24,6 @@ use std::{convert::Infallible, sync::Arc};
 use bypass::Bypass;
 use dashmap::DashMap;
 use http::{HeaderValue, Request, Response, StatusCode};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use pages::Pages;
 use request::Read;
@@ -37,7 +36,7 @@ use tokio_util::{
 
 use crate::{
     auth::Delegates,
-    net::{Body, CallKind, CallMetrics, Calls, HttpService, KubeLabels},
+    net::{Body, CallKind, CallMetrics, Calls, HttpService, KubeLabels, keep_place},
     registry::Registry,
 };
 
@@ -101,14 +100,7 @@ impl Kube {
             }
         };
         let (reply, outcome) = self.route(request, &place).await;
-        // The closure owns the place, so the place is freed when the body is dropped.
-        let reply = reply.map(|body| {
-            Body::new(body.map_err(move |error| {
-                let _held = &place;
-                error
-            }))
-        });
-        self.record(reply, outcome)
+        self.record(keep_place(reply, place), outcome)
     }
 
     async fn route(

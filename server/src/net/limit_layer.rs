@@ -134,13 +134,17 @@ where
             if exempt {
                 return Ok(response);
             }
-            // The closure owns the place, so the place is freed when the body is dropped.
-            Ok(response.map(|body| {
-                Body::new(body.map_err(move |error| {
-                    let _held = &place;
-                    error
-                }))
-            }))
+            Ok(keep_place(response, place))
         })
     }
+}
+
+/// Makes the reply's body own `place`, so that the place is freed when the body is dropped.
+pub fn keep_place(reply: Response<Body>, place: impl Send + 'static) -> Response<Body> {
+    reply.map(|body| {
+        Body::new(body.map_err(move |error| {
+            let _held = &place;
+            error
+        }))
+    })
 }

@@ -1,4 +1,5 @@
-//! Waits until a cache holds a caller's own write, or all that the apiserver has, and refuses answers that are too stale.
+//! Waits until a cache holds a caller's own write, or all that the apiserver has, and refuses
+//! answers that are too stale.
 
 use std::{collections::BTreeSet, time::Duration};
 
