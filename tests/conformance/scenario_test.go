@@ -88,7 +88,7 @@ type world struct {
 
 func newWorld(t *testing.T, cluster *rig.Cluster, command, namespace string) *world {
 	w := &world{t: t, cluster: cluster, command: command, namespace: namespace, dir: rig.TempDir(t)}
-	w.unix, w.tcp = "unix://"+w.file("grpc.sock"), "127.0.0.1:0"
+	w.unix, w.tcp = "unix://"+w.file("grpc.sock"), rig.FreeAddress(t)
 	w.relay = relayToCluster(t, cluster, w.file("kubeconfig"))
 	cluster.Create(t, "/api/v1/namespaces", "metadata: {name: "+namespace+"}")
 	rig.WriteFile(t, w.file("config.yaml"), fmt.Sprintf(`

@@ -167,7 +167,7 @@ func (n node) serve(t *testing.T, spec corev1.Container) server {
 		// With hostNetwork, a declared port becomes a hostPort. One on loopback has no need of that.
 		isDeclared := slices.ContainsFunc(spec.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port })
 		rig.Equal(t, setting+" is among the container's ports", isDeclared, match[1] == "0.0.0.0")
-		s.addresses[port] = freeAddress(t)
+		s.addresses[port] = rig.FreeAddress(t)
 		return strings.TrimSuffix(setting, match[0]) + s.addresses[port]
 	}
 	for name, value := range c.env {
@@ -202,11 +202,4 @@ func (s server) await(t *testing.T, probe *corev1.HTTPGetAction) {
 		defer response.Body.Close()
 		return response.StatusCode == http.StatusOK
 	})
-}
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }

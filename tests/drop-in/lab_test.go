@@ -7,8 +7,6 @@ package dropin
 import (
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -16,7 +14,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,7 +42,7 @@ func newLab(t *testing.T, namespace string, flags ...string) *lab {
 	l := &lab{Cluster: rig.Connect(t), t: t, namespace: namespace, dir: t.TempDir(), flags: flags}
 	l.Create(t, "/api/v1/namespaces", "metadata: {name: "+namespace+"}")
 	l.upstream = startProxy(t, l.Config)
-	l.listener, l.admin = freeAddress(t), freeAddress(t)
+	l.listener, l.admin = rig.FreeAddress(t), rig.FreeAddress(t)
 	l.kubeconfig("upstream", l.upstream.url, l.upstream.caFile, l.Config.BearerToken)
 	l.serve()
 	return l
@@ -185,23 +182,4 @@ func get(url string) string {
 		return ""
 	}
 	return string(body)
-}
-
-var (
-	firstPort  = rand.Int32N(20000)
-	portsTried atomic.Int32
-)
-
-// freeAddress returns an address on loopback. Its port is below those that the kernel hands out, so
-// no connection takes it while informerd is down.
-func freeAddress(t *testing.T) string {
-	for range 1000 {
-		address := fmt.Sprint("127.0.0.1:", 12000+(firstPort+portsTried.Add(1))%20000)
-		if listener, err := net.Listen("tcp", address); err == nil {
-			rig.Check(t, listener.Close())
-			return address
-		}
-	}
-	t.Fatal("no port on loopback is free")
-	return ""
 }

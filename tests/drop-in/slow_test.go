@@ -14,7 +14,7 @@ import (
 func TestSlowKubeStateMetricsExportsEveryChange(t *testing.T) {
 	l := newLab(t, "kube-state-metrics")
 	kubeconfig := l.account("exporter", l.role(readConfigMaps))
-	address := freeAddress(t)
+	address := rig.FreeAddress(t)
 	host, port, err := net.SplitHostPort(address)
 	rig.Check(t, err)
 	l.start(l.command("", "kube-state-metrics", "--kubeconfig="+kubeconfig, "--host="+host, "--port="+port,

@@ -2,17 +2,28 @@
 
 import json
 import os
+import random
+import socket
 import subprocess
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 PATIENCE = 60.0
+
+
+def free_address() -> str:
+    """An address for a server that starts again. Its port is below those that the kernel hands out,
+    so no connection takes it while the server is down."""
+    for port in random.sample(range(12000, 32000), 1000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return f"127.0.0.1:{port}"
+    raise OSError("no port on loopback is free")
 
 
 def eventually(check: Callable[[], T | None]) -> T:

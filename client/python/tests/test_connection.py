@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import informerd
-from cluster import PATIENCE, eventually, kubectl, new_namespace, sidecar
+from cluster import PATIENCE, eventually, free_address, kubectl, new_namespace, sidecar
 from informerd import aio
 
 
@@ -90,7 +90,7 @@ def test_the_token_and_the_ca_are_read_again_as_they_rotate(
     (tmp_path / "ca.crt").rename(ca)
     token.write_text("expired")
 
-    with sidecar(tmp_path, *flags, listen="127.0.0.1:0") as address:
+    with sidecar(tmp_path, *flags, listen=free_address()) as address:
         cache = informerd.Client(address, ca_file=ca, token_file=token)
         with pytest.raises(informerd.UnauthenticatedError):
             cache.list("configmaps", namespace=namespace)

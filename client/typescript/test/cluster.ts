@@ -2,9 +2,10 @@
 
 import assert from "node:assert/strict";
 import { type ChildProcess, execFileSync, spawn, type SpawnOptions } from "node:child_process";
-import { randomUUID } from "node:crypto";
+import { randomInt, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
+import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -71,6 +72,24 @@ export function start(program: string, args: string[], options: SpawnOptions = {
       return child.exitCode;
     },
   };
+}
+
+/**
+ * An address for a server that starts again. Its port is below those that the kernel hands out, so
+ * no connection takes it while the server is down.
+ */
+export function freeAddress(): Promise<string> {
+  return eventually(async () => {
+    const port = randomInt(12_000, 32_000);
+    const probe = createServer().listen(port, "127.0.0.1");
+    try {
+      await once(probe, "listening");
+    } catch {
+      return undefined;
+    }
+    await once(probe.close(), "close");
+    return `127.0.0.1:${String(port)}`;
+  });
 }
 
 export async function startSidecar(listen = "127.0.0.1:0", ...flags: string[]) {

@@ -3,7 +3,14 @@ import { execFileSync } from "node:child_process";
 import { renameSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { Client } from "informerd";
-import { eventually, kubectl, newFolder, newNamespace, startSidecar } from "./cluster.js";
+import {
+  eventually,
+  freeAddress,
+  kubectl,
+  newFolder,
+  newNamespace,
+  startSidecar,
+} from "./cluster.js";
 
 test("bad settings are refused at once", () => {
   const address = "127.0.0.1:7411";
@@ -53,7 +60,7 @@ test("the token and the CA are read again as they rotate", async (t) => {
   issueCertificate(folder);
   renameSync(`${folder}/ca.crt`, caFile);
   writeFileSync(tokenFile, "expired");
-  let sidecar = await startSidecar("127.0.0.1:0", ...flags);
+  let sidecar = await startSidecar(await freeAddress(), ...flags);
   t.after(() => sidecar.stop());
   const logger = { warn: t.mock.fn(), error: t.mock.fn() };
   const cache = new Client({ address: sidecar.address, caFile, tokenFile, logger });
