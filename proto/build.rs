@@ -8,7 +8,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler
         .include_imports(true)
         .include_source_info(true)
-        .open_files(["informerd/v1/cache.proto", "informerd/v1/queue.proto"])?;
+        .open_files(["cache", "query", "queue"].map(|name| format!("informerd/v1/{name}.proto")))?;
     let descriptors = PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin");
     fs::write(descriptors, compiler.encode_file_descriptor_set())?;
     tonic_prost_build::configure().compile_fds(compiler.file_descriptor_set())?;

@@ -141,7 +141,14 @@ impl Client {
         let resync_period = Some(duration(resync_period));
         let message = request!(
             query,
-            WatchRequest { resume_token, skip_initial, with_old, changed, resync_period }
+            WatchRequest {
+                resume_token,
+                skip_initial,
+                with_old,
+                changed,
+                resync_period,
+                changed_when: String::new()
+            }
         );
         let stream =
             self.call(message, None, |request| async { self.cache().watch(request).await });

@@ -26,6 +26,7 @@ macro_rules! request {
             cached_scope: shared.cached_scope,
             cache_selected: shared.cache_selected,
             consistent: shared.consistent,
+            filter: shared.filter,
             fields: shared.fields,
             keys_only: shared.keys_only,
             as_struct: shared.as_struct,

@@ -22,7 +22,10 @@ async fn a_changed_definition_takes_over_with_every_key_and_the_writes_that_are_
     let (a, gone) = (world.put("a", "1").await, world.put("gone", "1").await);
     world.put("z", "1").await;
     let mut old = world.join(Join { concurrency: 3, ..world.single("old") }).await;
-    assert_eq!(old.accepted, Some(Accepted { single_active: true, item_timeout: false }));
+    assert_eq!(
+        old.accepted,
+        Some(Accepted { single_active: true, item_timeout: false, expressions: false })
+    );
     assert!(old.message().await.leading);
     let items = [old.next().await, old.next().await, old.next().await];
 

@@ -66,5 +66,6 @@ pub fn state(state: &Freshness) -> pb::State {
         message: state.fault.as_ref().map(|t| t.message.to_string()).unwrap_or_default(),
         missing_namespaces: state.missing.clone(),
         consistent: state.consistent,
+        expressions: None,
     }
 }

@@ -71,6 +71,7 @@ impl Queue for Service {
         let accepted = pb::Accepted {
             single_active: join.single_active,
             item_timeout: options.item_timeout.is_some(),
+            expressions: false,
         };
         let attempt = || async {
             let mut definition = parse::definition(&self.registry, &join, deadline).await?;

@@ -96,6 +96,7 @@ fn source_status(report: SourceReport) -> pb::SourceStatus {
         keys_made: report.observed.keys_made,
         absent: report.absent,
         hints: report.hints,
+        expressions: None,
     }
 }
 
@@ -127,6 +128,7 @@ fn source(source: &Source) -> pb::Source {
         changed: source.changed.iter().map(Path::to_string).collect(),
         cached_scope: source.request.cached_scope,
         optional: source.optional,
+        ..Default::default()
     }
 }
 
