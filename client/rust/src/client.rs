@@ -3,7 +3,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use informerd_proto::v1::{self, cache_client::CacheClient, queue_client::QueueClient};
+use informerd_proto::v1::{
+    self, cache_client::CacheClient, query_client::QueryClient, queue_client::QueueClient,
+};
 use prost::Message;
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Request, Status, transport::Channel};
@@ -12,8 +14,10 @@ use crate::{
     Config, Error, ErrorKind, Informer, Object, Query, ReconnectingWatch, State, StatusResponse,
     Watch, WatchOptions,
     backoff::Backoff,
+    confirm::{ExpressionWarning, Required},
     connection::TokenFile,
     query::{duration, request, strings},
+    rotation::{Rotation, RotationTask},
 };
 
 /// The largest legal objects are several times gRPC's default of 4 MiB once they are JSON.
@@ -27,6 +31,7 @@ pub struct Client {
     channel: Channel,
     config: Arc<Config>,
     token_file: Option<Arc<TokenFile>>,
+    rotation: Arc<Rotation>,
 }
 
 /// The answer to [`Client::get`].
@@ -72,7 +77,12 @@ impl Client {
     /// Checks `config`, and connects on first use. Call it inside a tokio runtime.
     pub fn new(config: Config) -> Result<Self, Error> {
         let token_file = config.token_file.clone().map(TokenFile::new).map(Arc::new);
-        Ok(Self { channel: config.channel()?, config: Arc::new(config), token_file })
+        Ok(Self {
+            channel: config.channel()?,
+            config: Arc::new(config),
+            token_file,
+            rotation: Arc::default(),
+        })
     }
 
     /// One object by name.
@@ -87,7 +97,7 @@ impl Client {
             Ok(Lookup { object, state: state.unwrap_or_default() })
         });
         let lookup = lookup.await?;
-        self.check_consistent(query, &lookup.state)?;
+        self.check_state(query, &lookup.state)?;
         Ok(lookup)
     }
 
@@ -103,12 +113,13 @@ impl Client {
             Ok(list)
         });
         let list = list.await?;
-        self.check_consistent(query, &list.state)?;
+        self.check_state(query, &list.state)?;
         Ok(list)
     }
 
     /// Every matching object with one of `values` in `index`: `namespace`, `owner` (by UID),
-    /// `label:KEY`, a name from informerd's config, or a path such as `.spec.nodeName`.
+    /// `label:KEY`, a name from informerd's config, a path such as `.spec.nodeName`, or
+    /// `cel(EXPRESSION)`.
     /// [`path_index`](crate::path_index) makes one index of several paths.
     pub async fn get_by_index(
         &self,
@@ -129,15 +140,23 @@ impl Client {
             Ok(list)
         });
         let list = list.await?;
-        self.check_consistent(query, &list.state)?;
+        self.check_state(query, &list.state)?;
         Ok(list)
     }
 
     /// One Watch stream, as informerd sends it. It ends with its connection; see
     /// [`reconnecting_watch`](Self::reconnecting_watch) for one that does not.
     pub async fn watch(&self, query: &Query, options: &WatchOptions) -> Result<Watch, Error> {
-        let WatchOptions { resume_token, skip_initial, with_old, changed, resync_period } =
-            options.clone();
+        let WatchOptions {
+            resume_token,
+            skip_initial,
+            with_old,
+            changed,
+            changed_when,
+            resync_period,
+        } = options.clone();
+        let mut required = Required::by(query);
+        required.changed_when = !changed_when.is_empty();
         let resync_period = Some(duration(resync_period));
         let message = request!(
             query,
@@ -146,24 +165,25 @@ impl Client {
                 skip_initial,
                 with_old,
                 changed,
-                resync_period,
-                changed_when: String::new()
+                changed_when,
+                resync_period
             }
         );
+        let rotation = self.follow_token().await?;
         let stream =
             self.call(message, None, |request| async { self.cache().watch(request).await });
         Ok(Watch {
             stream: stream.await?.into_inner(),
             address: self.address().into(),
-            awaits_confirmation: query.request.consistent,
+            required: Some(required),
+            warning: ExpressionWarning::default(),
+            _rotation: rotation,
         })
     }
 
     /// The raw events of a watch that reconnects and resumes. It does nothing unless polled.
     pub fn reconnecting_watch(&self, query: Query, options: WatchOptions) -> ReconnectingWatch {
-        // Calls do not wait here: the watch has its own retry loop, which reports an outage at once.
-        let config = Arc::new(Config { wait: Duration::ZERO, ..Config::clone(&self.config) });
-        ReconnectingWatch::new(Self { config, ..self.clone() }, query, options)
+        ReconnectingWatch::new(self.without_wait(), query, options)
     }
 
     /// A watch that reconnects, resumes, and turns whatever it missed into differences.
@@ -188,12 +208,26 @@ impl Client {
         .await
     }
 
-    /// Fails if informerd has ignored the query's `consistent`.
-    fn check_consistent(&self, query: &Query, state: &State) -> Result<(), Error> {
-        if query.request.consistent && !state.consistent {
-            return Err(Error::server_too_old(self.address(), "consistent"));
-        }
-        Ok(())
+    /// Fails if informerd has ignored an option of `query`, and warns if an expression failed.
+    pub(crate) fn check_state(&self, query: &Query, state: &State) -> Result<(), Error> {
+        ExpressionWarning::default().observe(state);
+        Required::by(query).check(state, self.address())
+    }
+
+    /// This client, for a stream with its own retry loop, which reports an outage at once.
+    pub(crate) fn without_wait(&self) -> Self {
+        let config = Arc::new(Config { wait: Duration::ZERO, ..Config::clone(&self.config) });
+        Self { config, ..self.clone() }
+    }
+
+    /// While a stream holds the result, informerd is shown each new token in the file.
+    pub(crate) async fn follow_token(&self) -> Result<Option<Arc<RotationTask>>, Error> {
+        let Some(file) = &self.token_file else { return Ok(None) };
+        self.rotation.follow(file, self.cache()).await.map(Some)
+    }
+
+    pub(crate) fn query(&self) -> QueryClient<Channel> {
+        QueryClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     fn cache(&self) -> CacheClient<Channel> {
@@ -216,7 +250,7 @@ impl Client {
         Ok(request)
     }
 
-    async fn call<M: Clone, T, F: Future<Output = Result<T, Status>>>(
+    pub(crate) async fn call<M: Clone, T, F: Future<Output = Result<T, Status>>>(
         &self,
         message: M,
         timeout: Option<Duration>,

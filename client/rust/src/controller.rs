@@ -111,7 +111,8 @@ impl Controller {
     /// `shutdown` resolves, no new item starts, and the call returns when those in flight are done.
     ///
     /// It fails only on an error that is not [transient](Error::is_transient). The reason is
-    /// `SERVER_TOO_OLD` if informerd would ignore `single_active` or `item_timeout`.
+    /// `SERVER_TOO_OLD` if informerd would ignore `single_active`, `item_timeout` or a source's
+    /// expressions.
     pub async fn run<F>(
         &self,
         client: &Client,

@@ -1,6 +1,6 @@
 //! The library's error type. NOT_FOUND is not an error here: it is an answer, in [`crate::Lookup`].
 
-use std::{error::Error as StdError, fmt, iter};
+use std::{error::Error as StdError, fmt, io, iter};
 
 use informerd_proto::ERROR_DOMAIN;
 use tonic::{Code, Status, TimeoutExpired};
@@ -12,6 +12,8 @@ pub struct Error {
     kind: ErrorKind,
     reason: Option<String>,
     message: String,
+    /// The server does not have the method that was called.
+    unimplemented: bool,
 }
 
 /// What a caller can tell apart without reading an error's text.
@@ -24,18 +26,19 @@ pub enum ErrorKind {
     Unreachable,
     /// The cache has not synced or caught up in time, is too stale, or is shutting down.
     Unavailable,
-    /// A malformed selector, path, version or token; an unknown index; input past a limit.
+    /// A malformed selector, path, expression, version or token; an unknown index; input past a limit.
     InvalidArgument,
     /// The resource is not served or not cached, the request is wider than the cache, or informerd
     /// is too old for an option.
     FailedPrecondition,
     /// No token, or a bad one.
     Unauthenticated,
-    /// The apiserver forbids informerd or the caller.
+    /// The apiserver forbids informerd or the caller, or this process may not open the socket.
     PermissionDenied,
     /// A cap on caches, indexes, queues or streams.
     ResourceExhausted,
-    /// The queue's lease was lost, or a handler did not end after its item timed out.
+    /// The queue's lease was lost, a handler did not end after its item timed out, or a page's
+    /// snapshot is gone.
     Aborted,
     /// An object does not fit the type asked for.
     Decode,
@@ -59,10 +62,11 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         use ErrorKind::{Aborted, ResourceExhausted, Unavailable, Unreachable};
         matches!(self.kind, Unreachable | Unavailable | Aborted | ResourceExhausted)
+            && self.reason() != Some("PAGE_EXPIRED")
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, reason: None, message: message.into() }
+        Self { kind, reason: None, message: message.into(), unimplemented: false }
     }
 
     pub(crate) fn with_reason(self, reason: &str) -> Self {
@@ -73,6 +77,19 @@ impl Error {
     pub(crate) fn server_too_old(address: &str, options: &str) -> Self {
         let message = format!("informerd at {address} is too old for {options}: upgrade it");
         Self::new(ErrorKind::FailedPrecondition, message).with_reason("SERVER_TOO_OLD")
+    }
+
+    /// Takes a missing method for an informerd that is too old for `feature`.
+    pub(crate) fn or_too_old(self, address: &str, feature: &str) -> Self {
+        if self.unimplemented { Self::server_too_old(address, feature) } else { self }
+    }
+
+    fn socket_denied(path: &str) -> Self {
+        let message = format!(
+            "permission denied on the socket {path}: run this process as informerd's user or in \
+             the socket's group (in a pod, set supplementalGroups)"
+        );
+        Self::new(ErrorKind::PermissionDenied, message)
     }
 
     pub(crate) fn unreachable(address: &str, cause: impl fmt::Display) -> Self {
@@ -95,7 +112,11 @@ impl Error {
         }
         // Only a status made on this side, from a transport error, has a source.
         if let Some(cause) = iter::successors(status.source(), |&error| error.source()).last() {
-            return Self::unreachable(address, cause);
+            let io_kind = cause.downcast_ref().map(io::Error::kind);
+            return match (address.strip_prefix("unix://"), io_kind) {
+                (Some(path), Some(io::ErrorKind::PermissionDenied)) => Self::socket_denied(path),
+                _ => Self::unreachable(address, cause),
+            };
         }
         let kind = match status.code() {
             Code::Unavailable => ErrorKind::Unavailable,
@@ -112,10 +133,11 @@ impl Error {
             }
             code => {
                 let message = format!("{address} answered {code:?}: {}", status.message());
-                return Self { kind: ErrorKind::Other, reason, message };
+                let unimplemented = code == Code::Unimplemented;
+                return Self { kind: ErrorKind::Other, reason, message, unimplemented };
             }
         };
-        Self { kind, reason, message: status.message().to_owned() }
+        Self { reason, ..Self::new(kind, status.message()) }
     }
 }
 

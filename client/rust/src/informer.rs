@@ -8,8 +8,8 @@ use tokio::sync::watch;
 
 use self::{staleness::Staleness, tracker::Tracker};
 use crate::{
-    Client, DeleteReason, Error, Object, Query, ReconnectingWatch, State, WatchOptions,
-    callback::Callback, watch::Step,
+    Client, DeleteReason, Error, ExpressionReport, Object, Query, ReconnectingWatch, State,
+    WatchOptions, callback::Callback, watch::Step,
 };
 
 /// What an [`Informer`] reports. Applied in order, the changes rebuild the matching objects.
@@ -56,6 +56,7 @@ pub struct Informer {
     watch: ReconnectingWatch,
     tracker: Tracker,
     staleness: Staleness,
+    expressions: Option<ExpressionReport>,
     synced: watch::Sender<bool>,
 }
 
@@ -66,6 +67,7 @@ impl Informer {
             // The tracker needs the first snapshot, even if it reports none of it.
             watch: client.reconnecting_watch(query, options.skip_initial(false)),
             staleness: Staleness::default(),
+            expressions: None,
             synced: watch::Sender::new(false),
         }
     }
@@ -92,7 +94,10 @@ impl Informer {
                 return Ok(change);
             }
             match self.watch.step().await {
-                Ok(Step::Batch(batch)) => self.tracker.apply(batch),
+                Ok(Step::Batch(batch)) => {
+                    self.expressions.clone_from(&batch.state.expressions);
+                    self.tracker.apply(batch);
+                }
                 Ok(Step::Disconnected(error)) => {
                     self.staleness.disconnect();
                     return Ok(Change::Disconnected(error));
@@ -103,6 +108,11 @@ impl Informer {
                 }
             }
         }
+    }
+
+    /// How the informer's CEL expressions have fared on its latest stream, if it has any.
+    pub fn expressions(&self) -> Option<&ExpressionReport> {
+        self.expressions.as_ref()
     }
 
     /// Calls `handler` with each change, one at a time, until an error that is not transient.

@@ -1,5 +1,5 @@
-//! What to read. One [`Query`] serves Get, List, GetByIndex and Watch. Nothing is validated
-//! here: informerd parses selectors and paths, and its errors name the cause.
+//! What to read. One [`Query`] serves every read, count and watch. Nothing is validated here:
+//! informerd parses selectors, paths and expressions, and its errors name the cause.
 
 use std::time::Duration;
 
@@ -14,30 +14,39 @@ pub struct Query {
     pub(crate) timeout: Option<Duration>,
 }
 
-/// Builds a request of `$type` from the fields that all reads share, plus those given.
-macro_rules! request {
+/// Builds a request of `$type` from the fields that choose objects, plus those given.
+macro_rules! count_request {
     ($query:expr, $type:ident { $($own:tt)* }) => {{
-        let shared = $query.request.clone();
+        let shared = &$query.request;
         informerd_proto::v1::$type {
-            resource: shared.resource,
-            namespace: shared.namespace,
-            label_selector: shared.label_selector,
-            field_selector: shared.field_selector,
+            resource: shared.resource.clone(),
+            namespace: shared.namespace.clone(),
+            label_selector: shared.label_selector.clone(),
+            field_selector: shared.field_selector.clone(),
             cached_scope: shared.cached_scope,
             cache_selected: shared.cache_selected,
             consistent: shared.consistent,
-            filter: shared.filter,
-            fields: shared.fields,
-            keys_only: shared.keys_only,
-            as_struct: shared.as_struct,
-            min_resource_version: shared.min_resource_version,
-            gone_uid: shared.gone_uid,
+            filter: shared.filter.clone(),
+            min_resource_version: shared.min_resource_version.clone(),
+            gone_uid: shared.gone_uid.clone(),
             max_staleness: shared.max_staleness,
             $($own)*
         }
     }};
 }
-pub(crate) use request;
+
+/// Likewise for a request that returns objects, and so also says how much of each.
+macro_rules! request {
+    ($query:expr, $type:ident { $($own:tt)* }) => {
+        $crate::query::count_request!($query, $type {
+            fields: $query.request.fields.clone(),
+            keys_only: $query.request.keys_only,
+            as_struct: $query.request.as_struct,
+            $($own)*
+        })
+    };
+}
+pub(crate) use {count_request, request};
 
 impl Query {
     /// Every object of `resource`, spelled as for kubectl or as `apps/v1/deployments`.
@@ -62,6 +71,14 @@ impl Query {
     /// Only objects whose fields match. A field with a leading dot is a path.
     pub fn field_selector(mut self, selector: impl Into<String>) -> Self {
         self.request.field_selector = selector.into();
+        self
+    }
+
+    /// Only objects for which this CEL expression on `object` is true. One on which it fails does not
+    /// match, and is counted in the answer's `state.expressions`. An informerd that is too old for
+    /// this is an error with the reason `SERVER_TOO_OLD`.
+    pub fn filter(mut self, expression: impl Into<String>) -> Self {
+        self.request.filter = expression.into();
         self
     }
 
@@ -115,7 +132,7 @@ impl Query {
         self
     }
 
-    /// At most this many objects from `list` and `get_by_index`; 0 means all.
+    /// At most this many objects from `list`, `get_by_index` and all pages together; 0 means all.
     pub fn limit(mut self, limit: u32) -> Self {
         self.request.limit = limit;
         self
@@ -138,6 +155,7 @@ pub struct WatchOptions {
     pub(crate) skip_initial: bool,
     pub(crate) with_old: bool,
     pub(crate) changed: Vec<String>,
+    pub(crate) changed_when: String,
     pub(crate) resync_period: Duration,
 }
 
@@ -170,6 +188,13 @@ impl WatchOptions {
     /// Send a modification only where one of these paths differs.
     pub fn changed(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
         self.changed = strings(paths);
+        self
+    }
+
+    /// Send a modification only where this CEL expression on `object` and `oldObject` is true, or
+    /// fails.
+    pub fn changed_when(mut self, expression: impl Into<String>) -> Self {
+        self.changed_when = expression.into();
         self
     }
 

@@ -2,20 +2,28 @@
 
 mod reconnecting;
 
+use std::sync::Arc;
+
 use informerd_proto::v1;
 use tonic::Streaming;
 
 pub use self::reconnecting::ReconnectingWatch;
 pub(crate) use self::reconnecting::Step;
-use crate::{DeleteReason, Error, EventType, Object, State};
+use crate::{
+    DeleteReason, Error, EventType, Object, State,
+    confirm::{ExpressionWarning, Required},
+    rotation::RotationTask,
+};
 
 /// An open watch. Dropping it ends the stream.
 #[derive(Debug)]
 pub struct Watch {
     pub(crate) stream: Streaming<v1::WatchResponse>,
     pub(crate) address: String,
-    /// The watch asked to be consistent, which its first message must confirm.
-    pub(crate) awaits_confirmation: bool,
+    /// What the next message must confirm. The first one settles it.
+    pub(crate) required: Option<Required>,
+    pub(crate) warning: ExpressionWarning,
+    pub(crate) _rotation: Option<Arc<RotationTask>>,
 }
 
 /// One message of a watch. A quiet watch gets an empty one every 10 s.
@@ -52,10 +60,11 @@ impl Watch {
             .map_err(|status| Error::from_status(&status, &self.address))?
             .ok_or_else(|| Error::unreachable(&self.address, "the stream ended"))?;
         let state = message.state.unwrap_or_default();
-        if self.awaits_confirmation && !state.consistent {
-            return Err(Error::server_too_old(&self.address, "consistent"));
+        if let Some(required) = self.required {
+            required.check(&state, &self.address)?;
         }
-        self.awaits_confirmation = false;
+        self.required = None;
+        self.warning.observe(&state);
         let events = message.events.into_iter().map(|event| Event {
             kind: event.r#type(),
             delete_reason: event.delete_reason(),

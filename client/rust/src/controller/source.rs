@@ -34,9 +34,21 @@ impl Source {
         self
     }
 
+    /// Only objects for which this CEL expression on `object` is true.
+    pub fn filter(mut self, expression: impl Into<String>) -> Self {
+        self.0.filter = expression.into();
+        self
+    }
+
     /// Ignore a modification unless one of these paths differs, such as `metadata.generation`.
     pub fn changed(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
         self.0.changed = strings(paths);
+        self
+    }
+
+    /// Ignore a modification for which this CEL expression on `object` and `oldObject` is false.
+    pub fn changed_when(mut self, expression: impl Into<String>) -> Self {
+        self.0.changed_when = expression.into();
         self
     }
 

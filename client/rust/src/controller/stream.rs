@@ -1,13 +1,13 @@
 //! One Work stream: its join, its messages and its clean end.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use informerd_proto::v1::{self, work_request::Message};
 use tokio::{sync::mpsc, time};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 
-use crate::{Client, Error};
+use crate::{Client, Error, rotation::RotationTask};
 
 /// How long a stopping worker waits for informerd to confirm that it read the last outcomes.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -17,6 +17,7 @@ pub(super) struct Stream<'a> {
     // Unbounded, but it holds at most one message for each unfinished item.
     requests: mpsc::UnboundedSender<v1::WorkRequest>,
     responses: Streaming<v1::WorkResponse>,
+    _rotation: Option<Arc<RotationTask>>,
 }
 
 impl<'a> Stream<'a> {
@@ -25,12 +26,13 @@ impl<'a> Stream<'a> {
         client: &'a Client,
         join: &v1::Join,
     ) -> Result<(Self, v1::WorkResponse), Error> {
+        let rotation = client.follow_token().await?;
         let (requests, outbox) = mpsc::unbounded_channel();
         _ = requests.send(v1::WorkRequest { message: Some(Message::Join(join.clone())) });
         let request = client.authorized(UnboundedReceiverStream::new(outbox)).await?;
         let reply = client.queue().work(request).await;
         let responses = reply.map_err(|s| Error::from_status(&s, client.address()))?.into_inner();
-        let mut stream = Self { client, requests, responses };
+        let mut stream = Self { client, requests, responses, _rotation: rotation };
         let first = stream.receive().await?;
         let ignored = ignored_options(join, first.accepted.unwrap_or_default()).join(" and ");
         if ignored.is_empty() {
@@ -70,6 +72,16 @@ fn ignored_options(join: &v1::Join, accepted: v1::Accepted) -> Vec<&'static str>
     }
     if join.item_timeout.is_some() && !accepted.item_timeout {
         ignored.push("item_timeout");
+    }
+    if !accepted.expressions {
+        let mapped = join.watches.iter().filter_map(|mapping| mapping.source.as_ref());
+        let sources: Vec<_> = join.primary.iter().chain(&join.owns).chain(mapped).collect();
+        if sources.iter().any(|source| !source.filter.is_empty()) {
+            ignored.push("filter");
+        }
+        if sources.iter().any(|source| !source.changed_when.is_empty()) {
+            ignored.push("changed_when");
+        }
     }
     ignored
 }

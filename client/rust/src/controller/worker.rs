@@ -15,7 +15,7 @@ use tokio::time::{self, Instant};
 use super::{
     Controller, HandlerResult, Item, handlers::Handlers, leadership::Leadership, stream::Stream,
 };
-use crate::{Client, Error, backoff::Backoff, escape::Escaped};
+use crate::{Client, Error, backoff::Backoff, confirm::ExpressionWarning, escape::Escaped};
 
 /// How long a stop waits for the answer to a join that is under way.
 const JOIN_GRACE: Duration = Duration::from_secs(1);
@@ -30,6 +30,7 @@ pub(super) struct Worker<'a, R> {
     reconcile: Arc<R>,
     handlers: Handlers,
     leadership: Leadership<'a>,
+    warning: ExpressionWarning,
     backoff: Backoff,
 }
 
@@ -46,6 +47,7 @@ where
             reconcile: Arc::new(reconcile),
             handlers: Handlers::default(),
             leadership: Leadership::new(controller),
+            warning: ExpressionWarning::default(),
             backoff: Backoff::default(),
         }
     }
@@ -102,6 +104,7 @@ where
     async fn work(&mut self, stream: &mut Stream<'_>, first: v1::WorkResponse) -> Error {
         let mut message = first;
         loop {
+            self.warning.log(&message.expression_error);
             // An older server never says that a worker leads, but only a leader gets items.
             if message.leading || !message.items.is_empty() {
                 self.leadership.set(true);

@@ -1,10 +1,12 @@
 //! A raw watch that outlives its connections, and the position from which it resumes.
 
+use std::mem;
+
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
     Batch, Client, DeleteReason, Error, Event, EventType, Query, Watch, WatchOptions,
-    backoff::Backoff, escape::Escaped,
+    backoff::Backoff, confirm::ExpressionWarning, escape::Escaped,
 };
 
 /// A watch that reconnects and resumes. It keeps nothing but its resume token.
@@ -17,6 +19,8 @@ pub struct ReconnectingWatch {
     query: Query,
     position: Position,
     watch: Option<Watch>,
+    /// Kept between streams, so that a failure is logged once.
+    warning: ExpressionWarning,
     backoff: Backoff,
     retry_at: Instant,
 }
@@ -35,6 +39,7 @@ impl ReconnectingWatch {
             query,
             position: Position::new(options),
             watch: None,
+            warning: ExpressionWarning::default(),
             backoff: Backoff::default(),
             retry_at: Instant::now(),
         }
@@ -57,7 +62,9 @@ impl ReconnectingWatch {
                 Err(error) => error,
             };
             let is_news = self.backoff.is_fresh();
-            self.watch = None;
+            if let Some(watch) = self.watch.take() {
+                self.warning = watch.warning;
+            }
             self.retry_at = Instant::now() + self.backoff.next_delay();
             if !error.is_transient() {
                 return Err(error);
@@ -74,7 +81,8 @@ impl ReconnectingWatch {
             Some(watch) => watch,
             None => {
                 sleep_until(self.retry_at).await;
-                self.watch.insert(self.client.watch(&self.query, self.position.restart()).await?)
+                let watch = self.client.watch(&self.query, self.position.restart()).await?;
+                self.watch.insert(Watch { warning: mem::take(&mut self.warning), ..watch })
             }
         };
         let mut batch = watch.next().await?;
