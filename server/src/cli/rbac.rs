@@ -17,6 +17,9 @@ use crate::{
 
 const API_GROUP: &str = "rbac.authorization.k8s.io";
 
+/// Stands for `${NODE_NAME}`, which differs from one pod to the next.
+const ANY_NODE: &str = "any-informerd-node";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The ServiceAccount that informerd runs as
@@ -48,7 +51,7 @@ fn pair<const SEPARATOR: char>(text: &str) -> Result<(String, String), String> {
 
 /// The manifests, as YAML.
 pub async fn run(args: Args) -> anyhow::Result<String> {
-    let caches = args.caches.load()?.caches;
+    let caches = load(args.caches, &args.service_account.0)?;
     let resources = if args.offline || caches.is_empty() {
         caches.iter().map(|cache| as_written(&cache.resource)).collect::<Result<_, _>>()?
     } else {
@@ -80,6 +83,23 @@ pub async fn run(args: Args) -> anyhow::Result<String> {
         manifests(namespace, &rules, &args.service_account).map(|m| serde_saphyr::to_string(&m))
     });
     Ok(documents.collect::<Result<Vec<_>, _>>()?.join("---\n"))
+}
+
+/// The caches. The two variables that the sidecar's manifest sets need not be set here.
+fn load(mut flags: Caches, pod_namespace: &str) -> anyhow::Result<Vec<CacheConfig>> {
+    let lookup = |name: &str| {
+        std::env::var(name).ok().or_else(|| match name {
+            "POD_NAMESPACE" => Some(pod_namespace.into()),
+            "NODE_NAME" => Some(ANY_NODE.into()),
+            _ => None,
+        })
+    };
+    let mut caches = match flags.config.take() {
+        Some(file) => Config::load_with(&file, &lookup)?.caches,
+        None => Vec::new(),
+    };
+    caches.extend(flags.load()?.caches);
+    Ok(caches)
 }
 
 async fn discover(cluster: Cluster, caches: &[CacheConfig]) -> anyhow::Result<Vec<Resource>> {
@@ -144,14 +164,18 @@ fn to_cache(cache: &CacheConfig, resource: &Resource) -> anyhow::Result<Vec<Reso
         "{resource} is cluster-scoped: give its cache no namespaces"
     );
     let fields = scope.fields.bind(&resource.group, &resource.plural, resource.namespaced)?;
+    // The pods of all nodes share one account, so a name that follows the node could be any.
+    let name = fields.name().filter(|name| !name.contains(ANY_NODE)).unwrap_or("");
     let mut permissions = Vec::new();
     for verb in ["list", "watch"] {
-        let permission = |namespace| {
-            ResourceAttributes::new(verb, resource, namespace, fields.name().unwrap_or(""))
-        };
+        let permission = |namespace| ResourceAttributes::new(verb, resource, namespace, name);
         match &scope.namespaces {
             Namespaces::All => permissions.push(permission("")),
             Namespaces::Listed(names) => {
+                ensure!(
+                    !names.iter().any(|name| name.contains(ANY_NODE)),
+                    "the namespaces of {resource} depend on NODE_NAME: set it in the environment"
+                );
                 permissions.extend(names.iter().map(|name| permission(name)))
             }
             // A Role can't follow a label.
