@@ -2,8 +2,9 @@
 // and serves work queues over gRPC.
 //
 // A [Client] reads the cache ([Client.Get], [Client.List], [Client.GetByIndex], [Client.Watch]),
-// follows it through reconnects ([Informer]) and runs controllers ([Client.Control]). It keeps no
-// object and never writes to the cluster: use your usual Kubernetes client for that.
+// counts and sorts it ([Client.Count], [Client.WatchCount], [Client.Page]), follows it through
+// reconnects ([Informer]) and runs controllers ([Client.Control]). It keeps no object and never writes
+// to the cluster: use your usual Kubernetes client for that.
 package informerd
 
 import (
@@ -34,10 +35,12 @@ const (
 //
 // A call waits for a sidecar that is not up, until its context ends.
 type Client struct {
-	conn  *grpc.ClientConn
-	cache pb.CacheClient
-	queue pb.QueueClient
-	log   *slog.Logger
+	conn     *grpc.ClientConn
+	cache    pb.CacheClient
+	query    pb.QueryClient
+	queue    pb.QueueClient
+	rotation *rotation
+	log      *slog.Logger
 }
 
 // An Option replaces a setting that [New] would take from the environment.
@@ -55,7 +58,8 @@ func WithAddress(address string) Option { return func(s *settings) { s.address =
 func WithCAFile(path string) Option { return func(s *settings) { s.caFile = path } }
 
 // WithTokenFile names a bearer token, in place of INFORMERD_TOKEN_FILE. The file is read for
-// each call. While it is missing or empty, the last token that it held is sent.
+// each call, and every 5 s while a stream is open. While it is missing or empty, the last token that
+// it held is sent.
 func WithTokenFile(path string) Option { return func(s *settings) { s.tokenFile = path } }
 
 // WithLogger sets where informers and controllers report reconnects, failed items and changes of
@@ -73,14 +77,22 @@ func New(options ...Option) (*Client, error) {
 		option(&s)
 	}
 	s.log = cmp.Or(s.log, slog.Default())
-	conn, err := s.dial()
+	var token *tokenFile
+	if s.tokenFile != "" {
+		token = &tokenFile{path: s.tokenFile, log: s.log}
+	}
+	conn, err := s.dial(token)
 	if err != nil {
 		return nil, fmt.Errorf("informerd: %w", err)
 	}
-	return &Client{conn, pb.NewCacheClient(conn), pb.NewQueueClient(conn), s.log}, nil
+	cache := pb.NewCacheClient(conn)
+	return &Client{
+		conn: conn, cache: cache, query: pb.NewQueryClient(conn), queue: pb.NewQueueClient(conn),
+		rotation: &rotation{file: token, cache: cache}, log: s.log,
+	}, nil
 }
 
-func (s settings) dial() (*grpc.ClientConn, error) {
+func (s settings) dial(token *tokenFile) (*grpc.ClientConn, error) {
 	target := cmp.Or(s.address, defaultAddress)
 	if !strings.HasPrefix(target, "unix:///") {
 		if _, port, err := net.SplitHostPort(target); err != nil || port == "" || strings.Contains(target, "/") {
@@ -109,8 +121,11 @@ func (s settings) dial() (*grpc.ClientConn, error) {
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(maxMessageBytes)),
 	}
-	if s.tokenFile != "" {
-		options = append(options, grpc.WithPerRPCCredentials(&tokenFile{path: s.tokenFile, log: s.log}))
+	if token != nil {
+		options = append(options, grpc.WithPerRPCCredentials(token))
+	}
+	if path, isSocket := strings.CutPrefix(target, "unix://"); isSocket {
+		options = append(options, (&socket{path: path}).dialOptions()...)
 	}
 	return grpc.NewClient(target, options...)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"slices"
 	"sync"
 
 	pb "informerd/client/go/informerdv1"
@@ -24,14 +25,19 @@ type Handler func(ctx context.Context, item *Item) error
 // When ctx ends it starts no new item, lets those in flight finish, uncancelled, and returns nil.
 // It returns an error only if a retry would not help, as with a conflicting definition.
 func (c *Client) Control(ctx context.Context, queue Queue, handle Handler) error {
+	log := c.log.With("queue", queue.Name)
 	run := &controller{
 		client:   c.queue,
 		queue:    queue,
 		handle:   handle,
 		workerID: rand.Text(),
-		log:      c.log.With("queue", queue.Name),
+		log:      log,
+		warning:  expressionWarning{log: log},
 	}
-	return c.reconnect(ctx, run.log, func() (bool, error) { return run.session(ctx) })
+	return c.reconnect(ctx, run.log, func() (bool, error) {
+		defer c.rotation.follow()()
+		return run.session(ctx)
+	})
 }
 
 // A controller is one call of [Client.Control]. It holds what lasts from one stream to the next.
@@ -41,6 +47,7 @@ type controller struct {
 	handle   Handler
 	workerID string
 	log      *slog.Logger
+	warning  expressionWarning
 	// running holds each Key that has a handler, whichever stream brought its item.
 	running sync.Map
 }
@@ -87,7 +94,16 @@ func (q Queue) checkAccepted(accepted *pb.Accepted) error {
 		return serverTooOld("Queue.SingleActive")
 	case q.ItemTimeout != 0 && !accepted.GetItemTimeout():
 		return serverTooOld("Queue.ItemTimeout")
+	case !accepted.GetExpressions() && q.hasSource(func(s Source) bool { return s.Filter != "" }):
+		return serverTooOld("Source.Filter")
+	case !accepted.GetExpressions() && q.hasSource(func(s Source) bool { return s.ChangedWhen != "" }):
+		return serverTooOld("Source.ChangedWhen")
 	default:
 		return nil
 	}
+}
+
+func (q Queue) hasSource(matches func(Source) bool) bool {
+	return matches(q.Primary) || slices.ContainsFunc(q.Owns, matches) ||
+		slices.ContainsFunc(q.Watches, func(m Mapping) bool { return matches(m.Source) })
 }

@@ -48,6 +48,14 @@ type tokenFile struct {
 }
 
 func (f *tokenFile) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	token, err := f.read()
+	if err != nil {
+		return nil, err
+	}
+	return map[string]string{"authorization": "Bearer " + token}, nil
+}
+
+func (f *tokenFile) read() (string, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	content, err := os.ReadFile(f.path)
@@ -56,12 +64,12 @@ func (f *tokenFile) GetRequestMetadata(context.Context, ...string) (map[string]s
 		f.last = token
 		f.failing = false
 	case err != nil && f.last == "":
-		return nil, fmt.Errorf("read the token file: %w", err)
+		return "", fmt.Errorf("read the token file: %w", err)
 	case !f.failing:
 		f.failing = true
 		f.log.Warn("the token file holds no token; using what it held before", "path", f.path, "error", err)
 	}
-	return map[string]string{"authorization": "Bearer " + f.last}, nil
+	return f.last, nil
 }
 
 // RequireTransportSecurity lets a token cross a Unix socket. New refuses plaintext TCP.

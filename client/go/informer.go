@@ -28,9 +28,10 @@ type InformerOptions struct {
 	SkipInitial bool
 
 	// These mean what they do in [WatchOptions]. After a gap, every new version is an update,
-	// since there is no old body to compare for Changed.
+	// since there is no old body to compare for Changed or ChangedWhen.
 	WithOld      bool
 	Changed      []string
+	ChangedWhen  string
 	ResyncPeriod time.Duration
 }
 
@@ -46,7 +47,8 @@ type Informer struct {
 	synced  chan struct{}
 	stopped chan struct{}
 	// err is set before stopped is closed.
-	err error
+	err         error
+	expressions atomic.Pointer[ExpressionReport]
 
 	known map[Key]version
 	// unseen holds the known keys that the current snapshot has not included yet. It is nil between
@@ -79,7 +81,10 @@ func (i *Informer) Run(ctx context.Context) error {
 		return errors.New("informerd: this informer has already been run")
 	}
 	defer close(i.stopped)
-	watch := WatchOptions{WithOld: i.options.WithOld, Changed: i.options.Changed, ResyncPeriod: i.options.ResyncPeriod}
+	watch := WatchOptions{
+		WithOld: i.options.WithOld, ResyncPeriod: i.options.ResyncPeriod,
+		Changed: i.options.Changed, ChangedWhen: i.options.ChangedWhen,
+	}
 	each := func(batch Batch) bool {
 		i.apply(batch)
 		return true
@@ -108,6 +113,10 @@ func (i *Informer) WaitForSync(ctx context.Context) error {
 	}
 }
 
+// Expressions says how the informer's CEL expressions have fared on its latest stream. It is nil if
+// there are none, and before the first message.
+func (i *Informer) Expressions() *ExpressionReport { return i.expressions.Load() }
+
 func (i *Informer) streamLost(cause error) {
 	i.behind = closed(i.synced)
 	lost := i.state
@@ -130,6 +139,7 @@ func (i *Informer) setState(now State) {
 }
 
 func (i *Informer) apply(batch Batch) {
+	i.expressions.Store(batch.State.Expressions)
 	if !i.behind {
 		i.setState(batch.State)
 	}

@@ -83,6 +83,17 @@ type State struct {
 	MissingNamespaces []string
 	// Consistent confirms [Query.Consistent]. On a watch, it speaks of the start of the current stream.
 	Consistent bool
+	// Expressions is nil unless the request has a CEL expression.
+	Expressions *ExpressionReport
+}
+
+// An ExpressionReport says how a request's CEL expressions have fared. On a watch, it speaks of the
+// current stream.
+type ExpressionReport struct {
+	// Errors counts the times that an expression failed on an object, as it does on a missing field.
+	Errors uint64
+	// FirstError is the first failure, for people.
+	FirstError string
 }
 
 func newState(s *pb.State) State {
@@ -96,6 +107,9 @@ func newState(s *pb.State) State {
 	}
 	if contact := s.GetLastContact(); contact != nil {
 		state.LastContact = contact.AsTime()
+	}
+	if report := s.GetExpressions(); report != nil {
+		state.Expressions = &ExpressionReport{Errors: report.Errors, FirstError: report.FirstError}
 	}
 	return state
 }

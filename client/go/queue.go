@@ -56,6 +56,7 @@ type Source struct {
 	LabelSelector, FieldSelector string
 	Changed                      []string
 	CachedScope                  bool
+	Filter, ChangedWhen          string
 	// Optional runs the queue without a resource that the cluster does not serve, and follows the
 	// resource once it comes.
 	Optional bool
@@ -119,6 +120,7 @@ func (s Source) proto() *pb.Source {
 	return &pb.Source{
 		Resource: s.Resource, Namespace: s.Namespace, CachedScope: s.CachedScope, Optional: s.Optional,
 		LabelSelector: s.LabelSelector, FieldSelector: s.FieldSelector, Changed: s.Changed,
+		Filter: s.Filter, ChangedWhen: s.ChangedWhen,
 	}
 }
 

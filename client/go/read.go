@@ -26,6 +26,10 @@ type Query struct {
 	LabelSelector string
 	// FieldSelector has the apiserver's grammar, and also takes paths: ".spec.replicas=3".
 	FieldSelector string
+	// Filter is a CEL expression on `object`. An object on which it fails does not match, and is counted
+	// in [State.Expressions]. An informerd that is too old for this is an [Error] with the reason
+	// "SERVER_TOO_OLD".
+	Filter string
 	// CachedScope answers from what the cache holds if the query is wider than the cache. Without it,
 	// such a query fails.
 	CachedScope bool
@@ -40,7 +44,8 @@ type Query struct {
 	// AsStruct has the body travel as a protobuf Struct, which is slower and rounds integers
 	// above 2^53. It arrives in [Object.JSON] all the same.
 	AsStruct bool
-	// Limit is the most objects that List and GetByIndex return; 0 means all. A watch refuses it.
+	// Limit is the most objects that List, GetByIndex and all pages together return; 0 means all. A
+	// watch refuses it.
 	Limit uint32
 
 	// MinResourceVersion waits until the cache has reached this version of this resource.
@@ -57,14 +62,6 @@ type Query struct {
 	Consistent bool
 }
 
-// checkConsistent fails if informerd ignored Consistent.
-func (q Query) checkConsistent(state State) error {
-	if q.Consistent && !state.Consistent {
-		return serverTooOld("Query.Consistent")
-	}
-	return nil
-}
-
 // A List is one snapshot, in the apiserver's order.
 type List struct {
 	Objects []*Object
@@ -79,7 +76,7 @@ type List struct {
 // Get returns one object by name. If it is absent, the error is [ErrNotFound].
 func (c *Client) Get(ctx context.Context, q Query, name string) (*Object, State, error) {
 	reply, err := c.cache.Get(ctx, &pb.GetRequest{
-		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
+		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope, Filter: q.Filter,
 		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
 		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct, Consistent: q.Consistent,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
@@ -89,12 +86,12 @@ func (c *Client) Get(ctx context.Context, q Query, name string) (*Object, State,
 		err = fromStatus(err)
 		var absent *Error
 		if errors.Is(err, ErrNotFound) && errors.As(err, &absent) {
-			err = cmp.Or(q.checkConsistent(absent.State), err)
+			err = cmp.Or(c.checkAnswer(q, absent.State), err)
 		}
 		return nil, State{}, err
 	}
 	state := newState(reply.State)
-	if err := q.checkConsistent(state); err != nil {
+	if err := c.checkAnswer(q, state); err != nil {
 		return nil, State{}, err
 	}
 	return newObject(reply.Object), state, nil
@@ -103,7 +100,7 @@ func (c *Client) Get(ctx context.Context, q Query, name string) (*Object, State,
 // List returns every matching object.
 func (c *Client) List(ctx context.Context, q Query) (*List, error) {
 	stream, err := c.cache.List(ctx, &pb.ListRequest{
-		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
+		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope, Filter: q.Filter,
 		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
 		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct, Consistent: q.Consistent,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
@@ -112,14 +109,15 @@ func (c *Client) List(ctx context.Context, q Query) (*List, error) {
 	if err != nil {
 		return nil, fromStatus(err)
 	}
-	return collect(q, stream.Recv)
+	return collect(c, q, stream.Recv)
 }
 
 // GetByIndex returns every matching object that has one of the values in an index: "namespace",
-// "owner" (by UID), "label:KEY", a name from informerd's config file, a path, or several [Paths].
+// "owner" (by UID), "label:KEY", a name from informerd's config file, a path, several [Paths], or
+// "cel(EXPRESSION)".
 func (c *Client) GetByIndex(ctx context.Context, q Query, index string, values ...string) (*List, error) {
 	stream, err := c.cache.GetByIndex(ctx, &pb.GetByIndexRequest{
-		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
+		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope, Filter: q.Filter,
 		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
 		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct, Consistent: q.Consistent,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
@@ -128,7 +126,7 @@ func (c *Client) GetByIndex(ctx context.Context, q Query, index string, values .
 	if err != nil {
 		return nil, fromStatus(err)
 	}
-	return collect(q, stream.Recv)
+	return collect(c, q, stream.Recv)
 }
 
 type listPart interface {
@@ -138,7 +136,7 @@ type listPart interface {
 }
 
 // collect returns a whole snapshot or an error, never a part.
-func collect[Part listPart](q Query, next func() (Part, error)) (*List, error) {
+func collect[Part listPart](c *Client, q Query, next func() (Part, error)) (*List, error) {
 	var list List
 	for {
 		part, err := next()
@@ -156,7 +154,7 @@ func collect[Part listPart](q Query, next func() (Part, error)) (*List, error) {
 			list.ResumeToken = part.GetResumeToken()
 		}
 	}
-	if err := q.checkConsistent(list.State); err != nil {
+	if err := c.checkAnswer(q, list.State); err != nil {
 		return nil, err
 	}
 	return &list, nil

@@ -11,10 +11,11 @@ import (
 // when an accepted stream breaks. It returns nil when ctx ends or each returns false.
 func (c *Client) resumeWatch(ctx context.Context, q Query, o WatchOptions, each func(Batch) bool, lost func(error)) error {
 	delivered := false
+	warning := c.warningFor(q)
 	return c.reconnect(ctx, c.log.With("resource", q.Resource), func() (accepted bool, err error) {
 		// A stream with no token starts a snapshot, and can't know that the reader has part of another.
 		resetDue := delivered && o.ResumeToken == ""
-		err = c.watch(ctx, q, o, func(batch Batch) bool {
+		err = c.watch(ctx, q, o, warning, func(batch Batch) bool {
 			if resetDue && !accepted {
 				batch.Events = slices.Insert(batch.Events, 0, Event{Type: Reset})
 			}

@@ -3,6 +3,7 @@
 package informerd
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"iter"
@@ -27,6 +28,9 @@ type WatchOptions struct {
 	WithOld bool
 	// Changed lists paths: [Modified] comes only where one of them differs.
 	Changed []string
+	// ChangedWhen is a CEL expression on `object` and `oldObject`: [Modified] comes only where it is
+	// true, or fails.
+	ChangedWhen string
 	// ResyncPeriod, unless 0, replays the matching objects as [Resync] this often.
 	ResyncPeriod time.Duration
 	// Reconnect resumes the watch whenever its stream breaks. Where it can't resume, [Reset] and a
@@ -60,7 +64,7 @@ const (
 	Observed DeleteReason = "OBSERVED"
 	// Inferred means that the object was missing after a gap.
 	Inferred DeleteReason = "INFERRED"
-	// LeftSelector means that the object exists, and no longer matches the selectors.
+	// LeftSelector means that the object exists, and no longer matches the selectors or the filter.
 	LeftSelector DeleteReason = "LEFT_SELECTOR"
 	// LeftScope means that the cache no longer holds the object, which may still exist.
 	LeftScope DeleteReason = "LEFT_SCOPE"
@@ -88,58 +92,66 @@ type Batch struct {
 // the loop is left or it yields an error. With [WatchOptions.Reconnect], an error comes only if ctx
 // ends or a retry would not help.
 func (c *Client) Watch(ctx context.Context, q Query, options WatchOptions) iter.Seq2[Batch, error] {
-	return func(yield func(Batch, error) bool) {
-		wanted := true
-		each := func(batch Batch) bool {
-			wanted = yield(batch, nil)
-			return wanted
-		}
-		var err error
+	return untilError(ctx, func(each func(Batch) bool) error {
 		if options.Reconnect {
-			err = c.resumeWatch(ctx, q, options, each, func(error) {})
-		} else {
-			err = c.watch(ctx, q, options, each)
+			return c.resumeWatch(ctx, q, options, each, func(error) {})
 		}
+		return c.watch(ctx, q, options, c.warningFor(q), each)
+	})
+}
+
+// untilError yields what follow passes to each, and then the error that ended it. follow returns nil
+// only if ctx has ended or each has returned false.
+func untilError[T any](ctx context.Context, follow func(each func(T) bool) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		wanted := true
+		err := follow(func(value T) bool {
+			wanted = yield(value, nil)
+			return wanted
+		})
 		if !wanted {
 			return
 		}
 		if err == nil {
 			err = fromStatus(status.FromContextError(ctx.Err()).Err())
 		}
-		yield(Batch{}, err)
+		var none T
+		yield(none, err)
 	}
 }
 
 // watch passes every batch to the callback each. It returns nil only if that callback returns
 // false.
-func (c *Client) watch(ctx context.Context, q Query, o WatchOptions, each func(Batch) bool, call ...grpc.CallOption) error {
+func (c *Client) watch(ctx context.Context, q Query, o WatchOptions, warning *expressionWarning, each func(Batch) bool, call ...grpc.CallOption) error {
 	if q.Limit != 0 {
 		return &Error{Code: codes.InvalidArgument, Message: "a watch takes no Limit"}
 	}
+	defer c.rotation.follow()()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := c.cache.Watch(ctx, &pb.WatchRequest{
-		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope,
+		Resource: q.Resource, Namespace: q.Namespace, CachedScope: q.CachedScope, Filter: q.Filter,
 		LabelSelector: q.LabelSelector, FieldSelector: q.FieldSelector, CacheSelected: q.CacheSelected,
 		Fields: q.Fields, KeysOnly: q.KeysOnly, AsStruct: q.AsStruct, Consistent: q.Consistent,
 		MinResourceVersion: q.MinResourceVersion, GoneUid: q.GoneUID, MaxStaleness: duration(q.MaxStaleness),
 		ResumeToken: o.ResumeToken, SkipInitial: o.SkipInitial, WithOld: o.WithOld,
-		Changed: o.Changed, ResyncPeriod: duration(o.ResyncPeriod),
+		Changed: o.Changed, ChangedWhen: o.ChangedWhen, ResyncPeriod: duration(o.ResyncPeriod),
 	}, call...)
 	if err != nil {
 		return fromStatus(err)
 	}
-	for {
+	for first := true; ; first = false {
 		reply, err := stream.Recv()
 		if err != nil {
 			return streamEnded(err)
 		}
 		batch := newBatch(reply)
-		if err := q.checkConsistent(batch.State); err != nil {
-			return err
+		if first {
+			if err := cmp.Or(q.checkConfirmed(batch.State), o.checkConfirmed(batch.State)); err != nil {
+				return err
+			}
 		}
-		// Only the first message has to confirm it.
-		q.Consistent = false
+		warning.observe(batch.State)
 		if !each(batch) {
 			return nil
 		}

@@ -82,6 +82,7 @@ func (w *worker) serve(stop <-chan struct{}) error {
 				w.awaitHandlers()
 				return w.ended
 			}
+			w.warning.report(reply.ExpressionError)
 			w.cancelOverrun(reply.Cancel)
 			if reply.Leading || len(reply.Items) > 0 {
 				// An older informerd never says Leading, but it sends items only to a leader.

@@ -99,8 +99,8 @@ const (
 	Event_OBSERVED Event_DeleteReason = 1
 	// The object was missing when the cache listed again. `object` is its last known state.
 	Event_INFERRED Event_DeleteReason = 2
-	// The object exists, and no longer matches this watch's selectors. `object` is the new
-	// version.
+	// The object exists, and no longer matches this watch's selectors or `filter`. `object` is
+	// the new version.
 	Event_LEFT_SELECTOR Event_DeleteReason = 3
 	// The cache no longer holds the object, which may still exist. A cache that has
 	// selectors of its own can say no more, since the apiserver reports an object that
@@ -194,6 +194,9 @@ type GetRequest struct {
 	// had made when this call came. That takes up to about 2 s, and costs the apiserver up to
 	// three small requests. An older server ignores this field: check `State.consistent`.
 	Consistent bool `protobuf:"varint,13,opt,name=consistent,proto3" json:"consistent,omitempty"`
+	// A CEL expression on `object`, which an object must satisfy as it must the selectors. One on
+	// which it fails does not match. An older server ignores this field: check `State.expressions`.
+	Filter string `protobuf:"bytes,14,opt,name=filter,proto3" json:"filter,omitempty"`
 	// Required.
 	Name          string `protobuf:"bytes,20,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -321,6 +324,13 @@ func (x *GetRequest) GetConsistent() bool {
 	return false
 }
 
+func (x *GetRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
 func (x *GetRequest) GetName() string {
 	if x != nil {
 		return x.Name
@@ -423,6 +433,9 @@ type ListRequest struct {
 	// had made when this call came. That takes up to about 2 s, and costs the apiserver up to
 	// three small requests. An older server ignores this field: check `State.consistent`.
 	Consistent bool `protobuf:"varint,13,opt,name=consistent,proto3" json:"consistent,omitempty"`
+	// A CEL expression on `object`, which an object must satisfy as it must the selectors. One on
+	// which it fails does not match. An older server ignores this field: check `State.expressions`.
+	Filter string `protobuf:"bytes,14,opt,name=filter,proto3" json:"filter,omitempty"`
 	// At most this many objects; 0 means all.
 	Limit         uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -550,6 +563,13 @@ func (x *ListRequest) GetConsistent() bool {
 	return false
 }
 
+func (x *ListRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
 func (x *ListRequest) GetLimit() uint32 {
 	if x != nil {
 		return x.Limit
@@ -672,11 +692,14 @@ type GetByIndexRequest struct {
 	// had made when this call came. That takes up to about 2 s, and costs the apiserver up to
 	// three small requests. An older server ignores this field: check `State.consistent`.
 	Consistent bool `protobuf:"varint,13,opt,name=consistent,proto3" json:"consistent,omitempty"`
+	// A CEL expression on `object`, which an object must satisfy as it must the selectors. One on
+	// which it fails does not match. An older server ignores this field: check `State.expressions`.
+	Filter string `protobuf:"bytes,14,opt,name=filter,proto3" json:"filter,omitempty"`
 	// At most this many objects; 0 means all.
 	Limit uint32 `protobuf:"varint,20,opt,name=limit,proto3" json:"limit,omitempty"`
-	// `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
-	// path. Several paths, joined by commas, are one index of all their values. A bare word is
-	// always a name, never a path. The index is built on first use and kept current.
+	// `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, a path, or
+	// `cel(EXPRESSION)`. Several paths, joined by commas, are one index of all their values. A bare
+	// word is always a name, never a path. The index is built on first use and kept current.
 	// `object:key` looks objects up by `NAMESPACE/NAME`, or by name if they have no namespace.
 	Index string `protobuf:"bytes,21,opt,name=index,proto3" json:"index,omitempty"`
 	// At least one. An object that has any of them comes once. Numbers and booleans are
@@ -807,6 +830,13 @@ func (x *GetByIndexRequest) GetConsistent() bool {
 	return false
 }
 
+func (x *GetByIndexRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
 func (x *GetByIndexRequest) GetLimit() uint32 {
 	if x != nil {
 		return x.Limit
@@ -934,6 +964,9 @@ type WatchRequest struct {
 	// had made when this call came. That takes up to about 2 s, and costs the apiserver up to
 	// three small requests. An older server ignores this field: check `State.consistent`.
 	Consistent bool `protobuf:"varint,13,opt,name=consistent,proto3" json:"consistent,omitempty"`
+	// A CEL expression on `object`, which an object must satisfy as it must the selectors. One on
+	// which it fails does not match. An older server ignores this field: check `State.expressions`.
+	Filter string `protobuf:"bytes,14,opt,name=filter,proto3" json:"filter,omitempty"`
 	// The last token received, from a Watch or a List, and from any replica. The watch sends
 	// exactly what was missed, then SYNCED. Where it can't (the log does not reach back so far,
 	// or the token is for another filter) it sends RESET, a snapshot and SYNCED.
@@ -947,7 +980,11 @@ type WatchRequest struct {
 	Changed []string `protobuf:"bytes,23,rep,name=changed,proto3" json:"changed,omitempty"`
 	// Replay the matching objects as RESYNC this often (plus up to a tenth), to this watcher
 	// alone and with no call to the apiserver. At least 1 s; unset or 0 means never.
-	ResyncPeriod  *durationpb.Duration `protobuf:"bytes,24,opt,name=resync_period,json=resyncPeriod,proto3" json:"resync_period,omitempty"`
+	ResyncPeriod *durationpb.Duration `protobuf:"bytes,24,opt,name=resync_period,json=resyncPeriod,proto3" json:"resync_period,omitempty"`
+	// A CEL expression on `object` and `oldObject`. If set, MODIFIED is sent only when it is true, or
+	// fails. With `changed`, both must hold. An older server ignores this field: check
+	// `State.expressions`.
+	ChangedWhen   string `protobuf:"bytes,25,opt,name=changed_when,json=changedWhen,proto3" json:"changed_when,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1073,6 +1110,13 @@ func (x *WatchRequest) GetConsistent() bool {
 	return false
 }
 
+func (x *WatchRequest) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
 func (x *WatchRequest) GetResumeToken() string {
 	if x != nil {
 		return x.ResumeToken
@@ -1106,6 +1150,13 @@ func (x *WatchRequest) GetResyncPeriod() *durationpb.Duration {
 		return x.ResyncPeriod
 	}
 	return nil
+}
+
+func (x *WatchRequest) GetChangedWhen() string {
+	if x != nil {
+		return x.ChangedWhen
+	}
+	return ""
 }
 
 // Sent when there are events, when `state` changes, and else every 10 s.
@@ -1248,7 +1299,7 @@ var File_informerd_v1_cache_proto protoreflect.FileDescriptor
 
 const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\n" +
-	"\x18informerd/v1/cache.proto\x12\finformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\x1a\x19informerd/v1/status.proto\"\xf1\x03\n" +
+	"\x18informerd/v1/cache.proto\x12\finformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\x1a\x19informerd/v1/status.proto\"\x89\x04\n" +
 	"\n" +
 	"GetRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
@@ -1266,11 +1317,12 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x1e\n" +
 	"\n" +
 	"consistent\x18\r \x01(\bR\n" +
-	"consistent\x12\x12\n" +
+	"consistent\x12\x16\n" +
+	"\x06filter\x18\x0e \x01(\tR\x06filter\x12\x12\n" +
 	"\x04name\x18\x14 \x01(\tR\x04name\"f\n" +
 	"\vGetResponse\x12,\n" +
 	"\x06object\x18\x01 \x01(\v2\x14.informerd.v1.ObjectR\x06object\x12)\n" +
-	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\"\xf4\x03\n" +
+	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\"\x8c\x04\n" +
 	"\vListRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1287,13 +1339,14 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x1e\n" +
 	"\n" +
 	"consistent\x18\r \x01(\bR\n" +
-	"consistent\x12\x14\n" +
+	"consistent\x12\x16\n" +
+	"\x06filter\x18\x0e \x01(\tR\x06filter\x12\x14\n" +
 	"\x05limit\x18\x14 \x01(\rR\x05limit\"\xaa\x01\n" +
 	"\fListResponse\x12.\n" +
 	"\aobjects\x18\x01 \x03(\v2\x14.informerd.v1.ObjectR\aobjects\x12)\n" +
 	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\x12\x1c\n" +
 	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12!\n" +
-	"\fresume_token\x18\x04 \x01(\tR\vresumeToken\"\xa8\x04\n" +
+	"\fresume_token\x18\x04 \x01(\tR\vresumeToken\"\xc0\x04\n" +
 	"\x11GetByIndexRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1310,14 +1363,15 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x1e\n" +
 	"\n" +
 	"consistent\x18\r \x01(\bR\n" +
-	"consistent\x12\x14\n" +
+	"consistent\x12\x16\n" +
+	"\x06filter\x18\x0e \x01(\tR\x06filter\x12\x14\n" +
 	"\x05limit\x18\x14 \x01(\rR\x05limit\x12\x14\n" +
 	"\x05index\x18\x15 \x01(\tR\x05index\x12\x16\n" +
 	"\x06values\x18\x16 \x03(\tR\x06values\"\x8d\x01\n" +
 	"\x12GetByIndexResponse\x12.\n" +
 	"\aobjects\x18\x01 \x03(\v2\x14.informerd.v1.ObjectR\aobjects\x12)\n" +
 	"\x05state\x18\x02 \x01(\v2\x13.informerd.v1.StateR\x05state\x12\x1c\n" +
-	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\x9a\x05\n" +
+	"\ttruncated\x18\x03 \x01(\bR\ttruncated\"\xd5\x05\n" +
 	"\fWatchRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1334,12 +1388,14 @@ const file_informerd_v1_cache_proto_rawDesc = "" +
 	"\x0ecache_selected\x18\f \x01(\bR\rcacheSelected\x12\x1e\n" +
 	"\n" +
 	"consistent\x18\r \x01(\bR\n" +
-	"consistent\x12!\n" +
+	"consistent\x12\x16\n" +
+	"\x06filter\x18\x0e \x01(\tR\x06filter\x12!\n" +
 	"\fresume_token\x18\x14 \x01(\tR\vresumeToken\x12!\n" +
 	"\fskip_initial\x18\x15 \x01(\bR\vskipInitial\x12\x19\n" +
 	"\bwith_old\x18\x16 \x01(\bR\awithOld\x12\x18\n" +
 	"\achanged\x18\x17 \x03(\tR\achanged\x12>\n" +
-	"\rresync_period\x18\x18 \x01(\v2\x19.google.protobuf.DurationR\fresyncPeriod\"\x8a\x01\n" +
+	"\rresync_period\x18\x18 \x01(\v2\x19.google.protobuf.DurationR\fresyncPeriod\x12!\n" +
+	"\fchanged_when\x18\x19 \x01(\tR\vchangedWhen\"\x8a\x01\n" +
 	"\rWatchResponse\x12+\n" +
 	"\x06events\x18\x01 \x03(\v2\x13.informerd.v1.EventR\x06events\x12!\n" +
 	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\x12)\n" +

@@ -36,8 +36,8 @@ const (
 // Every error has a `google.rpc.ErrorInfo` in the domain `informerd`.
 //
 //	NOT_FOUND            only if the object is absent from a synced cache that covers it
-//	INVALID_ARGUMENT     a malformed selector, path, version or token; an unknown index;
-//	                     input past a limit
+//	INVALID_ARGUMENT     a malformed selector, path, expression, version or token; an unknown
+//	                     index; input past a limit
 //	FAILED_PRECONDITION  the resource is not served or not cached here, or the request is
 //	                     wider than the cache
 //	UNAUTHENTICATED      shared mode: no token, or a bad one
@@ -49,6 +49,9 @@ const (
 // A path is written as in kubectl's JSONPath, with braces and the leading dot optional:
 // `.spec.volumes[*].secret.secretName`, `.metadata.labels['app.kubernetes.io/name']`,
 // `.status.conditions[?(@.type=="Ready")].status`.
+//
+// Where a path gives values (an index, a mapping, `group_by` or `sort_by`), `cel(EXPRESSION)` computes
+// them instead: `cel(object.spec.containers.map(c, c.image.split(':')[0]))`.
 type CacheClient interface {
 	// One object by name. An object that does not match the selectors is NOT_FOUND.
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
@@ -159,8 +162,8 @@ func (c *cacheClient) Status(ctx context.Context, in *StatusRequest, opts ...grp
 // Every error has a `google.rpc.ErrorInfo` in the domain `informerd`.
 //
 //	NOT_FOUND            only if the object is absent from a synced cache that covers it
-//	INVALID_ARGUMENT     a malformed selector, path, version or token; an unknown index;
-//	                     input past a limit
+//	INVALID_ARGUMENT     a malformed selector, path, expression, version or token; an unknown
+//	                     index; input past a limit
 //	FAILED_PRECONDITION  the resource is not served or not cached here, or the request is
 //	                     wider than the cache
 //	UNAUTHENTICATED      shared mode: no token, or a bad one
@@ -172,6 +175,9 @@ func (c *cacheClient) Status(ctx context.Context, in *StatusRequest, opts ...grp
 // A path is written as in kubectl's JSONPath, with braces and the leading dot optional:
 // `.spec.volumes[*].secret.secretName`, `.metadata.labels['app.kubernetes.io/name']`,
 // `.status.conditions[?(@.type=="Ready")].status`.
+//
+// Where a path gives values (an index, a mapping, `group_by` or `sort_by`), `cel(EXPRESSION)` computes
+// them instead: `cel(object.spec.containers.map(c, c.image.split(':')[0]))`.
 type CacheServer interface {
 	// One object by name. An object that does not match the selectors is NOT_FOUND.
 	Get(context.Context, *GetRequest) (*GetResponse, error)

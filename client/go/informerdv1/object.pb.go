@@ -215,7 +215,9 @@ type State struct {
 	// cache or have not synced. Set only with `cached_scope`, or on an open watch.
 	MissingNamespaces []string `protobuf:"bytes,6,rep,name=missing_namespaces,json=missingNamespaces,proto3" json:"missing_namespaces,omitempty"`
 	// Confirms a request's `consistent`. On a watch, it speaks of the moment when that started.
-	Consistent    bool `protobuf:"varint,7,opt,name=consistent,proto3" json:"consistent,omitempty"`
+	Consistent bool `protobuf:"varint,7,opt,name=consistent,proto3" json:"consistent,omitempty"`
+	// Set if the request has a CEL expression, which confirms that the server has applied it.
+	Expressions   *ExpressionReport `protobuf:"bytes,8,opt,name=expressions,proto3" json:"expressions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -299,6 +301,68 @@ func (x *State) GetConsistent() bool {
 	return false
 }
 
+func (x *State) GetExpressions() *ExpressionReport {
+	if x != nil {
+		return x.Expressions
+	}
+	return nil
+}
+
+// How a request's CEL expressions have fared so far. The last message of a reply has the totals.
+type ExpressionReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many times an expression failed on an object, as it does on a missing field.
+	Errors uint64 `protobuf:"varint,1,opt,name=errors,proto3" json:"errors,omitempty"`
+	// The first failure, for people: the object's key and the cause. Its wording may change.
+	FirstError    string `protobuf:"bytes,2,opt,name=first_error,json=firstError,proto3" json:"first_error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExpressionReport) Reset() {
+	*x = ExpressionReport{}
+	mi := &file_informerd_v1_object_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExpressionReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExpressionReport) ProtoMessage() {}
+
+func (x *ExpressionReport) ProtoReflect() protoreflect.Message {
+	mi := &file_informerd_v1_object_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExpressionReport.ProtoReflect.Descriptor instead.
+func (*ExpressionReport) Descriptor() ([]byte, []int) {
+	return file_informerd_v1_object_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ExpressionReport) GetErrors() uint64 {
+	if x != nil {
+		return x.Errors
+	}
+	return 0
+}
+
+func (x *ExpressionReport) GetFirstError() string {
+	if x != nil {
+		return x.FirstError
+	}
+	return ""
+}
+
 var File_informerd_v1_object_proto protoreflect.FileDescriptor
 
 const file_informerd_v1_object_proto_rawDesc = "" +
@@ -311,7 +375,7 @@ const file_informerd_v1_object_proto_rawDesc = "" +
 	"\x10resource_version\x18\x04 \x01(\tR\x0fresourceVersion\x12\x12\n" +
 	"\x04json\x18\x05 \x01(\tR\x04json\x12-\n" +
 	"\x05value\x18\x06 \x01(\v2\x17.google.protobuf.StructR\x05value\x12\x18\n" +
-	"\apartial\x18\a \x01(\bR\apartial\"\xb9\x03\n" +
+	"\apartial\x18\a \x01(\bR\apartial\"\xfb\x03\n" +
 	"\x05State\x12)\n" +
 	"\x10resource_version\x18\x01 \x01(\tR\x0fresourceVersion\x12\x14\n" +
 	"\x05stale\x18\x02 \x01(\bR\x05stale\x12=\n" +
@@ -321,7 +385,8 @@ const file_informerd_v1_object_proto_rawDesc = "" +
 	"\x12missing_namespaces\x18\x06 \x03(\tR\x11missingNamespaces\x12\x1e\n" +
 	"\n" +
 	"consistent\x18\a \x01(\bR\n" +
-	"consistent\"\x92\x01\n" +
+	"consistent\x12@\n" +
+	"\vexpressions\x18\b \x01(\v2\x1e.informerd.v1.ExpressionReportR\vexpressions\"\x92\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aSYNCING\x10\x01\x12\x0f\n" +
@@ -331,7 +396,11 @@ const file_informerd_v1_object_proto_rawDesc = "" +
 	"\tFORBIDDEN\x10\x05\x12\x0e\n" +
 	"\n" +
 	"NOT_SERVED\x10\x06\x12\x12\n" +
-	"\x0eUPSTREAM_ERROR\x10\aB\x91\x01\n" +
+	"\x0eUPSTREAM_ERROR\x10\a\"K\n" +
+	"\x10ExpressionReport\x12\x16\n" +
+	"\x06errors\x18\x01 \x01(\x04R\x06errors\x12\x1f\n" +
+	"\vfirst_error\x18\x02 \x01(\tR\n" +
+	"firstErrorB\x91\x01\n" +
 	"\x10com.informerd.v1B\vObjectProtoP\x01Z\x1finformerd/client/go/informerdv1\xa2\x02\x03IXX\xaa\x02\fInformerd.V1\xca\x02\fInformerd\\V1\xe2\x02\x18Informerd\\V1\\GPBMetadata\xea\x02\rInformerd::V1b\x06proto3"
 
 var (
@@ -347,23 +416,25 @@ func file_informerd_v1_object_proto_rawDescGZIP() []byte {
 }
 
 var file_informerd_v1_object_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_informerd_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_informerd_v1_object_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_informerd_v1_object_proto_goTypes = []any{
 	(State_Reason)(0),             // 0: informerd.v1.State.Reason
 	(*Object)(nil),                // 1: informerd.v1.Object
 	(*State)(nil),                 // 2: informerd.v1.State
-	(*structpb.Struct)(nil),       // 3: google.protobuf.Struct
-	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
+	(*ExpressionReport)(nil),      // 3: informerd.v1.ExpressionReport
+	(*structpb.Struct)(nil),       // 4: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_informerd_v1_object_proto_depIdxs = []int32{
-	3, // 0: informerd.v1.Object.value:type_name -> google.protobuf.Struct
-	4, // 1: informerd.v1.State.last_contact:type_name -> google.protobuf.Timestamp
+	4, // 0: informerd.v1.Object.value:type_name -> google.protobuf.Struct
+	5, // 1: informerd.v1.State.last_contact:type_name -> google.protobuf.Timestamp
 	0, // 2: informerd.v1.State.reason:type_name -> informerd.v1.State.Reason
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	3, // 3: informerd.v1.State.expressions:type_name -> informerd.v1.ExpressionReport
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_informerd_v1_object_proto_init() }
@@ -377,7 +448,7 @@ func file_informerd_v1_object_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_informerd_v1_object_proto_rawDesc), len(file_informerd_v1_object_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -29,7 +29,7 @@ const (
 	Item_ABSENCE_UNSPECIFIED Item_Absence = 0
 	// The object does not exist.
 	Item_NOT_FOUND Item_Absence = 1
-	// The object exists, and does not match the primary's selectors.
+	// The object exists, and does not match the primary's selectors or `filter`.
 	Item_NOT_SELECTED Item_Absence = 2
 	// The cache does not cover the object, which may exist.
 	Item_OUT_OF_SCOPE Item_Absence = 3
@@ -381,7 +381,11 @@ type Source struct {
 	Changed     []string `protobuf:"bytes,5,rep,name=changed,proto3" json:"changed,omitempty"`
 	CachedScope bool     `protobuf:"varint,6,opt,name=cached_scope,json=cachedScope,proto3" json:"cached_scope,omitempty"`
 	// If the cluster does not serve the resource, run without it, and follow it once it comes.
-	Optional      bool `protobuf:"varint,7,opt,name=optional,proto3" json:"optional,omitempty"`
+	Optional bool `protobuf:"varint,7,opt,name=optional,proto3" json:"optional,omitempty"`
+	// An older server ignores this field and the next, so check `accepted`.
+	Filter string `protobuf:"bytes,8,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Gaining a `deletionTimestamp` counts as a change whatever this says.
+	ChangedWhen   string `protobuf:"bytes,9,opt,name=changed_when,json=changedWhen,proto3" json:"changed_when,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -463,6 +467,20 @@ func (x *Source) GetOptional() bool {
 		return x.Optional
 	}
 	return false
+}
+
+func (x *Source) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
+func (x *Source) GetChangedWhen() string {
+	if x != nil {
+		return x.ChangedWhen
+	}
+	return ""
 }
 
 // A source, and how its objects name primaries.
@@ -588,9 +606,9 @@ func (*Mapping_Key) isMapping_To() {}
 // For a changed object that holds the names of its primaries.
 type ByPath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A path in the changed object. Each value is a primary's name.
+	// A path in the changed object, or `cel(EXPRESSION)`. Each value is a primary's name.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A path to the primary's namespace. Empty means the changed object's own.
+	// Likewise for the primary's namespace. Empty means the changed object's own.
 	Namespace     string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -646,7 +664,8 @@ type ByIndex struct {
 	// An index on the primary, as in `GetByIndexRequest`. Several paths, joined by commas, are
 	// one index.
 	Index string `protobuf:"bytes,1,opt,name=index,proto3" json:"index,omitempty"`
-	// A path in the changed object to the values to look up. Empty means `.metadata.name`.
+	// A path in the changed object to the values to look up, or `cel(EXPRESSION)`. Empty means
+	// `.metadata.name`.
 	Value string `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
 	// Where both resources are namespaced, look beyond the changed object's namespace.
 	AllNamespaces bool `protobuf:"varint,3,opt,name=all_namespaces,json=allNamespaces,proto3" json:"all_namespaces,omitempty"`
@@ -885,16 +904,19 @@ func (x *Lease) GetName() string {
 type WorkResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Items []*Item                `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
-	// On the first message, if the `join` had `single_active` or `item_timeout`.
+	// On the first message, if the `join` had any of the fields that `Accepted` names.
 	Accepted *Accepted `protobuf:"bytes,2,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	// The ids of items that have overrun `item_timeout`. Cancel each one's handler, and send its
 	// `done` once the handler has ended.
 	Cancel []uint64 `protobuf:"varint,3,rep,packed,name=cancel,proto3" json:"cancel,omitempty"`
 	// This worker leads from now until its stream ends. It comes once, before any item, to a
 	// worker that has `single_active`, or both a `lease` and a `worker_id`.
-	Leading       bool `protobuf:"varint,4,opt,name=leading,proto3" json:"leading,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Leading bool `protobuf:"varint,4,opt,name=leading,proto3" json:"leading,omitempty"`
+	// The first time that a CEL expression of the queue has failed on an object, for the worker's
+	// log. It comes at most once on a stream. `Status` counts every failure.
+	ExpressionError string `protobuf:"bytes,5,opt,name=expression_error,json=expressionError,proto3" json:"expression_error,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *WorkResponse) Reset() {
@@ -955,11 +977,20 @@ func (x *WorkResponse) GetLeading() bool {
 	return false
 }
 
+func (x *WorkResponse) GetExpressionError() string {
+	if x != nil {
+		return x.ExpressionError
+	}
+	return ""
+}
+
 // The fields of a `join` that the server has applied.
 type Accepted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SingleActive  bool                   `protobuf:"varint,1,opt,name=single_active,json=singleActive,proto3" json:"single_active,omitempty"`
-	ItemTimeout   bool                   `protobuf:"varint,2,opt,name=item_timeout,json=itemTimeout,proto3" json:"item_timeout,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	SingleActive bool                   `protobuf:"varint,1,opt,name=single_active,json=singleActive,proto3" json:"single_active,omitempty"`
+	ItemTimeout  bool                   `protobuf:"varint,2,opt,name=item_timeout,json=itemTimeout,proto3" json:"item_timeout,omitempty"`
+	// The `filter` and the `changed_when` of every source.
+	Expressions   bool `protobuf:"varint,3,opt,name=expressions,proto3" json:"expressions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1004,6 +1035,13 @@ func (x *Accepted) GetSingleActive() bool {
 func (x *Accepted) GetItemTimeout() bool {
 	if x != nil {
 		return x.ItemTimeout
+	}
+	return false
+}
+
+func (x *Accepted) GetExpressions() bool {
+	if x != nil {
+		return x.Expressions
 	}
 	return false
 }
@@ -1506,7 +1544,7 @@ const file_informerd_v1_queue_proto_rawDesc = "" +
 	"\abackoff\x18\f \x01(\v2\x15.informerd.v1.BackoffR\abackoff\"k\n" +
 	"\aBackoff\x123\n" +
 	"\ainitial\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\ainitial\x12+\n" +
-	"\x03max\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03max\"\xe9\x01\n" +
+	"\x03max\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03max\"\xa4\x02\n" +
 	"\x06Source\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12%\n" +
@@ -1514,7 +1552,9 @@ const file_informerd_v1_queue_proto_rawDesc = "" +
 	"\x0efield_selector\x18\x04 \x01(\tR\rfieldSelector\x12\x18\n" +
 	"\achanged\x18\x05 \x03(\tR\achanged\x12!\n" +
 	"\fcached_scope\x18\x06 \x01(\bR\vcachedScope\x12\x1a\n" +
-	"\boptional\x18\a \x01(\bR\boptional\"\x84\x02\n" +
+	"\boptional\x18\a \x01(\bR\boptional\x12\x16\n" +
+	"\x06filter\x18\b \x01(\tR\x06filter\x12!\n" +
+	"\fchanged_when\x18\t \x01(\tR\vchangedWhen\"\x84\x02\n" +
 	"\aMapping\x12,\n" +
 	"\x06source\x18\x01 \x01(\v2\x14.informerd.v1.SourceR\x06source\x12/\n" +
 	"\aby_path\x18\x02 \x01(\v2\x14.informerd.v1.ByPathH\x00R\x06byPath\x122\n" +
@@ -1541,15 +1581,17 @@ const file_informerd_v1_queue_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"9\n" +
 	"\x05Lease\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x9e\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xc9\x01\n" +
 	"\fWorkResponse\x12(\n" +
 	"\x05items\x18\x01 \x03(\v2\x12.informerd.v1.ItemR\x05items\x122\n" +
 	"\baccepted\x18\x02 \x01(\v2\x16.informerd.v1.AcceptedR\baccepted\x12\x16\n" +
 	"\x06cancel\x18\x03 \x03(\x04R\x06cancel\x12\x18\n" +
-	"\aleading\x18\x04 \x01(\bR\aleading\"R\n" +
+	"\aleading\x18\x04 \x01(\bR\aleading\x12)\n" +
+	"\x10expression_error\x18\x05 \x01(\tR\x0fexpressionError\"t\n" +
 	"\bAccepted\x12#\n" +
 	"\rsingle_active\x18\x01 \x01(\bR\fsingleActive\x12!\n" +
-	"\fitem_timeout\x18\x02 \x01(\bR\vitemTimeout\"\x82\x03\n" +
+	"\fitem_timeout\x18\x02 \x01(\bR\vitemTimeout\x12 \n" +
+	"\vexpressions\x18\x03 \x01(\bR\vexpressions\"\x82\x03\n" +
 	"\x04Item\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1c\n" +
 	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +

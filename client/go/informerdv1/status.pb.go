@@ -496,7 +496,8 @@ type IndexStatus struct {
 	// The number of (value, object) pairs in the index.
 	Entries uint64 `protobuf:"varint,2,opt,name=entries,proto3" json:"entries,omitempty"`
 	// Object versions in which the path met a value that can't be indexed: a map, a nested
-	// list or an overlong string. Their other values and other indexes are unaffected.
+	// list or an overlong string; or on which the expression failed. Their other values and other
+	// indexes are unaffected.
 	Failures uint64 `protobuf:"varint,3,opt,name=failures,proto3" json:"failures,omitempty"`
 	// informerd built it for a selector. It does not count towards `limits.maxIndexes`.
 	Automatic     bool `protobuf:"varint,4,opt,name=automatic,proto3" json:"automatic,omitempty"`
@@ -915,14 +916,16 @@ type SourceStatus struct {
 	Resource string `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
 	// Creations, updates and deletions of matching objects. The first snapshot does not count.
 	ChangesSeen uint64 `protobuf:"varint,3,opt,name=changes_seen,json=changesSeen,proto3" json:"changes_seen,omitempty"`
-	// Updates that enqueued nothing, because no path in `changed` differed.
+	// Updates that enqueued nothing, because of `changed` or `changed_when`.
 	ChangesDropped uint64 `protobuf:"varint,4,opt,name=changes_dropped,json=changesDropped,proto3" json:"changes_dropped,omitempty"`
 	// Keys that its changes enqueued, counted once for each change.
 	KeysMade uint64 `protobuf:"varint,5,opt,name=keys_made,json=keysMade,proto3" json:"keys_made,omitempty"`
 	// It is `optional`, and is not being followed.
 	Absent bool `protobuf:"varint,6,opt,name=absent,proto3" json:"absent,omitempty"`
 	// Likely mistakes in this source, for people. Their wording may change.
-	Hints         []string `protobuf:"bytes,7,rep,name=hints,proto3" json:"hints,omitempty"`
+	Hints []string `protobuf:"bytes,7,rep,name=hints,proto3" json:"hints,omitempty"`
+	// Set if the source or its mapping has a CEL expression.
+	Expressions   *ExpressionReport `protobuf:"bytes,8,opt,name=expressions,proto3" json:"expressions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1002,6 +1005,13 @@ func (x *SourceStatus) GetAbsent() bool {
 func (x *SourceStatus) GetHints() []string {
 	if x != nil {
 		return x.Hints
+	}
+	return nil
+}
+
+func (x *SourceStatus) GetExpressions() *ExpressionReport {
+	if x != nil {
+		return x.Expressions
 	}
 	return nil
 }
@@ -1179,7 +1189,7 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1b\n" +
 	"\tworker_id\x18\x03 \x01(\tR\bworkerId\x12+\n" +
 	"\x03age\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x18\n" +
-	"\aattempt\x18\x05 \x01(\rR\aattempt\"\xd9\x01\n" +
+	"\aattempt\x18\x05 \x01(\rR\aattempt\"\x9b\x02\n" +
 	"\fSourceStatus\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12!\n" +
@@ -1187,7 +1197,8 @@ const file_informerd_v1_status_proto_rawDesc = "" +
 	"\x0fchanges_dropped\x18\x04 \x01(\x04R\x0echangesDropped\x12\x1b\n" +
 	"\tkeys_made\x18\x05 \x01(\x04R\bkeysMade\x12\x16\n" +
 	"\x06absent\x18\x06 \x01(\bR\x06absent\x12\x14\n" +
-	"\x05hints\x18\a \x03(\tR\x05hints\"\xa2\x01\n" +
+	"\x05hints\x18\a \x03(\tR\x05hints\x12@\n" +
+	"\vexpressions\x18\b \x01(\v2\x1e.informerd.v1.ExpressionReportR\vexpressions\"\xa2\x01\n" +
 	"\bKeyError\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1227,6 +1238,7 @@ var file_informerd_v1_status_proto_goTypes = []any{
 	(*State)(nil),               // 12: informerd.v1.State
 	(*Join)(nil),                // 13: informerd.v1.Join
 	(*durationpb.Duration)(nil), // 14: google.protobuf.Duration
+	(*ExpressionReport)(nil),    // 15: informerd.v1.ExpressionReport
 }
 var file_informerd_v1_status_proto_depIdxs = []int32{
 	4,  // 0: informerd.v1.StatusResponse.caches:type_name -> informerd.v1.CacheStatus
@@ -1244,11 +1256,12 @@ var file_informerd_v1_status_proto_depIdxs = []int32{
 	14, // 12: informerd.v1.WorkerStatus.age:type_name -> google.protobuf.Duration
 	14, // 13: informerd.v1.WorkerStatus.item_timeout:type_name -> google.protobuf.Duration
 	14, // 14: informerd.v1.KeyInFlight.age:type_name -> google.protobuf.Duration
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	15, // 15: informerd.v1.SourceStatus.expressions:type_name -> informerd.v1.ExpressionReport
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_informerd_v1_status_proto_init() }

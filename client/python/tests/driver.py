@@ -44,6 +44,14 @@ def run(client: informerd.Client, op: str, request: Json) -> None:
             protocol.emit_list(client.list(**request))
         case "get_by_index":
             protocol.emit_list(client.get_by_index(**request))
+        case "page":
+            protocol.emit_page(client.page(**request))
+        case "count":
+            protocol.emit_count(client.count(**request))
+        case "watch_count":
+            with client.watch_count(**request) as counts:
+                for count in counts:
+                    protocol.emit_count(count)
         case "finalizer":
             protocol.emit_finalizer(request)
         case "watch":
@@ -53,7 +61,7 @@ def run(client: informerd.Client, op: str, request: Json) -> None:
         case "inform":
             with informerd.Informer(client, **protocol.informer_arguments(request)) as informer:
                 informer.wait_for_sync()
-                emit(event="synced")
+                protocol.emit_synced(informer.state)
                 informer.wait()
         case "control":
             control(client, request)

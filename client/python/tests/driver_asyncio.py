@@ -47,6 +47,14 @@ async def run(client: aio.Client, op: str, request: Json) -> None:
             protocol.emit_list(await client.list(**request))
         case "get_by_index":
             protocol.emit_list(await client.get_by_index(**request))
+        case "page":
+            protocol.emit_page(await client.page(**request))
+        case "count":
+            protocol.emit_count(await client.count(**request))
+        case "watch_count":
+            async with client.watch_count(**request) as counts:
+                async for count in counts:
+                    protocol.emit_count(count)
         case "finalizer":
             protocol.emit_finalizer(request)
         case "watch":
@@ -56,7 +64,7 @@ async def run(client: aio.Client, op: str, request: Json) -> None:
         case "inform":
             async with aio.Informer(client, **protocol.informer_arguments(request)) as informer:
                 await informer.wait_for_sync()
-                emit(event="synced")
+                protocol.emit_synced(informer.state)
                 await informer.wait()
         case "control":
             await control(client, request)

@@ -36,8 +36,18 @@ def shown(obj: informerd.Object | None) -> Json | None:
 
 
 def _state(state: informerd.State | None) -> Json | None:
+    if state is None:
+        return None
     names = ("resource_version", "stale", "consistent")
-    return {name: getattr(state, name) for name in names} if state else None
+    return {name: getattr(state, name) for name in names} | {"expressions": _expressions(state)}
+
+
+def _expressions(state: informerd.State | None) -> Json | None:
+    return asdict(state.expressions) if state and state.expressions else None
+
+
+def emit_synced(state: informerd.State | None) -> None:
+    emit(event="synced", expressions=_expressions(state))
 
 
 def emit_object(obj: informerd.Object | None) -> None:
@@ -54,6 +64,21 @@ def emit_list(found: informerd.ObjectList) -> None:
         truncated=found.truncated,
         list_token=found.resume_token,
     )
+
+
+def emit_page(page: informerd.Page) -> None:
+    emit(
+        objects=[shown(o) for o in page],
+        state=_state(page.state),
+        total=page.total,
+        next_page_token=page.next_page_token,
+    )
+
+
+def emit_count(count: informerd.Count) -> None:
+    plain = {name: getattr(count, name) for name in ("total", "ungrouped", "stale")}
+    groups = [{"value": value, "count": size} for value, size in count.groups.items()]
+    emit(count=plain | {"groups": groups}, state=_state(count.state))
 
 
 def emit_error(error: informerd.Error | ValueError) -> None:

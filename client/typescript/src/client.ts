@@ -1,20 +1,26 @@
 /** The client: reads, watches, informers and controllers, all on one connection. */
 
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { checkConfirmed, expressionWarning, orTooOld } from "./confirm.js";
 import { type ClientOptions, Connection, type Method } from "./connection.js";
 import { type ControllerOptions, runController } from "./controller.js";
-import { checkConsistent, errorOf, InformerdError } from "./errors.js";
+import { type Count, countOf, countRequest, watchCount } from "./count.js";
+import { errorOf, InformerdError } from "./errors.js";
 import { Cache, type GetByIndexResponse, type ListResponse } from "./gen/informerd/v1/cache_pb.js";
+import { type PageResponse, Query } from "./gen/informerd/v1/query_pb.js";
 import { Queue } from "./gen/informerd/v1/queue_pb.js";
 import type { StatusResponse } from "./gen/informerd/v1/status_pb.js";
 import type { Reconcile } from "./handlers.js";
 import { inform, type Informer, type InformerOptions } from "./informer.js";
 import { CachedObject, stateOf } from "./objects.js";
-import type { KubernetesObject, ObjectList, State } from "./objects.js";
+import type { KubernetesObject, ObjectList, Page, State } from "./objects.js";
 import { fieldsOf, indexText, strings } from "./options.js";
-import type { CallOptions, ListOptions, ReadOptions, WatchOptions } from "./options.js";
+import type { CallOptions, CountOptions, ListOptions, PageOptions } from "./options.js";
+import type { ReadOptions, WatchOptions } from "./options.js";
 import { Retry } from "./retry.js";
 import { watch, type WatchEvent } from "./watch.js";
+
+type ListPart = ListResponse | GetByIndexResponse;
 
 /** A connection to informerd. Calls wait for a sidecar that is not up. */
 export class Client {
@@ -33,13 +39,13 @@ export class Client {
     const request = { ...fieldsOf(resource, options), name };
     const call = this.#call(Cache.method.get, request, options);
     const [reply] = await call.catch((error: unknown) => {
-      if (isAbsence(error)) checkConsistent(options.consistent, error.state);
+      if (isAbsence(error)) this.#checkAnswer(resource, options, error.state);
       throw error;
     });
     const { object } = reply;
     if (!object) throw new InformerdError("INTERNAL", "the sidecar answered with no object");
     const state = stateOf(reply.state);
-    checkConsistent(options.consistent, state);
+    this.#checkAnswer(resource, options, state);
     return Object.assign(new CachedObject<T>(object), { state });
   }
 
@@ -64,13 +70,14 @@ export class Client {
   ): Promise<ObjectList<T>> {
     const parts = await this.#call(Cache.method.list, fieldsOf(resource, options), options);
     const resumeToken = parts.at(-1)?.resumeToken;
-    const list = listOf<T>(parts, options);
+    const list = this.#listOf<T>(resource, options, parts);
     return resumeToken ? { ...list, resumeToken } : list;
   }
 
   /**
    * Every matching object with one of `values` in an index.
-   * @param index `namespace`, `owner`, `label:KEY`, a configured name, a path or a list of paths
+   * @param index `namespace`, `owner`, `label:KEY`, a configured name, a path, a list of paths or
+   *   `cel(EXPRESSION)`
    */
   async getByIndex<T = KubernetesObject>(
     resource: string,
@@ -83,7 +90,49 @@ export class Client {
       index: indexText(index),
       values: strings(values),
     };
-    return listOf(await this.#call(Cache.method.getByIndex, request, options), options);
+    const parts = await this.#call(Cache.method.getByIndex, request, options);
+    return this.#listOf(resource, options, parts);
+  }
+
+  /**
+   * The matching objects in a chosen order: all of them, or one page. All pages are of one snapshot.
+   * If that of `pageToken` is gone, it throws with the code ABORTED: start again with no token.
+   */
+  async page<T = KubernetesObject>(resource: string, options: PageOptions = {}): Promise<Page<T>> {
+    const call = this.#call(Query.method.page, fieldsOf(resource, options), options);
+    const parts = await call.catch((error: unknown) => {
+      throw orTooOld(error, "pages");
+    });
+    const last = parts.at(-1) ?? parts[0];
+    const page = {
+      objects: objectsOf<T>(parts),
+      state: stateOf(last.state),
+      total: Number(last.total),
+    };
+    this.#checkAnswer(resource, options, page.state);
+    return last.nextPageToken ? { ...page, nextPageToken: last.nextPageToken } : page;
+  }
+
+  /** Counts the matching objects. */
+  async count(resource: string, options: CountOptions = {}): Promise<Count> {
+    const call = this.#call(Query.method.count, countRequest(resource, options), options);
+    const [reply] = await call.catch((error: unknown) => {
+      throw orTooOld(error, "counts");
+    });
+    const count = countOf(reply);
+    this.#checkAnswer(resource, options, count.state);
+    return count;
+  }
+
+  /**
+   * The whole `count`: at first, and then whenever it or its `stale` has changed. It reconnects by
+   * itself.
+   */
+  watchCount(
+    resource: string,
+    options: Omit<CountOptions, "timeoutMs"> = {},
+  ): AsyncGenerator<Count, void> {
+    return watchCount(this.#connection, resource, options);
   }
 
   /**
@@ -132,6 +181,18 @@ export class Client {
     this.#connection.close();
   }
 
+  /** Checks the last state of a read, and warns if an expression failed. */
+  #checkAnswer(resource: string, { consistent, filter }: ReadOptions, state?: State): void {
+    checkConfirmed({ consistent, filter }, state);
+    expressionWarning(this.#connection.logger, resource)(state?.expressions?.firstError);
+  }
+
+  #listOf<T>(resource: string, options: ReadOptions, parts: ListPart[]): ObjectList<T> {
+    const state = stateOf(parts.at(-1)?.state);
+    this.#checkAnswer(resource, options, state);
+    return { objects: objectsOf(parts), state, truncated: parts.some((part) => part.truncated) };
+  }
+
   /** Makes a call, and returns all of its responses once it has succeeded. */
   async #call<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
@@ -160,15 +221,6 @@ function isAbsence(error: unknown): error is InformerdError {
   return error instanceof InformerdError && error.code === "NOT_FOUND";
 }
 
-function listOf<T>(
-  parts: (ListResponse | GetByIndexResponse)[],
-  options: ReadOptions,
-): ObjectList<T> {
-  const state = stateOf(parts[0]?.state);
-  checkConsistent(options.consistent, state);
-  return {
-    objects: parts.flatMap((part) => part.objects.map((raw) => new CachedObject<T>(raw))),
-    state,
-    truncated: parts.some((part) => part.truncated),
-  };
+function objectsOf<T>(parts: (ListPart | PageResponse)[]): CachedObject<T>[] {
+  return parts.flatMap((part) => part.objects.map((raw) => new CachedObject<T>(raw)));
 }

@@ -11,6 +11,7 @@ import type { DescMessage, DescMethod, MessageInitShape, MessageShape } from "@b
 import * as grpc from "@grpc/grpc-js";
 import { InformerdError } from "./errors.js";
 import { escaping, type Logger } from "./log.js";
+import { bearer, Rotation } from "./rotation.js";
 
 export interface ClientOptions {
   /** `host:port` or `unix:///path`. Default: `INFORMERD_ADDRESS`, else `127.0.0.1:7411`. */
@@ -37,6 +38,16 @@ export interface Call<I extends DescMessage, O extends DescMessage> {
   /** Throws gRPC's error if the call fails. Leaving the loop cancels the call. */
   responses: AsyncIterable<MessageShape<O>>;
 }
+
+/** The channel of one CA. */
+interface Channel {
+  ca: string | undefined;
+  client: grpc.Client;
+  rotation: Rotation | undefined;
+}
+
+/** The streams that may outlive a token. */
+const LASTING = ["Watch", "WatchCount", "Work"];
 
 const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.max_receive_message_length": 64 << 20,
@@ -82,7 +93,7 @@ export class Connection {
   closed = false;
   readonly #ca?: () => string;
   readonly #token?: () => string;
-  readonly #channels: { ca: string | undefined; client: grpc.Client }[] = [];
+  readonly #channels: Channel[] = [];
   readonly #cancels = new Set<() => void>();
 
   constructor(options: ClientOptions) {
@@ -115,15 +126,16 @@ export class Connection {
     const encode = (request: MessageInitShape<I>) =>
       Buffer.from(toBinary(method.input, create(method.input, request)));
     const opening = encode(first);
-    const metadata = new grpc.Metadata();
-    if (this.#token) metadata.set("authorization", `Bearer ${this.#token()}`);
-    const stream = this.#channel().makeBidiStreamRequest(
+    const token = this.#token?.();
+    const { client, rotation } = this.#channel();
+    const stream = client.makeBidiStreamRequest(
       `/${method.parent.typeName}/${method.name}`,
       (bytes: Buffer) => bytes,
       (bytes) => fromBinary(method.output, bytes),
-      metadata,
+      bearer(token),
       { deadline },
     );
+    if (token && LASTING.includes(method.name)) rotation?.follow(stream, token);
     const cancel = () => stream.cancel();
     this.#cancels.add(cancel);
     signal?.addEventListener("abort", cancel);
@@ -146,17 +158,21 @@ export class Connection {
   close(): void {
     this.closed = true;
     for (const cancel of this.#cancels) cancel();
-    for (const { client } of this.#channels.splice(0)) client.close();
+    for (const { client, rotation } of this.#channels.splice(0)) {
+      rotation?.stop();
+      client.close();
+    }
   }
 
-  #channel(): grpc.Client {
+  #channel(): Channel {
     const ca = this.#ca?.();
     const current = this.#channels.at(-1);
-    if (current && current.ca === ca) return current.client;
+    if (current && current.ca === ca) return current;
     const { createInsecure, createSsl } = grpc.credentials;
     const credentials = ca ? createSsl(Buffer.from(ca)) : createInsecure();
     const client = new grpc.Client(this.address, credentials, CHANNEL_OPTIONS);
-    this.#channels.push({ ca, client });
-    return client;
+    const channel = { ca, client, rotation: this.#token && new Rotation(client, this.#token) };
+    this.#channels.push(channel);
+    return channel;
   }
 }

@@ -1,6 +1,7 @@
 /** The controller loop: it joins a queue, serves the stream, and joins again when that is lost. */
 
 import { randomUUID } from "node:crypto";
+import { expressionWarning } from "./confirm.js";
 import type { Call, Connection } from "./connection.js";
 import { errorOf, InformerdError } from "./errors.js";
 import * as pb from "./gen/informerd/v1/queue_pb.js";
@@ -33,6 +34,7 @@ export async function runController<T>(
   const join = joinOf(options, randomUUID());
   const what = `queue ${options.queue}`;
   const retry = new Retry(connection, what, stop);
+  const warn = expressionWarning(logger, what);
   const handlers = new Handlers(reconcile, logger);
   const elected = Boolean(options.singleActive || options.lease);
   const over = () => stop?.aborted || connection.closed;
@@ -71,6 +73,7 @@ export async function runController<T>(
         retry.accepted();
         if (!joined) refusal = refusalOfOldServer(options, response.accepted);
         joined = true;
+        warn(response.expressionError);
         leaveIfIdle();
         for (const id of response.cancel) handlers.timeOut(id);
         if (leaving()) continue;

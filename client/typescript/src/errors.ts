@@ -40,9 +40,12 @@ export function serverTooOld(options: string): InformerdError {
   return error;
 }
 
-/** Throws if `consistent` was asked for, and the answer's state does not confirm it. */
-export function checkConsistent(asked: boolean | undefined, state: State | undefined): void {
-  if (asked && !state?.consistent) throw serverTooOld("consistent");
+/** The error for a Unix socket that this process may not open. */
+export function socketDenied(path: string, cause: InformerdError): InformerdError {
+  const message =
+    `permission denied on the socket ${path}: run this process as informerd's user or ` +
+    "in the socket's group (in a pod, set supplementalGroups)";
+  return new InformerdError("PERMISSION_DENIED", message, { cause });
 }
 
 /** Translates an error of gRPC's, and throws any other. */

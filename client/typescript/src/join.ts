@@ -12,8 +12,12 @@ export interface Source {
   namespace?: string;
   labelSelector?: string | LabelSelector;
   fieldSelector?: string;
+  /** A CEL expression on `object`, which an object must satisfy as it must the selectors. */
+  filter?: string;
   /** An update counts only where one of these paths differs, or the object starts terminating. */
   changed?: readonly string[];
+  /** As `changed`, with a CEL expression on `object` and `oldObject`. */
+  changedWhen?: string;
   cachedScope?: boolean;
   /** If the cluster does not serve the resource, run without it, and follow it once it comes. */
   optional?: boolean;
@@ -113,5 +117,12 @@ export function refusalOfOldServer(
   const ignored = [];
   if (definition.singleActive && !accepted?.singleActive) ignored.push("singleActive");
   if (definition.itemTimeoutMs && !accepted?.itemTimeout) ignored.push("itemTimeoutMs");
+  if (!accepted?.expressions) {
+    const { primary, owns = [], watches = [] } = definition;
+    const all = [primary, ...owns, ...watches.map((mapping) => mapping.source)];
+    const sources = all.filter((source) => typeof source !== "string");
+    if (sources.some((source) => source.filter)) ignored.push("filter");
+    if (sources.some((source) => source.changedWhen)) ignored.push("changedWhen");
+  }
   return ignored.length === 0 ? undefined : serverTooOld(ignored.join(" and "));
 }

@@ -33,10 +33,20 @@ export interface State {
   readonly missingNamespaces: readonly string[];
   /** Confirms the option `consistent`. On a watch, it speaks of the start of the current stream. */
   readonly consistent?: boolean;
+  /** Set if the request has a CEL expression. */
+  readonly expressions?: ExpressionReport;
+}
+
+/** How a request's CEL expressions have fared. On a watch, it speaks of the current stream. */
+export interface ExpressionReport {
+  /** How many times an expression failed on an object, as it does on a missing field. */
+  readonly errors: number;
+  /** The first failure, for people. */
+  readonly firstError: string;
 }
 
 export function stateOf(raw: pb.State | undefined): State {
-  return {
+  const state = {
     resourceVersion: raw?.resourceVersion ?? "",
     stale: raw?.stale ?? false,
     lastContact: raw?.lastContact && timestampDate(raw.lastContact),
@@ -45,6 +55,9 @@ export function stateOf(raw: pb.State | undefined): State {
     missingNamespaces: raw?.missingNamespaces ?? [],
     consistent: raw?.consistent ?? false,
   };
+  if (!raw?.expressions) return state;
+  const { errors, firstError } = raw.expressions;
+  return { ...state, expressions: { errors: Number(errors), firstError } };
 }
 
 /** One version of one Kubernetes object. `T` is the type of its body, and is not checked. */
@@ -93,4 +106,14 @@ export interface ObjectList<T = KubernetesObject> {
    * the list is truncated, or comes from an index or from an older sidecar.
    */
   resumeToken?: string;
+}
+
+/** A part of one sorted snapshot, or all of it. */
+export interface Page<T = KubernetesObject> {
+  objects: CachedObject<T>[];
+  state: State;
+  /** How many objects of the snapshot match, whatever `limit` is. */
+  total: number;
+  /** The `pageToken` of the next page. The last page has none. */
+  nextPageToken?: string;
 }

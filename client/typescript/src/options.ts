@@ -15,6 +15,11 @@ export interface ReadOptions extends CallOptions {
   namespace?: string;
   labelSelector?: string | LabelSelector;
   fieldSelector?: string;
+  /**
+   * A CEL expression on `object`. An object on which it fails does not match, and is counted in
+   * `state.expressions`.
+   */
+  filter?: string;
   /** If the request is wider than the cache, answer from what it holds instead of failing. */
   cachedScope?: boolean;
   /** Return only these paths, with the object's identity. */
@@ -39,6 +44,24 @@ export interface ListOptions extends ReadOptions {
   limit?: number;
 }
 
+export interface PageOptions extends ReadOptions {
+  /** A path, or `cel(EXPRESSION)`. Numbers, quantities and times sort as what they are. */
+  sortBy?: string;
+  /** Turn the whole order round. */
+  reverse?: boolean;
+  /** At most this many objects in all pages together. */
+  limit?: number;
+  /** At most this many objects in this page. Default: all that are left. */
+  pageSize?: number;
+  /** The `nextPageToken` of the previous page, which had the same options. */
+  pageToken?: string;
+}
+
+export interface CountOptions extends Omit<ReadOptions, "fields" | "keysOnly" | "asStruct"> {
+  /** What to group the objects by, spelled as the index of `getByIndex`. */
+  groupBy?: string | readonly string[];
+}
+
 export interface WatchOptions extends Omit<ReadOptions, "timeoutMs"> {
   /** Go on after the event or the list that had this token. */
   resumeToken?: string;
@@ -48,6 +71,8 @@ export interface WatchOptions extends Omit<ReadOptions, "timeoutMs"> {
   withOld?: boolean;
   /** Report an update only where one of these paths differs. */
   changed?: readonly string[];
+  /** Report an update only where this CEL expression on `object` and `oldObject` is true, or fails. */
+  changedWhen?: string;
   /** Replay every object this often. */
   resyncPeriodMs?: number;
 }

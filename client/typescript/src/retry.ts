@@ -7,7 +7,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "./connection.js";
-import { type ErrorCode, InformerdError } from "./errors.js";
+import { type ErrorCode, InformerdError, socketDenied } from "./errors.js";
 
 /** A stream that ends with one of these is opened again, whoever sent the code. */
 const TRANSIENT: readonly ErrorCode[] = ["UNAVAILABLE", "ABORTED", "RESOURCE_EXHAUSTED"];
@@ -15,6 +15,11 @@ const TRANSIENT: readonly ErrorCode[] = ["UNAVAILABLE", "ABORTED", "RESOURCE_EXH
 const BROKEN: readonly ErrorCode[] = ["DEADLINE_EXCEEDED", "INTERNAL", "UNKNOWN", "CANCELLED"];
 const FIRST_DELAY_MS = 50;
 const MAX_DELAY_MS = 2_000;
+
+/** Whether a stream that ended with `error` is opened again. */
+export function isTransient(error: InformerdError): boolean {
+  return TRANSIENT.includes(error.code) || (BROKEN.includes(error.code) && !error.reason);
+}
 
 /** Jittered backoff, with one warning for each kind of failure in a row. A signal cuts it short. */
 export class Retry {
@@ -36,6 +41,7 @@ export class Retry {
   /** Waits before a call is made again. Throws whatever the sidecar itself answered. */
   async afterCall(error: InformerdError, deadline = Infinity): Promise<void> {
     if (error.reason || error.code !== "UNAVAILABLE") throw error;
+    this.#checkSocket(error);
     if (Date.now() + this.#delay >= deadline) {
       const message = `no informerd at ${this.connection.address}: ${error.message}`;
       throw new InformerdError("UNAVAILABLE", message, { cause: error });
@@ -45,9 +51,16 @@ export class Retry {
 
   /** Waits before a stream is opened again. Throws any error that a retry would not fix. */
   async afterStream(error: InformerdError): Promise<void> {
-    const broken = BROKEN.includes(error.code) && !error.reason;
-    if (!broken && !TRANSIENT.includes(error.code)) throw error;
+    if (!isTransient(error)) throw error;
+    this.#checkSocket(error);
     await this.#wait(error);
+  }
+
+  /** Throws if the process may not open the socket. gRPC has that cause only in its error's text. */
+  #checkSocket(error: InformerdError): void {
+    const path = /^unix:\/\/(.+)/.exec(this.connection.address)?.[1];
+    const isDenied = !error.reason && /\bconnect (EACCES|EPERM)\b/.test(error.message);
+    if (path && isDenied) throw socketDenied(path, error);
   }
 
   async #wait(error: InformerdError): Promise<void> {

@@ -3,8 +3,9 @@
  * has to start afresh after events were delivered is announced with a RESET.
  */
 
+import { checkConfirmed, expressionWarning } from "./confirm.js";
 import type { Connection } from "./connection.js";
-import { checkConsistent, errorOf, InformerdError } from "./errors.js";
+import { errorOf, InformerdError } from "./errors.js";
 import * as pb from "./gen/informerd/v1/cache_pb.js";
 import { CachedObject, type KubernetesObject, type State, stateOf } from "./objects.js";
 import { duration, fieldsOf, strings, type WatchOptions } from "./options.js";
@@ -42,21 +43,23 @@ export async function* watch<T>(
     resyncPeriod: duration(options.resyncPeriodMs),
   };
   const retry = new Retry(connection, `watch of ${resource}`, signal);
+  const warn = expressionWarning(connection.logger, `watch of ${resource}`);
   let started = false;
   let delivered = false;
   let stale = false;
   while (!connection.closed) {
     let owesReset = delivered && !request.resumeToken;
-    let awaitsConfirmation = request.consistent;
+    let awaitsConfirmation = true;
     let error = new InformerdError("UNAVAILABLE", "the stream ended");
     const call = connection.call(pb.Cache.method.watch, request, { signal });
     try {
       for await (const { events, resumeToken, state: rawState } of call.responses) {
         const state = stateOf(rawState);
-        checkConsistent(awaitsConfirmation, state);
+        if (awaitsConfirmation) checkConfirmed(request, state);
         awaitsConfirmation = false;
         retry.accepted();
         started = true;
+        warn(state.expressions?.firstError);
         if (state.stale && !stale) {
           connection.logger.warn(`informerd: watch of ${resource} is stale: ${state.message}`);
         }

@@ -4,6 +4,7 @@ import { createInterface } from "node:readline";
 import { Client, InformerdError, TerminalError } from "informerd";
 import { addFinalizerPatch, hasFinalizer, isTerminating, removeFinalizerPatch } from "informerd";
 import type { CachedObject, ControllerOptions, Item, ObjectList, State, Written } from "informerd";
+import type { Count } from "informerd";
 import { testItem } from "informerd/testing";
 
 type Request = ControllerOptions & {
@@ -66,8 +67,22 @@ function shown(object: CachedObject | undefined) {
   }
 }
 
-function shownState({ resourceVersion, stale, consistent }: State) {
-  return { resource_version: resourceVersion, stale, consistent };
+function shownState({ resourceVersion, stale, consistent, expressions }: State) {
+  return {
+    resource_version: resourceVersion,
+    stale,
+    consistent,
+    expressions: shownReport(expressions),
+  };
+}
+
+function shownReport(report: State["expressions"]) {
+  return report && { errors: report.errors, first_error: report.firstError };
+}
+
+function emitCount({ total, groups, ungrouped, stale, state }: Count) {
+  const listed = [...groups].map(([value, count]) => ({ value, count }));
+  emit({ count: { total, groups: listed, ungrouped, stale }, state: shownState(state) });
 }
 
 function emitList({ objects, state, truncated, resumeToken }: ObjectList) {
@@ -143,6 +158,16 @@ async function run(op: string, request: Request) {
       return emitList(await client.list(resource, request));
     case "get_by_index":
       return emitList(await client.getByIndex(resource, request.index, request.values, request));
+    case "page": {
+      const { objects, state, total, nextPageToken } = await client.page(resource, request);
+      const page = { objects: objects.map(shown), total, next_page_token: nextPageToken };
+      return emit({ ...page, state: shownState(state) });
+    }
+    case "count":
+      return emitCount(await client.count(resource, request));
+    case "watch_count":
+      for await (const count of client.watchCount(resource, request)) emitCount(count);
+      return;
     case "finalizer":
       return emitFinalizer(request);
     case "watch":
@@ -163,7 +188,7 @@ async function run(op: string, request: Request) {
         onStale: request.callbacks ? (stale) => emit({ stale }) : undefined,
       });
       await informer.waitForSync();
-      emit({ event: "synced" });
+      emit({ event: "synced", expressions: shownReport(informer.state?.expressions) });
       return informer.done;
     }
     case "control":

@@ -63,9 +63,10 @@ func run(ctx context.Context, client *informerd.Client, c command) error {
 	var r struct {
 		informerd.Query
 		informerd.WatchOptions
-		Name, Index string
-		Values      []string
-		Callbacks   bool
+		informerd.PageOptions
+		Name, Index, GroupBy string
+		Values               []string
+		Callbacks            bool
 	}
 	if err := c.decode(&r); err != nil {
 		return err
@@ -85,6 +86,17 @@ func run(ctx context.Context, client *informerd.Client, c command) error {
 		return emitList(client.List(ctx, r.Query))
 	case "get_by_index":
 		return emitList(client.GetByIndex(ctx, r.Query, r.Index, r.Values...))
+	case "page":
+		return emitPage(client.Page(ctx, r.Query, r.PageOptions))
+	case "count":
+		return emitCount(client.Count(ctx, r.Query, r.GroupBy))
+	case "watch_count":
+		for count, err := range client.WatchCount(ctx, r.Query, r.GroupBy) {
+			if err := emitCount(count, err); err != nil {
+				return err
+			}
+		}
+		return nil
 	case "watch":
 		return watch(ctx, client, r.Query, r.WatchOptions)
 	case "inform":
@@ -137,6 +149,7 @@ func inform(ctx context.Context, client *informerd.Client, q informerd.Query, op
 	stale := false
 	informer := client.NewInformer(q, informerd.InformerOptions{
 		Changed:     options.Changed,
+		ChangedWhen: options.ChangedWhen,
 		SkipInitial: options.SkipInitial,
 		// OnState also hears of a change of the reason, which the protocol has no line for.
 		OnState: func(s informerd.State) {
@@ -153,7 +166,7 @@ func inform(ctx context.Context, client *informerd.Client, q informerd.Query, op
 	})
 	go func() {
 		if informer.WaitForSync(ctx) == nil {
-			emit(line{"event": "synced"})
+			emit(line{"event": "synced", "expressions": expressions(informer.Expressions())})
 		}
 	}()
 	return informer.Run(ctx)
@@ -171,18 +184,48 @@ func object(o *informerd.Object) line {
 }
 
 func state(s informerd.State) line {
-	return line{"resource_version": s.ResourceVersion, "stale": s.Stale, "consistent": s.Consistent}
+	return line{"resource_version": s.ResourceVersion, "stale": s.Stale, "consistent": s.Consistent, "expressions": expressions(s.Expressions)}
+}
+
+func expressions(report *informerd.ExpressionReport) line {
+	if report == nil {
+		return nil
+	}
+	return line{"errors": report.Errors, "first_error": report.FirstError}
+}
+
+func objects(all []*informerd.Object) (lines []line) {
+	for _, o := range all {
+		lines = append(lines, object(o))
+	}
+	return lines
+}
+
+func emitPage(page *informerd.Page, err error) error {
+	if err != nil {
+		return err
+	}
+	emit(line{"objects": objects(page.Objects), "state": state(page.State), "total": page.Total, "next_page_token": page.NextPageToken})
+	return nil
+}
+
+func emitCount(count informerd.Count, err error) error {
+	if err != nil {
+		return err
+	}
+	var groups []line
+	for _, group := range count.Groups {
+		groups = append(groups, line{"value": group.Value, "count": group.Count})
+	}
+	emit(line{"count": line{"total": count.Total, "groups": groups, "ungrouped": count.Ungrouped, "stale": count.Stale}, "state": state(count.State)})
+	return nil
 }
 
 func emitList(list *informerd.List, err error) error {
 	if err != nil {
 		return err
 	}
-	var objects []line
-	for _, o := range list.Objects {
-		objects = append(objects, object(o))
-	}
-	emit(line{"objects": objects, "state": state(list.State), "truncated": list.Truncated, "list_token": list.ResumeToken})
+	emit(line{"objects": objects(list.Objects), "state": state(list.State), "truncated": list.Truncated, "list_token": list.ResumeToken})
 	return nil
 }
 

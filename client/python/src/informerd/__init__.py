@@ -1,12 +1,13 @@
 """Read, watch and reconcile Kubernetes objects through informerd.
 
-`Client`, `Watch`, `Informer` and `Controller` block and use threads. `informerd.aio` has their
-twins for asyncio, and everything else here serves both. `informerd.testing` makes items for unit
-tests.
+`Client`, `Watch`, `LiveCount`, `Informer` and `Controller` block and use threads. `informerd.aio`
+has their twins for asyncio, and everything else here serves both. `informerd.testing` makes items
+for unit tests.
 """
 
 from ._client import Client
 from ._controller import Controller
+from ._counts import Count
 from ._errors import (
     AbortedError,
     CancelledError,
@@ -22,9 +23,9 @@ from ._errors import (
 )
 from ._items import Item, RequeueAfter, TerminalError, Trigger
 from ._join import Backoff, ByIndex, ByPath, BySelector, Lease, Source, ToKey
-from ._objects import DeleteReason, Event, Object, ObjectList, State
-from ._requests import ReadOptions, WatchOptions
-from ._watch import Informer, Watch
+from ._objects import DeleteReason, Event, ExpressionReport, Object, ObjectList, Page, State
+from ._requests import CountOptions, ReadOptions, WatchOptions
+from ._watch import Informer, LiveCount, Watch
 
 __all__ = [
     "AbortedError",
@@ -35,18 +36,23 @@ __all__ = [
     "CancelledError",
     "Client",
     "Controller",
+    "Count",
+    "CountOptions",
     "DeadlineExceededError",
     "DeleteReason",
     "Error",
     "Event",
+    "ExpressionReport",
     "FailedPreconditionError",
     "Informer",
     "InvalidArgumentError",
     "Item",
     "Lease",
+    "LiveCount",
     "NotFoundError",
     "Object",
     "ObjectList",
+    "Page",
     "PermissionDeniedError",
     "ReadOptions",
     "RequeueAfter",

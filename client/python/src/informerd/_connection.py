@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import os
 import re
+import socket
 import threading
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import grpc
 
-from ._errors import CancelledError
+from ._errors import CancelledError, PermissionDeniedError
 from ._log import log
-from .v1 import cache_pb2, queue_pb2, status_pb2
+from ._rotation import Rotation, bearer
+from .v1 import cache_pb2, query_pb2, queue_pb2, status_pb2
 
 FilePath: TypeAlias = str | os.PathLike[str]
-Metadata: TypeAlias = tuple[tuple[str, str], ...] | None
 
 _OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_receive_message_length", 64 << 20),
@@ -48,9 +50,28 @@ _METHODS: dict[str, tuple[str, str, Any, Any]] = {
     ),
     "Watch": ("Cache", "unary_stream", cache_pb2.WatchRequest, cache_pb2.WatchResponse),
     "Status": ("Cache", "unary_unary", status_pb2.StatusRequest, status_pb2.StatusResponse),
+    "Count": ("Query", "unary_unary", query_pb2.CountRequest, query_pb2.CountResponse),
+    "WatchCount": (
+        "Query",
+        "unary_stream",
+        query_pb2.WatchCountRequest,
+        query_pb2.WatchCountResponse,
+    ),
+    "Page": ("Query", "unary_stream", query_pb2.PageRequest, query_pb2.PageResponse),
     "Work": ("Queue", "stream_stream", queue_pb2.WorkRequest, queue_pb2.WorkResponse),
     "Enqueue": ("Queue", "unary_unary", queue_pb2.EnqueueRequest, queue_pb2.EnqueueResponse),
 }
+# The streams that may outlive a token.
+_LASTING = ("Watch", "WatchCount", "Work")
+
+
+@dataclass(frozen=True, slots=True)
+class _Channel:
+    """What belongs to the channel of one CA."""
+
+    ca: bytes | None
+    methods: dict[str, Any]
+    rotation: Rotation | None
 
 
 class _RotatingFile:
@@ -109,22 +130,42 @@ class Connection:
             self._token = _RotatingFile(token_file, "a bearer token", rb"\A[!-~]+\Z")
         self._lock = threading.Lock()
         self._channels: list[Any] = []
-        self._current: tuple[bytes | None, dict[str, Any]] | None = None
+        self._current: _Channel | None = None
         self.closed = False
 
     def call(self, method: str, request: object, timeout: float | None = None) -> Any:
         """Starts a call, which fails at once if there is no connection."""
         ca = self._ca.read() if self._ca else None
         current = self._current
-        methods = current[1] if current and current[0] == ca else self._open(ca)
-        metadata: Metadata = None
-        if self._token:
-            metadata = (("authorization", f"Bearer {self._token.read().decode()}"),)
+        channel = current if current and current.ca == ca else self._open(ca)
+        token = self._token.read() if self._token else None
+        metadata = bearer(token) if token else None
         try:
-            return methods[method](request, timeout=timeout, metadata=metadata)
+            call = channel.methods[method](request, timeout=timeout, metadata=metadata)
         except ValueError:
             self._check_open()  # This is how gRPC reports a channel that another thread closed.
             raise
+        if token and channel.rotation and method in _LASTING:
+            channel.rotation.follow(call, token)
+        return call
+
+    def check_socket(self) -> None:
+        """Raises if the address is a socket that this process may not open. To gRPC, that is the
+        same as a sidecar that is not up."""
+        if not self.address.startswith("unix://"):
+            return
+        path = self.address.removeprefix("unix://")
+        try:
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.setblocking(False)
+                probe.connect(path)
+        except PermissionError as error:
+            raise PermissionDeniedError(
+                f"permission denied on the socket {path}: run this process as informerd's user or "
+                "in the socket's group (in a pod, set supplementalGroups)"
+            ) from error
+        except OSError:
+            return  # Waiting may help.
 
     def close(self) -> list[Any]:
         """Refuses new calls, and returns the channels for the caller to close."""
@@ -137,18 +178,20 @@ class Connection:
         if self.closed:
             raise CancelledError("the client is closed")
 
-    def _open(self, ca: bytes | None) -> dict[str, Any]:
+    def _open(self, ca: bytes | None) -> _Channel:
         with self._lock:
             self._check_open()
-            if self._current is None or self._current[0] != ca:
+            if self._current is None or self._current.ca != ca:
                 if ca is None:
                     channel = self._api.insecure_channel(self.address, self._options)
                 else:
                     credentials = grpc.ssl_channel_credentials(ca)
                     channel = self._api.secure_channel(self.address, credentials, self._options)
                 self._channels.append(channel)
-                self._current = ca, {name: _bind(channel, name) for name in _METHODS}
-            return self._current[1]
+                methods = {name: _bind(channel, name) for name in _METHODS}
+                rotation = Rotation(self._token.read, methods["Status"]) if self._token else None
+                self._current = _Channel(ca, methods, rotation)
+            return self._current
 
 
 class AnyClient(Protocol):

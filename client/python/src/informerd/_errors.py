@@ -8,8 +8,7 @@ import grpc
 from google.protobuf import empty_pb2, unknown_fields
 from google.protobuf.message import DecodeError
 
-from ._objects import Object, ObjectList, State, state_of
-from ._requests import ReadOptions
+from ._objects import State, state_of
 from .v1 import object_pb2
 
 
@@ -31,7 +30,8 @@ class NotFoundError(Error):
 
 
 class InvalidArgumentError(Error):
-    """A malformed selector, path, version or token, an unknown index, or input past a limit."""
+    """A malformed selector, path, expression, version or token, an unknown index, or input past a
+    limit."""
 
     code = "INVALID_ARGUMENT"
 
@@ -50,7 +50,7 @@ class UnauthenticatedError(Error):
 
 
 class PermissionDeniedError(Error):
-    """The apiserver forbids the sidecar or the caller."""
+    """The apiserver forbids the sidecar or the caller, or this process may not open the socket."""
 
     code = "PERMISSION_DENIED"
 
@@ -68,7 +68,8 @@ class ResourceExhaustedError(Error):
 
 
 class AbortedError(Error):
-    """The queue's lease was lost, or a handler overran `item_timeout` and did not end."""
+    """The queue's lease was lost, a handler overran `item_timeout` and did not end, or the snapshot
+    of a page token is gone."""
 
     code = "ABORTED"
 
@@ -93,12 +94,6 @@ def server_too_old(options: str) -> Error:
     error = FailedPreconditionError(f"this informerd is too old for {options}: upgrade it")
     error.reason = "SERVER_TOO_OLD"
     return error
-
-
-def check_consistent(options: ReadOptions, answer: Object | ObjectList | NotFoundError) -> None:
-    """Raises if the sidecar has ignored a read's `consistent`."""
-    if options.get("consistent") and not (answer.state and answer.state.consistent):
-        raise server_too_old("consistent") from None
 
 
 def error_of(failure: grpc.RpcError) -> Error:

@@ -23,6 +23,10 @@ class Source:
     changed: Sequence[str] = ()
     """An update counts only where one of these paths differs, or the object starts terminating."""
     cached_scope: bool = False
+    filter: str = ""
+    """A CEL expression on `object`, which an object must satisfy as it must the selectors."""
+    changed_when: str = ""
+    """As `changed`, with a CEL expression on `object` and `oldObject`."""
     optional: bool = False
     """If the cluster does not serve the resource, run without it, and follow it once it comes."""
 

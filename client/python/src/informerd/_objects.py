@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
-from .v1 import cache_pb2, object_pb2
+from .v1 import cache_pb2, object_pb2, query_pb2
 
 DeleteReason: TypeAlias = Literal["OBSERVED", "INFERRED", "LEFT_SELECTOR", "LEFT_SCOPE"]
 JsonPatch: TypeAlias = list[dict[str, Any]]
@@ -24,6 +24,16 @@ def enum_names(enum: Any) -> dict[int, Any]:
 
 
 _STALE_REASONS = enum_names(object_pb2.State.Reason)
+
+
+@dataclass(frozen=True, slots=True)
+class ExpressionReport:
+    """How a request's CEL expressions have fared. On a watch, it speaks of the current stream."""
+
+    errors: int
+    """How many times an expression failed on an object, as it does on a missing field."""
+    first_error: str
+    """The first failure, for people."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +52,14 @@ class State:
     """Namespaces asked for that the answer leaves out."""
     consistent: bool = False
     """Confirms the option `consistent`. On a watch, it speaks of the current stream's start."""
+    expressions: ExpressionReport | None = None
+    """None unless the request has a CEL expression."""
 
 
 def state_of(raw: object_pb2.State) -> State:
+    expressions = None
+    if raw.HasField("expressions"):
+        expressions = ExpressionReport(raw.expressions.errors, raw.expressions.first_error)
     return State(
         raw.resource_version,
         raw.stale,
@@ -53,6 +68,7 @@ def state_of(raw: object_pb2.State) -> State:
         raw.message,
         tuple(raw.missing_namespaces),
         raw.consistent,
+        expressions,
     )
 
 
@@ -167,6 +183,26 @@ def list_of(parts: Iterable[ListPart]) -> ObjectList:
         if isinstance(part, cache_pb2.ListResponse):
             objects.resume_token = part.resume_token
     return objects
+
+
+class Page(list[Object]):
+    """A part of one sorted snapshot, or all of it."""
+
+    state: State
+    total: int
+    """How many objects of the snapshot match, whatever `limit` is."""
+    next_page_token: str
+    """The `page_token` of the next page. It is empty on the last one."""
+
+
+def page_of(parts: Iterable[query_pb2.PageResponse]) -> Page:
+    page = Page()
+    for part in parts:
+        page.extend(map(Object, part.objects))
+        page.state = state_of(part.state)
+        page.total = part.total
+        page.next_page_token = part.next_page_token
+    return page
 
 
 @dataclass(slots=True)

@@ -13,21 +13,19 @@ from ._selectors import LabelSelector, selector_text
 Seconds: TypeAlias = float | timedelta
 
 
-class ReadOptions(TypedDict, total=False):
-    """What every read and watch takes."""
+class CountOptions(TypedDict, total=False):
+    """Which objects to take, and how fresh they must be."""
 
     namespace: str
     """Empty means all. `get` of a namespaced resource needs one."""
     label_selector: LabelSelector
     """Text, or a Kubernetes LabelSelector as a dict or as the official client's model."""
     field_selector: str
+    filter: str
+    """A CEL expression on `object`. An object on which it fails does not match, and is counted in
+    `State.expressions`."""
     cached_scope: bool
     """If the request is wider than the cache, answer from what it holds instead of failing."""
-    fields: Sequence[str]
-    """Return only these paths, with the object's identity."""
-    keys_only: bool
-    as_struct: bool
-    """Fetch the body as a protobuf Struct, which rounds integers above 2^53."""
     min_resource_version: str
     """Wait until the cache has reached this version."""
     gone_uid: str
@@ -39,6 +37,16 @@ class ReadOptions(TypedDict, total=False):
     """Fail if the cache has been out of touch with the apiserver for longer than this."""
 
 
+class ReadOptions(CountOptions, total=False):
+    """What every read and watch takes."""
+
+    fields: Sequence[str]
+    """Return only these paths, with the object's identity."""
+    keys_only: bool
+    as_struct: bool
+    """Fetch the body as a protobuf Struct, which rounds integers above 2^53."""
+
+
 class WatchOptions(ReadOptions, total=False):
     """What watches and informers take."""
 
@@ -48,6 +56,9 @@ class WatchOptions(ReadOptions, total=False):
     """Fetch the previous version's body with each change."""
     changed: Sequence[str]
     """Report an update only where one of these paths differs."""
+    changed_when: str
+    """Report an update only where this CEL expression on `object` and `oldObject` is true, or
+    fails."""
     resync_period: Seconds
     """Replay every object this often."""
 

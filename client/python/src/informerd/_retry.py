@@ -53,6 +53,8 @@ class Retry:
         raise error
 
     def _next(self, error: Error) -> float:
+        if not error.reason:
+            self._connection.check_socket()
         if self._logged != (error.code, error.reason):
             self._logged = error.code, error.reason
             log.warning("%s: waiting for %s: %s", self._what, self._connection.address, error)

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Any, Generic, Protocol, TypeVar, Unpack
 
+from ._confirm import ExpressionWarning, check_confirmed
 from ._connection import AnyClient, Connection
-from ._errors import Error, server_too_old
+from ._errors import Error
 from ._log import log
 from ._objects import DeleteReason, Event, Object, State, enum_names, state_of
 from ._requests import WatchOptions, fields_of
@@ -25,6 +26,18 @@ _DELETE_REASONS = enum_names(cache_pb2.Event.DeleteReason)
 _LOST = Event("BOOKMARK", state_of(object_pb2.State(stale=True)))
 
 _C = TypeVar("_C", bound=AnyClient)
+_T_co = TypeVar("_T_co", covariant=True)
+
+
+class AnyCursor(Protocol[_T_co]):
+    """What a stream that reconnects needs of a `Cursor` or a `CountCursor`."""
+
+    connection: Connection
+
+    def open(self) -> Any: ...
+    def events(self, response: Any) -> Iterator[_T_co]: ...
+    def ended(self, error: Error) -> float: ...
+    def loss(self) -> Iterator[_T_co]: ...
 
 
 class Cursor:
@@ -49,23 +62,25 @@ class Cursor:
             resource=resource, resume_token=resume_token, **fields_of(options)
         )
         self._retry = Retry(connection, f"watch of {resource}")
+        self._warning = ExpressionWarning(f"watch of {resource}")
         self._for_informer = for_informer
         self._patient = for_informer
         self._delivered = self._owes_reset = False
-        self._awaits_confirmation = False  # Of `consistent`, by the stream's first message.
+        self._awaits_confirmation = False  # Of the options, by the stream's first message.
 
     def open(self) -> Any:
         self._owes_reset = self._delivered and not self._request.resume_token
-        self._awaits_confirmation = self._request.consistent
+        self._awaits_confirmation = True
         return self.connection.call("Watch", self._request)
 
     def events(self, response: cache_pb2.WatchResponse) -> Iterator[Event]:
-        if self._awaits_confirmation and not response.state.consistent:
-            raise server_too_old("consistent")
+        state = state_of(response.state)
+        if self._awaits_confirmation:
+            check_confirmed(self._request, state)
         self._awaits_confirmation = False
         self._retry.accepted()
         self._patient = True
-        state = state_of(response.state)
+        self._warning.observe(state)
         if state.stale and not (self.state and self.state.stale):
             log.warning("watch of %s is stale: %s", self._request.resource, state.message)
         self.state = state

@@ -1,30 +1,30 @@
-"""The blocking watch, and the informer that runs one on a thread."""
+"""The blocking watch and live count, and the informer that runs a watch on a thread."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import grpc
 
+from ._counts import Count
 from ._errors import CancelledError, Error, UnavailableError, error_of
 from ._log import log
 from ._objects import Event
-from ._tracking import Cursor, Tracker
+from ._tracking import AnyCursor, Tracker
 
 if TYPE_CHECKING:
     from ._client import Client  # noqa: F401
 
+_T = TypeVar("_T")
 
-class Watch:
-    """An iterator of events that reconnects and resumes. It ends when it or its client is closed.
 
-    After a RESET comes a snapshot that replaces all you knew. `Informer` works that out for you.
-    """
+class _Reconnecting(Generic[_T]):
+    """Iterates over what a cursor makes of one stream after another."""
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: AnyCursor[_T]) -> None:
         self._cursor = cursor
         self._closed = threading.Event()
         self._call: Any = None
@@ -39,7 +39,7 @@ class Watch:
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Event:
+    def __next__(self) -> _T:
         if self._closed.is_set():
             raise StopIteration
         return next(self._events)
@@ -50,7 +50,7 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _run(self) -> Iterator[Event]:
+    def _run(self) -> Iterator[_T]:
         while True:
             error: Error = UnavailableError("the stream ended")
             try:
@@ -72,6 +72,18 @@ class Watch:
             yield from self._cursor.loss()
             if self._closed.wait(delay):
                 return
+
+
+class Watch(_Reconnecting[Event]):
+    """An iterator of events that reconnects and resumes. It ends when it or its client is closed.
+
+    After a RESET comes a snapshot that replaces all you knew. `Informer` works that out for you.
+    """
+
+
+class LiveCount(_Reconnecting[Count]):
+    """An iterator of whole counts: the first, and then one whenever the count or its `stale` has
+    changed. It reconnects, and ends when it or its client is closed."""
 
 
 class Informer(Tracker["Client"]):

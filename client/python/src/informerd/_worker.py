@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from ._confirm import ExpressionWarning
 from ._connection import AnyClient
 from ._errors import Error, server_too_old
 from ._items import Item, to_retry
@@ -99,6 +100,7 @@ class Worker(Generic[_C, _R]):
         self._reconcile = reconcile
         self._on_leading = on_leading
         self._retry = Retry(self._connection, f"queue {queue}")
+        self._warning = ExpressionWarning(f"queue {queue}")
         self._stopping = False
         self._leading = False
         # Handlers of earlier streams that ignored their cancellation, by namespace and name.
@@ -148,6 +150,7 @@ class Session:
     def accept(self, response: WorkResponse) -> bool:
         """Checks a response before `serve` gets it, and says whether it shows that we lead."""
         self._worker._retry.accepted()
+        self._worker._warning.report(response.expression_error)
         if not self._accepted:
             self._accepted = True
             self.refusal = _ignored_options(self._join, response)
@@ -209,4 +212,10 @@ def _ignored_options(join: Join, first: WorkResponse) -> Error | None:
         ignored.append("single_active")
     if join.HasField("item_timeout") and not first.accepted.item_timeout:
         ignored.append("item_timeout")
+    if not first.accepted.expressions:
+        sources = [join.primary, *join.owns, *(mapping.source for mapping in join.watches)]
+        if any(source.filter for source in sources):
+            ignored.append("filter")
+        if any(source.changed_when for source in sources):
+            ignored.append("changed_when")
     return server_too_old(" and ".join(ignored)) if ignored else None

@@ -9,16 +9,19 @@ from typing import Any, Self, Unpack
 
 import grpc.aio
 
+from .._confirm import check_answer, needing
 from .._connection import Connection, FilePath
-from .._errors import CancelledError, NotFoundError, check_consistent, error_of
-from .._objects import Object, ObjectList, list_of
-from .._requests import ReadOptions, WatchOptions, fields_of, index_name, strings
+from .._counts import Count, CountCursor, count_of
+from .._errors import CancelledError, NotFoundError, error_of
+from .._objects import Object, ObjectList, Page, list_of, page_of
+from .._requests import CountOptions, ReadOptions, WatchOptions, fields_of, index_name, strings
 from .._retry import Retry
 from .._tracking import Cursor
 from ..v1.cache_pb2 import GetByIndexRequest, GetRequest, ListRequest
+from ..v1.query_pb2 import CountRequest, PageRequest, WatchCountRequest
 from ..v1.queue_pb2 import EnqueueRequest
 from ..v1.status_pb2 import StatusRequest, StatusResponse
-from ._watch import Watch, closed_under_us
+from ._watch import LiveCount, Watch, closed_under_us
 
 
 class Client:
@@ -46,10 +49,10 @@ class Client:
         try:
             reply = await self._call("Get", request, timeout)
         except NotFoundError as absent:
-            check_consistent(options, absent)
+            check_answer(request, absent.state)
             raise
         found = Object(reply.object, reply.state)
-        check_consistent(options, found)
+        check_answer(request, found.state)
         return found
 
     async def get_or_none(
@@ -77,7 +80,7 @@ class Client:
         """Every matching object, from one snapshot."""
         request = ListRequest(resource=resource, limit=limit, **fields_of(options))
         found = list_of(await self._call("List", request, timeout, _all_parts))
-        check_consistent(options, found)
+        check_answer(request, found.state)
         return found
 
     async def get_by_index(
@@ -91,7 +94,7 @@ class Client:
         **options: Unpack[ReadOptions],
     ) -> ObjectList:
         """Every matching object with one of `values` in an index: `namespace`, `owner`,
-        `label:KEY`, a configured index, a path or a list of paths."""
+        `label:KEY`, a configured index, a path, a list of paths or `cel(EXPRESSION)`."""
         request = GetByIndexRequest(
             resource=resource,
             index=index_name(index),
@@ -100,8 +103,64 @@ class Client:
             **fields_of(options),
         )
         found = list_of(await self._call("GetByIndex", request, timeout, _all_parts))
-        check_consistent(options, found)
+        check_answer(request, found.state)
         return found
+
+    async def page(
+        self,
+        resource: str,
+        *,
+        sort_by: str = "",
+        reverse: bool = False,
+        limit: int = 0,
+        page_size: int = 0,
+        page_token: str = "",
+        timeout: float | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Page:
+        """The matching objects, sorted by a path or by `cel(EXPRESSION)`: all of them, or
+        `page_size` at a time. All pages are of one snapshot, and `limit` caps them together. If the
+        snapshot of `page_token` is gone, it raises `AbortedError`: start again with no token."""
+        request = PageRequest(
+            resource=resource,
+            sort_by=sort_by,
+            reverse=reverse,
+            limit=limit,
+            page_size=page_size,
+            page_token=page_token,
+            **fields_of(options),
+        )
+        with needing("pages"):
+            page = page_of(await self._call("Page", request, timeout, _all_parts))
+        check_answer(request, page.state)
+        return page
+
+    async def count(
+        self,
+        resource: str,
+        *,
+        group_by: str | Sequence[str] = "",
+        timeout: float | None = None,
+        **options: Unpack[CountOptions],
+    ) -> Count:
+        """Counts the matching objects. `group_by` is spelled as the index of `get_by_index`."""
+        request = CountRequest(
+            resource=resource, group_by=index_name(group_by), **fields_of(options)
+        )
+        with needing("counts"):
+            reply = await self._call("Count", request, timeout)
+        count = count_of(reply, {})
+        check_answer(request, count.state)
+        return count
+
+    def watch_count(
+        self, resource: str, *, group_by: str | Sequence[str] = "", **options: Unpack[CountOptions]
+    ) -> LiveCount:
+        """A `count` that follows changes. It reconnects by itself."""
+        request = WatchCountRequest(
+            resource=resource, group_by=index_name(group_by), **fields_of(options)
+        )
+        return LiveCount(CountCursor(self._connection, request))
 
     def watch(
         self, resource: str, *, resume_token: str = "", **options: Unpack[WatchOptions]

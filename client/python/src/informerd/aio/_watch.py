@@ -1,4 +1,4 @@
-"""The asyncio watch, and the informer that runs one in a task."""
+"""The asyncio watch and live count, and the informer that runs a watch in a task."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ import asyncio
 import inspect
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import grpc
 
 from .._connection import Connection
+from .._counts import Count
 from .._errors import CancelledError, Error, UnavailableError, error_of
 from .._log import log
 from .._objects import Event
-from .._tracking import Cursor, Tracker
+from .._tracking import AnyCursor, Tracker
 
 if TYPE_CHECKING:
     from ._client import Client  # noqa: F401
+
+_T = TypeVar("_T")
 
 
 def task_is_cancelled() -> bool:
@@ -45,10 +48,10 @@ async def call_handler(handler: Callable[[], object], on_failure: Callable[[], N
         on_failure()
 
 
-class Watch:
-    """As `informerd.Watch`, for `async with` and `async for`."""
+class _Reconnecting(Generic[_T]):
+    """Iterates over what a cursor makes of one stream after another."""
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: AnyCursor[_T]) -> None:
         self._cursor = cursor
         self._closed = asyncio.Event()
         self._call: Any = None
@@ -63,7 +66,7 @@ class Watch:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> Event:
+    async def __anext__(self) -> _T:
         if self._closed.is_set():
             raise StopAsyncIteration
         return await anext(self._events)
@@ -74,7 +77,7 @@ class Watch:
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
-    async def _run(self) -> AsyncGenerator[Event]:
+    async def _run(self) -> AsyncGenerator[_T]:
         while not self._closed.is_set() and not self._cursor.connection.closed:
             error: Error = UnavailableError("the stream ended")
             self._call = self._cursor.open()
@@ -95,6 +98,14 @@ class Watch:
                     yield event
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._closed.wait(), delay)
+
+
+class Watch(_Reconnecting[Event]):
+    """As `informerd.Watch`, for `async with` and `async for`."""
+
+
+class LiveCount(_Reconnecting[Count]):
+    """As `informerd.LiveCount`, for `async with` and `async for`."""
 
 
 class Informer(Tracker["Client"]):

@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class GetRequest(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "name")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "filter", "name")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -24,6 +24,7 @@ class GetRequest(_message.Message):
     MAX_STALENESS_FIELD_NUMBER: _ClassVar[int]
     CACHE_SELECTED_FIELD_NUMBER: _ClassVar[int]
     CONSISTENT_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     resource: str
     namespace: str
@@ -38,8 +39,9 @@ class GetRequest(_message.Message):
     max_staleness: _duration_pb2.Duration
     cache_selected: bool
     consistent: bool
+    filter: str
     name: str
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., name: _Optional[str] = ...) -> None: ...
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., filter: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
 
 class GetResponse(_message.Message):
     __slots__ = ("object", "state")
@@ -50,7 +52,7 @@ class GetResponse(_message.Message):
     def __init__(self, object: _Optional[_Union[_object_pb2.Object, _Mapping]] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "limit")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "filter", "limit")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -64,6 +66,7 @@ class ListRequest(_message.Message):
     MAX_STALENESS_FIELD_NUMBER: _ClassVar[int]
     CACHE_SELECTED_FIELD_NUMBER: _ClassVar[int]
     CONSISTENT_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     resource: str
     namespace: str
@@ -78,8 +81,9 @@ class ListRequest(_message.Message):
     max_staleness: _duration_pb2.Duration
     cache_selected: bool
     consistent: bool
+    filter: str
     limit: int
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., limit: _Optional[int] = ...) -> None: ...
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., filter: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class ListResponse(_message.Message):
     __slots__ = ("objects", "state", "truncated", "resume_token")
@@ -94,7 +98,7 @@ class ListResponse(_message.Message):
     def __init__(self, objects: _Optional[_Iterable[_Union[_object_pb2.Object, _Mapping]]] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., truncated: bool = ..., resume_token: _Optional[str] = ...) -> None: ...
 
 class GetByIndexRequest(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "limit", "index", "values")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "filter", "limit", "index", "values")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -108,6 +112,7 @@ class GetByIndexRequest(_message.Message):
     MAX_STALENESS_FIELD_NUMBER: _ClassVar[int]
     CACHE_SELECTED_FIELD_NUMBER: _ClassVar[int]
     CONSISTENT_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     VALUES_FIELD_NUMBER: _ClassVar[int]
@@ -124,10 +129,11 @@ class GetByIndexRequest(_message.Message):
     max_staleness: _duration_pb2.Duration
     cache_selected: bool
     consistent: bool
+    filter: str
     limit: int
     index: str
     values: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., limit: _Optional[int] = ..., index: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., filter: _Optional[str] = ..., limit: _Optional[int] = ..., index: _Optional[str] = ..., values: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetByIndexResponse(_message.Message):
     __slots__ = ("objects", "state", "truncated")
@@ -140,7 +146,7 @@ class GetByIndexResponse(_message.Message):
     def __init__(self, objects: _Optional[_Iterable[_Union[_object_pb2.Object, _Mapping]]] = ..., state: _Optional[_Union[_object_pb2.State, _Mapping]] = ..., truncated: bool = ...) -> None: ...
 
 class WatchRequest(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "resume_token", "skip_initial", "with_old", "changed", "resync_period")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "cached_scope", "fields", "keys_only", "as_struct", "min_resource_version", "gone_uid", "max_staleness", "cache_selected", "consistent", "filter", "resume_token", "skip_initial", "with_old", "changed", "resync_period", "changed_when")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -154,11 +160,13 @@ class WatchRequest(_message.Message):
     MAX_STALENESS_FIELD_NUMBER: _ClassVar[int]
     CACHE_SELECTED_FIELD_NUMBER: _ClassVar[int]
     CONSISTENT_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
     SKIP_INITIAL_FIELD_NUMBER: _ClassVar[int]
     WITH_OLD_FIELD_NUMBER: _ClassVar[int]
     CHANGED_FIELD_NUMBER: _ClassVar[int]
     RESYNC_PERIOD_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_WHEN_FIELD_NUMBER: _ClassVar[int]
     resource: str
     namespace: str
     label_selector: str
@@ -172,12 +180,14 @@ class WatchRequest(_message.Message):
     max_staleness: _duration_pb2.Duration
     cache_selected: bool
     consistent: bool
+    filter: str
     resume_token: str
     skip_initial: bool
     with_old: bool
     changed: _containers.RepeatedScalarFieldContainer[str]
     resync_period: _duration_pb2.Duration
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., resume_token: _Optional[str] = ..., skip_initial: bool = ..., with_old: bool = ..., changed: _Optional[_Iterable[str]] = ..., resync_period: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    changed_when: str
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., cached_scope: bool = ..., fields: _Optional[_Iterable[str]] = ..., keys_only: bool = ..., as_struct: bool = ..., min_resource_version: _Optional[str] = ..., gone_uid: _Optional[str] = ..., max_staleness: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., cache_selected: bool = ..., consistent: bool = ..., filter: _Optional[str] = ..., resume_token: _Optional[str] = ..., skip_initial: bool = ..., with_old: bool = ..., changed: _Optional[_Iterable[str]] = ..., resync_period: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., changed_when: _Optional[str] = ...) -> None: ...
 
 class WatchResponse(_message.Message):
     __slots__ = ("events", "resume_token", "state")

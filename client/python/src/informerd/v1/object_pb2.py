@@ -16,7 +16,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19informerd/v1/object.proto\x12\x0cinformerd.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n\x06Object\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03uid\x18\x03 \x01(\t\x12\x18\n\x10resource_version\x18\x04 \x01(\t\x12\x0c\n\x04json\x18\x05 \x01(\t\x12&\n\x05value\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07partial\x18\x07 \x01(\x08\"\xe4\x02\n\x05State\x12\x18\n\x10resource_version\x18\x01 \x01(\t\x12\r\n\x05stale\x18\x02 \x01(\x08\x12\x30\n\x0clast_contact\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06reason\x18\x04 \x01(\x0e\x32\x1a.informerd.v1.State.Reason\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x1a\n\x12missing_namespaces\x18\x06 \x03(\t\x12\x12\n\nconsistent\x18\x07 \x01(\x08\"\x92\x01\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x0b\n\x07SYNCING\x10\x01\x12\x0f\n\x0bUNREACHABLE\x10\x02\x12\r\n\tTHROTTLED\x10\x03\x12\x10\n\x0cUNAUTHORIZED\x10\x04\x12\r\n\tFORBIDDEN\x10\x05\x12\x0e\n\nNOT_SERVED\x10\x06\x12\x12\n\x0eUPSTREAM_ERROR\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19informerd/v1/object.proto\x12\x0cinformerd.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x97\x01\n\x06Object\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0b\n\x03uid\x18\x03 \x01(\t\x12\x18\n\x10resource_version\x18\x04 \x01(\t\x12\x0c\n\x04json\x18\x05 \x01(\t\x12&\n\x05value\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\x0f\n\x07partial\x18\x07 \x01(\x08\"\x99\x03\n\x05State\x12\x18\n\x10resource_version\x18\x01 \x01(\t\x12\r\n\x05stale\x18\x02 \x01(\x08\x12\x30\n\x0clast_contact\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12*\n\x06reason\x18\x04 \x01(\x0e\x32\x1a.informerd.v1.State.Reason\x12\x0f\n\x07message\x18\x05 \x01(\t\x12\x1a\n\x12missing_namespaces\x18\x06 \x03(\t\x12\x12\n\nconsistent\x18\x07 \x01(\x08\x12\x33\n\x0b\x65xpressions\x18\x08 \x01(\x0b\x32\x1e.informerd.v1.ExpressionReport\"\x92\x01\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x0b\n\x07SYNCING\x10\x01\x12\x0f\n\x0bUNREACHABLE\x10\x02\x12\r\n\tTHROTTLED\x10\x03\x12\x10\n\x0cUNAUTHORIZED\x10\x04\x12\r\n\tFORBIDDEN\x10\x05\x12\x0e\n\nNOT_SERVED\x10\x06\x12\x12\n\x0eUPSTREAM_ERROR\x10\x07\"7\n\x10\x45xpressionReport\x12\x0e\n\x06\x65rrors\x18\x01 \x01(\x04\x12\x13\n\x0b\x66irst_error\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -26,7 +26,9 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_OBJECT']._serialized_start=107
   _globals['_OBJECT']._serialized_end=258
   _globals['_STATE']._serialized_start=261
-  _globals['_STATE']._serialized_end=617
-  _globals['_STATE_REASON']._serialized_start=471
-  _globals['_STATE_REASON']._serialized_end=617
+  _globals['_STATE']._serialized_end=670
+  _globals['_STATE_REASON']._serialized_start=524
+  _globals['_STATE_REASON']._serialized_end=670
+  _globals['_EXPRESSIONREPORT']._serialized_start=672
+  _globals['_EXPRESSIONREPORT']._serialized_end=727
 # @@protoc_insertion_point(module_scope)

@@ -27,7 +27,7 @@ class Object(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., uid: _Optional[str] = ..., resource_version: _Optional[str] = ..., json: _Optional[str] = ..., value: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., partial: bool = ...) -> None: ...
 
 class State(_message.Message):
-    __slots__ = ("resource_version", "stale", "last_contact", "reason", "message", "missing_namespaces", "consistent")
+    __slots__ = ("resource_version", "stale", "last_contact", "reason", "message", "missing_namespaces", "consistent", "expressions")
     class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         REASON_UNSPECIFIED: _ClassVar[State.Reason]
@@ -53,6 +53,7 @@ class State(_message.Message):
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     MISSING_NAMESPACES_FIELD_NUMBER: _ClassVar[int]
     CONSISTENT_FIELD_NUMBER: _ClassVar[int]
+    EXPRESSIONS_FIELD_NUMBER: _ClassVar[int]
     resource_version: str
     stale: bool
     last_contact: _timestamp_pb2.Timestamp
@@ -60,4 +61,13 @@ class State(_message.Message):
     message: str
     missing_namespaces: _containers.RepeatedScalarFieldContainer[str]
     consistent: bool
-    def __init__(self, resource_version: _Optional[str] = ..., stale: bool = ..., last_contact: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., reason: _Optional[_Union[State.Reason, str]] = ..., message: _Optional[str] = ..., missing_namespaces: _Optional[_Iterable[str]] = ..., consistent: bool = ...) -> None: ...
+    expressions: ExpressionReport
+    def __init__(self, resource_version: _Optional[str] = ..., stale: bool = ..., last_contact: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., reason: _Optional[_Union[State.Reason, str]] = ..., message: _Optional[str] = ..., missing_namespaces: _Optional[_Iterable[str]] = ..., consistent: bool = ..., expressions: _Optional[_Union[ExpressionReport, _Mapping]] = ...) -> None: ...
+
+class ExpressionReport(_message.Message):
+    __slots__ = ("errors", "first_error")
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_ERROR_FIELD_NUMBER: _ClassVar[int]
+    errors: int
+    first_error: str
+    def __init__(self, errors: _Optional[int] = ..., first_error: _Optional[str] = ...) -> None: ...

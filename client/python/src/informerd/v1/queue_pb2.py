@@ -16,7 +16,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from informerd.v1 import object_pb2 as informerd_dot_v1_dot_object__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18informerd/v1/queue.proto\x12\x0cinformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\"`\n\x0bWorkRequest\x12\"\n\x04join\x18\x01 \x01(\x0b\x32\x12.informerd.v1.JoinH\x00\x12\"\n\x04\x64one\x18\x02 \x01(\x0b\x32\x12.informerd.v1.DoneH\x00\x42\t\n\x07message\"\xa3\x03\n\x04Join\x12\r\n\x05queue\x18\x01 \x01(\t\x12%\n\x07primary\x18\x02 \x01(\x0b\x32\x14.informerd.v1.Source\x12\"\n\x04owns\x18\x03 \x03(\x0b\x32\x14.informerd.v1.Source\x12&\n\x07watches\x18\x04 \x03(\x0b\x32\x15.informerd.v1.Mapping\x12\x13\n\x0b\x63oncurrency\x18\x05 \x01(\r\x12\x30\n\rresync_period\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\"\n\x05lease\x18\x07 \x01(\x0b\x32\x13.informerd.v1.Lease\x12\x11\n\tworker_id\x18\x08 \x01(\t\x12/\n\x0citem_timeout\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x15\n\rsingle_active\x18\n \x01(\x08\x12+\n\x08\x64\x65\x62ounce\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12&\n\x07\x62\x61\x63koff\x18\x0c \x01(\x0b\x32\x15.informerd.v1.Backoff\"]\n\x07\x42\x61\x63koff\x12*\n\x07initial\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12&\n\x03max\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\x96\x01\n\x06Source\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x16\n\x0elabel_selector\x18\x03 \x01(\t\x12\x16\n\x0e\x66ield_selector\x18\x04 \x01(\t\x12\x0f\n\x07\x63hanged\x18\x05 \x03(\t\x12\x14\n\x0c\x63\x61\x63hed_scope\x18\x06 \x01(\x08\x12\x10\n\x08optional\x18\x07 \x01(\x08\"\xda\x01\n\x07Mapping\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.informerd.v1.Source\x12\'\n\x07\x62y_path\x18\x02 \x01(\x0b\x32\x14.informerd.v1.ByPathH\x00\x12)\n\x08\x62y_index\x18\x03 \x01(\x0b\x32\x15.informerd.v1.ByIndexH\x00\x12 \n\x03key\x18\x04 \x01(\x0b\x32\x11.informerd.v1.KeyH\x00\x12-\n\x0b\x62y_selector\x18\x05 \x01(\x0b\x32\x18.informerd.v1.BySelectorB\x04\n\x02to\")\n\x06\x42yPath\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\"?\n\x07\x42yIndex\x12\r\n\x05index\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x16\n\x0e\x61ll_namespaces\x18\x03 \x01(\x08\"K\n\nBySelector\x12\x12\n\nin_primary\x18\x01 \x01(\t\x12\x11\n\tin_source\x18\x02 \x01(\t\x12\x16\n\x0e\x61ll_namespaces\x18\x03 \x01(\x08\"&\n\x03Key\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"(\n\x05Lease\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"|\n\x0cWorkResponse\x12!\n\x05items\x18\x01 \x03(\x0b\x32\x12.informerd.v1.Item\x12(\n\x08\x61\x63\x63\x65pted\x18\x02 \x01(\x0b\x32\x16.informerd.v1.Accepted\x12\x0e\n\x06\x63\x61ncel\x18\x03 \x03(\x04\x12\x0f\n\x07leading\x18\x04 \x01(\x08\"7\n\x08\x41\x63\x63\x65pted\x12\x15\n\rsingle_active\x18\x01 \x01(\x08\x12\x14\n\x0citem_timeout\x18\x02 \x01(\x08\"\xbc\x02\n\x04Item\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12&\n\x06object\x18\x04 \x01(\x0b\x32\x14.informerd.v1.ObjectH\x00\x12,\n\x06\x61\x62sent\x18\x05 \x01(\x0e\x32\x1a.informerd.v1.Item.AbsenceH\x00\x12\x0f\n\x07\x61ttempt\x18\x06 \x01(\r\x12\'\n\x08triggers\x18\x07 \x03(\x0b\x32\x15.informerd.v1.Trigger\x12\x15\n\rmore_triggers\x18\x08 \x01(\x08\"U\n\x07\x41\x62sence\x12\x17\n\x13\x41\x42SENCE_UNSPECIFIED\x10\x00\x12\r\n\tNOT_FOUND\x10\x01\x12\x10\n\x0cNOT_SELECTED\x10\x02\x12\x10\n\x0cOUT_OF_SCOPE\x10\x03\x42\t\n\x07primary\"[\n\x07Trigger\x12\r\n\x05\x63\x61use\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x10\n\x08resource\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\x12\x0c\n\x04name\x18\x05 \x01(\t\"\x98\x01\n\x04\x44one\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x12\n\x05\x65rror\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08terminal\x18\x03 \x01(\x08\x12\x30\n\rrequeue_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\"\n\x05wrote\x18\x05 \x03(\x0b\x32\x13.informerd.v1.WriteB\x08\n\x06_error\"X\n\x05Write\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x18\n\x10resource_version\x18\x03 \x01(\t\x12\x10\n\x08gone_uid\x18\x04 \x01(\t\"@\n\x0e\x45nqueueRequest\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"\x11\n\x0f\x45nqueueResponse2\x92\x01\n\x05Queue\x12\x41\n\x04Work\x12\x19.informerd.v1.WorkRequest\x1a\x1a.informerd.v1.WorkResponse(\x01\x30\x01\x12\x46\n\x07\x45nqueue\x12\x1c.informerd.v1.EnqueueRequest\x1a\x1d.informerd.v1.EnqueueResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18informerd/v1/queue.proto\x12\x0cinformerd.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x19informerd/v1/object.proto\"`\n\x0bWorkRequest\x12\"\n\x04join\x18\x01 \x01(\x0b\x32\x12.informerd.v1.JoinH\x00\x12\"\n\x04\x64one\x18\x02 \x01(\x0b\x32\x12.informerd.v1.DoneH\x00\x42\t\n\x07message\"\xa3\x03\n\x04Join\x12\r\n\x05queue\x18\x01 \x01(\t\x12%\n\x07primary\x18\x02 \x01(\x0b\x32\x14.informerd.v1.Source\x12\"\n\x04owns\x18\x03 \x03(\x0b\x32\x14.informerd.v1.Source\x12&\n\x07watches\x18\x04 \x03(\x0b\x32\x15.informerd.v1.Mapping\x12\x13\n\x0b\x63oncurrency\x18\x05 \x01(\r\x12\x30\n\rresync_period\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\"\n\x05lease\x18\x07 \x01(\x0b\x32\x13.informerd.v1.Lease\x12\x11\n\tworker_id\x18\x08 \x01(\t\x12/\n\x0citem_timeout\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x15\n\rsingle_active\x18\n \x01(\x08\x12+\n\x08\x64\x65\x62ounce\x18\x0b \x01(\x0b\x32\x19.google.protobuf.Duration\x12&\n\x07\x62\x61\x63koff\x18\x0c \x01(\x0b\x32\x15.informerd.v1.Backoff\"]\n\x07\x42\x61\x63koff\x12*\n\x07initial\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12&\n\x03max\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xbc\x01\n\x06Source\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x16\n\x0elabel_selector\x18\x03 \x01(\t\x12\x16\n\x0e\x66ield_selector\x18\x04 \x01(\t\x12\x0f\n\x07\x63hanged\x18\x05 \x03(\t\x12\x14\n\x0c\x63\x61\x63hed_scope\x18\x06 \x01(\x08\x12\x10\n\x08optional\x18\x07 \x01(\x08\x12\x0e\n\x06\x66ilter\x18\x08 \x01(\t\x12\x14\n\x0c\x63hanged_when\x18\t \x01(\t\"\xda\x01\n\x07Mapping\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.informerd.v1.Source\x12\'\n\x07\x62y_path\x18\x02 \x01(\x0b\x32\x14.informerd.v1.ByPathH\x00\x12)\n\x08\x62y_index\x18\x03 \x01(\x0b\x32\x15.informerd.v1.ByIndexH\x00\x12 \n\x03key\x18\x04 \x01(\x0b\x32\x11.informerd.v1.KeyH\x00\x12-\n\x0b\x62y_selector\x18\x05 \x01(\x0b\x32\x18.informerd.v1.BySelectorB\x04\n\x02to\")\n\x06\x42yPath\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\"?\n\x07\x42yIndex\x12\r\n\x05index\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x16\n\x0e\x61ll_namespaces\x18\x03 \x01(\x08\"K\n\nBySelector\x12\x12\n\nin_primary\x18\x01 \x01(\t\x12\x11\n\tin_source\x18\x02 \x01(\t\x12\x16\n\x0e\x61ll_namespaces\x18\x03 \x01(\x08\"&\n\x03Key\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"(\n\x05Lease\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"\x96\x01\n\x0cWorkResponse\x12!\n\x05items\x18\x01 \x03(\x0b\x32\x12.informerd.v1.Item\x12(\n\x08\x61\x63\x63\x65pted\x18\x02 \x01(\x0b\x32\x16.informerd.v1.Accepted\x12\x0e\n\x06\x63\x61ncel\x18\x03 \x03(\x04\x12\x0f\n\x07leading\x18\x04 \x01(\x08\x12\x18\n\x10\x65xpression_error\x18\x05 \x01(\t\"L\n\x08\x41\x63\x63\x65pted\x12\x15\n\rsingle_active\x18\x01 \x01(\x08\x12\x14\n\x0citem_timeout\x18\x02 \x01(\x08\x12\x13\n\x0b\x65xpressions\x18\x03 \x01(\x08\"\xbc\x02\n\x04Item\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12&\n\x06object\x18\x04 \x01(\x0b\x32\x14.informerd.v1.ObjectH\x00\x12,\n\x06\x61\x62sent\x18\x05 \x01(\x0e\x32\x1a.informerd.v1.Item.AbsenceH\x00\x12\x0f\n\x07\x61ttempt\x18\x06 \x01(\r\x12\'\n\x08triggers\x18\x07 \x03(\x0b\x32\x15.informerd.v1.Trigger\x12\x15\n\rmore_triggers\x18\x08 \x01(\x08\"U\n\x07\x41\x62sence\x12\x17\n\x13\x41\x42SENCE_UNSPECIFIED\x10\x00\x12\r\n\tNOT_FOUND\x10\x01\x12\x10\n\x0cNOT_SELECTED\x10\x02\x12\x10\n\x0cOUT_OF_SCOPE\x10\x03\x42\t\n\x07primary\"[\n\x07Trigger\x12\r\n\x05\x63\x61use\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12\x10\n\x08resource\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\x12\x0c\n\x04name\x18\x05 \x01(\t\"\x98\x01\n\x04\x44one\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x12\n\x05\x65rror\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x08terminal\x18\x03 \x01(\x08\x12\x30\n\rrequeue_after\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\"\n\x05wrote\x18\x05 \x03(\x0b\x32\x13.informerd.v1.WriteB\x08\n\x06_error\"X\n\x05Write\x12\x10\n\x08resource\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x18\n\x10resource_version\x18\x03 \x01(\t\x12\x10\n\x08gone_uid\x18\x04 \x01(\t\"@\n\x0e\x45nqueueRequest\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\"\x11\n\x0f\x45nqueueResponse2\x92\x01\n\x05Queue\x12\x41\n\x04Work\x12\x19.informerd.v1.WorkRequest\x1a\x1a.informerd.v1.WorkResponse(\x01\x30\x01\x12\x46\n\x07\x45nqueue\x12\x1c.informerd.v1.EnqueueRequest\x1a\x1d.informerd.v1.EnqueueResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -30,37 +30,37 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_BACKOFF']._serialized_start=621
   _globals['_BACKOFF']._serialized_end=714
   _globals['_SOURCE']._serialized_start=717
-  _globals['_SOURCE']._serialized_end=867
-  _globals['_MAPPING']._serialized_start=870
-  _globals['_MAPPING']._serialized_end=1088
-  _globals['_BYPATH']._serialized_start=1090
-  _globals['_BYPATH']._serialized_end=1131
-  _globals['_BYINDEX']._serialized_start=1133
-  _globals['_BYINDEX']._serialized_end=1196
-  _globals['_BYSELECTOR']._serialized_start=1198
-  _globals['_BYSELECTOR']._serialized_end=1273
-  _globals['_KEY']._serialized_start=1275
-  _globals['_KEY']._serialized_end=1313
-  _globals['_LEASE']._serialized_start=1315
-  _globals['_LEASE']._serialized_end=1355
-  _globals['_WORKRESPONSE']._serialized_start=1357
-  _globals['_WORKRESPONSE']._serialized_end=1481
-  _globals['_ACCEPTED']._serialized_start=1483
-  _globals['_ACCEPTED']._serialized_end=1538
-  _globals['_ITEM']._serialized_start=1541
-  _globals['_ITEM']._serialized_end=1857
-  _globals['_ITEM_ABSENCE']._serialized_start=1761
-  _globals['_ITEM_ABSENCE']._serialized_end=1846
-  _globals['_TRIGGER']._serialized_start=1859
-  _globals['_TRIGGER']._serialized_end=1950
-  _globals['_DONE']._serialized_start=1953
-  _globals['_DONE']._serialized_end=2105
-  _globals['_WRITE']._serialized_start=2107
-  _globals['_WRITE']._serialized_end=2195
-  _globals['_ENQUEUEREQUEST']._serialized_start=2197
-  _globals['_ENQUEUEREQUEST']._serialized_end=2261
-  _globals['_ENQUEUERESPONSE']._serialized_start=2263
-  _globals['_ENQUEUERESPONSE']._serialized_end=2280
-  _globals['_QUEUE']._serialized_start=2283
-  _globals['_QUEUE']._serialized_end=2429
+  _globals['_SOURCE']._serialized_end=905
+  _globals['_MAPPING']._serialized_start=908
+  _globals['_MAPPING']._serialized_end=1126
+  _globals['_BYPATH']._serialized_start=1128
+  _globals['_BYPATH']._serialized_end=1169
+  _globals['_BYINDEX']._serialized_start=1171
+  _globals['_BYINDEX']._serialized_end=1234
+  _globals['_BYSELECTOR']._serialized_start=1236
+  _globals['_BYSELECTOR']._serialized_end=1311
+  _globals['_KEY']._serialized_start=1313
+  _globals['_KEY']._serialized_end=1351
+  _globals['_LEASE']._serialized_start=1353
+  _globals['_LEASE']._serialized_end=1393
+  _globals['_WORKRESPONSE']._serialized_start=1396
+  _globals['_WORKRESPONSE']._serialized_end=1546
+  _globals['_ACCEPTED']._serialized_start=1548
+  _globals['_ACCEPTED']._serialized_end=1624
+  _globals['_ITEM']._serialized_start=1627
+  _globals['_ITEM']._serialized_end=1943
+  _globals['_ITEM_ABSENCE']._serialized_start=1847
+  _globals['_ITEM_ABSENCE']._serialized_end=1932
+  _globals['_TRIGGER']._serialized_start=1945
+  _globals['_TRIGGER']._serialized_end=2036
+  _globals['_DONE']._serialized_start=2039
+  _globals['_DONE']._serialized_end=2191
+  _globals['_WRITE']._serialized_start=2193
+  _globals['_WRITE']._serialized_end=2281
+  _globals['_ENQUEUEREQUEST']._serialized_start=2283
+  _globals['_ENQUEUEREQUEST']._serialized_end=2347
+  _globals['_ENQUEUERESPONSE']._serialized_start=2349
+  _globals['_ENQUEUERESPONSE']._serialized_end=2366
+  _globals['_QUEUE']._serialized_start=2369
+  _globals['_QUEUE']._serialized_end=2515
 # @@protoc_insertion_point(module_scope)

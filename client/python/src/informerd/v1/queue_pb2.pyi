@@ -53,7 +53,7 @@ class Backoff(_message.Message):
     def __init__(self, initial: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., max: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class Source(_message.Message):
-    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "changed", "cached_scope", "optional")
+    __slots__ = ("resource", "namespace", "label_selector", "field_selector", "changed", "cached_scope", "optional", "filter", "changed_when")
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     NAMESPACE_FIELD_NUMBER: _ClassVar[int]
     LABEL_SELECTOR_FIELD_NUMBER: _ClassVar[int]
@@ -61,6 +61,8 @@ class Source(_message.Message):
     CHANGED_FIELD_NUMBER: _ClassVar[int]
     CACHED_SCOPE_FIELD_NUMBER: _ClassVar[int]
     OPTIONAL_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_WHEN_FIELD_NUMBER: _ClassVar[int]
     resource: str
     namespace: str
     label_selector: str
@@ -68,7 +70,9 @@ class Source(_message.Message):
     changed: _containers.RepeatedScalarFieldContainer[str]
     cached_scope: bool
     optional: bool
-    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., changed: _Optional[_Iterable[str]] = ..., cached_scope: bool = ..., optional: bool = ...) -> None: ...
+    filter: str
+    changed_when: str
+    def __init__(self, resource: _Optional[str] = ..., namespace: _Optional[str] = ..., label_selector: _Optional[str] = ..., field_selector: _Optional[str] = ..., changed: _Optional[_Iterable[str]] = ..., cached_scope: bool = ..., optional: bool = ..., filter: _Optional[str] = ..., changed_when: _Optional[str] = ...) -> None: ...
 
 class Mapping(_message.Message):
     __slots__ = ("source", "by_path", "by_index", "key", "by_selector")
@@ -129,24 +133,28 @@ class Lease(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
 
 class WorkResponse(_message.Message):
-    __slots__ = ("items", "accepted", "cancel", "leading")
+    __slots__ = ("items", "accepted", "cancel", "leading", "expression_error")
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     ACCEPTED_FIELD_NUMBER: _ClassVar[int]
     CANCEL_FIELD_NUMBER: _ClassVar[int]
     LEADING_FIELD_NUMBER: _ClassVar[int]
+    EXPRESSION_ERROR_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[Item]
     accepted: Accepted
     cancel: _containers.RepeatedScalarFieldContainer[int]
     leading: bool
-    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., cancel: _Optional[_Iterable[int]] = ..., leading: bool = ...) -> None: ...
+    expression_error: str
+    def __init__(self, items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ..., accepted: _Optional[_Union[Accepted, _Mapping]] = ..., cancel: _Optional[_Iterable[int]] = ..., leading: bool = ..., expression_error: _Optional[str] = ...) -> None: ...
 
 class Accepted(_message.Message):
-    __slots__ = ("single_active", "item_timeout")
+    __slots__ = ("single_active", "item_timeout", "expressions")
     SINGLE_ACTIVE_FIELD_NUMBER: _ClassVar[int]
     ITEM_TIMEOUT_FIELD_NUMBER: _ClassVar[int]
+    EXPRESSIONS_FIELD_NUMBER: _ClassVar[int]
     single_active: bool
     item_timeout: bool
-    def __init__(self, single_active: bool = ..., item_timeout: bool = ...) -> None: ...
+    expressions: bool
+    def __init__(self, single_active: bool = ..., item_timeout: bool = ..., expressions: bool = ...) -> None: ...
 
 class Item(_message.Message):
     __slots__ = ("id", "namespace", "name", "object", "absent", "attempt", "triggers", "more_triggers")

@@ -170,7 +170,7 @@ class KeyInFlight(_message.Message):
     def __init__(self, namespace: _Optional[str] = ..., name: _Optional[str] = ..., worker_id: _Optional[str] = ..., age: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., attempt: _Optional[int] = ...) -> None: ...
 
 class SourceStatus(_message.Message):
-    __slots__ = ("source", "resource", "changes_seen", "changes_dropped", "keys_made", "absent", "hints")
+    __slots__ = ("source", "resource", "changes_seen", "changes_dropped", "keys_made", "absent", "hints", "expressions")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     RESOURCE_FIELD_NUMBER: _ClassVar[int]
     CHANGES_SEEN_FIELD_NUMBER: _ClassVar[int]
@@ -178,6 +178,7 @@ class SourceStatus(_message.Message):
     KEYS_MADE_FIELD_NUMBER: _ClassVar[int]
     ABSENT_FIELD_NUMBER: _ClassVar[int]
     HINTS_FIELD_NUMBER: _ClassVar[int]
+    EXPRESSIONS_FIELD_NUMBER: _ClassVar[int]
     source: str
     resource: str
     changes_seen: int
@@ -185,7 +186,8 @@ class SourceStatus(_message.Message):
     keys_made: int
     absent: bool
     hints: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, source: _Optional[str] = ..., resource: _Optional[str] = ..., changes_seen: _Optional[int] = ..., changes_dropped: _Optional[int] = ..., keys_made: _Optional[int] = ..., absent: bool = ..., hints: _Optional[_Iterable[str]] = ...) -> None: ...
+    expressions: _object_pb2.ExpressionReport
+    def __init__(self, source: _Optional[str] = ..., resource: _Optional[str] = ..., changes_seen: _Optional[int] = ..., changes_dropped: _Optional[int] = ..., keys_made: _Optional[int] = ..., absent: bool = ..., hints: _Optional[_Iterable[str]] = ..., expressions: _Optional[_Union[_object_pb2.ExpressionReport, _Mapping]] = ...) -> None: ...
 
 class KeyError(_message.Message):
     __slots__ = ("namespace", "name", "error", "failures", "losses", "terminal")

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file informerd/v1/cache.proto.
  */
 export const file_informerd_v1_cache: GenFile = /*@__PURE__*/
-  fileDesc("ChhpbmZvcm1lcmQvdjEvY2FjaGUucHJvdG8SDGluZm9ybWVyZC52MSLJAgoKR2V0UmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSEgoKY29uc2lzdGVudBgNIAEoCBIMCgRuYW1lGBQgASgJIlcKC0dldFJlc3BvbnNlEiQKBm9iamVjdBgBIAEoCzIULmluZm9ybWVyZC52MS5PYmplY3QSIgoFc3RhdGUYAiABKAsyEy5pbmZvcm1lcmQudjEuU3RhdGUiywIKC0xpc3RSZXF1ZXN0EhAKCHJlc291cmNlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIWCg5sYWJlbF9zZWxlY3RvchgDIAEoCRIWCg5maWVsZF9zZWxlY3RvchgEIAEoCRIUCgxjYWNoZWRfc2NvcGUYBSABKAgSDgoGZmllbGRzGAYgAygJEhEKCWtleXNfb25seRgHIAEoCBIRCglhc19zdHJ1Y3QYCCABKAgSHAoUbWluX3Jlc291cmNlX3ZlcnNpb24YCSABKAkSEAoIZ29uZV91aWQYCiABKAkSMAoNbWF4X3N0YWxlbmVzcxgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIWCg5jYWNoZV9zZWxlY3RlZBgMIAEoCBISCgpjb25zaXN0ZW50GA0gASgIEg0KBWxpbWl0GBQgASgNIoIBCgxMaXN0UmVzcG9uc2USJQoHb2JqZWN0cxgBIAMoCzIULmluZm9ybWVyZC52MS5PYmplY3QSIgoFc3RhdGUYAiABKAsyEy5pbmZvcm1lcmQudjEuU3RhdGUSEQoJdHJ1bmNhdGVkGAMgASgIEhQKDHJlc3VtZV90b2tlbhgEIAEoCSLwAgoRR2V0QnlJbmRleFJlcXVlc3QSEAoIcmVzb3VyY2UYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEhYKDmxhYmVsX3NlbGVjdG9yGAMgASgJEhYKDmZpZWxkX3NlbGVjdG9yGAQgASgJEhQKDGNhY2hlZF9zY29wZRgFIAEoCBIOCgZmaWVsZHMYBiADKAkSEQoJa2V5c19vbmx5GAcgASgIEhEKCWFzX3N0cnVjdBgIIAEoCBIcChRtaW5fcmVzb3VyY2VfdmVyc2lvbhgJIAEoCRIQCghnb25lX3VpZBgKIAEoCRIwCg1tYXhfc3RhbGVuZXNzGAsgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhYKDmNhY2hlX3NlbGVjdGVkGAwgASgIEhIKCmNvbnNpc3RlbnQYDSABKAgSDQoFbGltaXQYFCABKA0SDQoFaW5kZXgYFSABKAkSDgoGdmFsdWVzGBYgAygJInIKEkdldEJ5SW5kZXhSZXNwb25zZRIlCgdvYmplY3RzGAEgAygLMhQuaW5mb3JtZXJkLnYxLk9iamVjdBIiCgVzdGF0ZRgCIAEoCzITLmluZm9ybWVyZC52MS5TdGF0ZRIRCgl0cnVuY2F0ZWQYAyABKAgivgMKDFdhdGNoUmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSEgoKY29uc2lzdGVudBgNIAEoCBIUCgxyZXN1bWVfdG9rZW4YFCABKAkSFAoMc2tpcF9pbml0aWFsGBUgASgIEhAKCHdpdGhfb2xkGBYgASgIEg8KB2NoYW5nZWQYFyADKAkSMAoNcmVzeW5jX3BlcmlvZBgYIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJuCg1XYXRjaFJlc3BvbnNlEiMKBmV2ZW50cxgBIAMoCzITLmluZm9ybWVyZC52MS5FdmVudBIUCgxyZXN1bWVfdG9rZW4YAiABKAkSIgoFc3RhdGUYAyABKAsyEy5pbmZvcm1lcmQudjEuU3RhdGUijQMKBUV2ZW50EiYKBHR5cGUYASABKA4yGC5pbmZvcm1lcmQudjEuRXZlbnQuVHlwZRIkCgZvYmplY3QYAiABKAsyFC5pbmZvcm1lcmQudjEuT2JqZWN0EigKCm9sZF9vYmplY3QYAyABKAsyFC5pbmZvcm1lcmQudjEuT2JqZWN0EjcKDWRlbGV0ZV9yZWFzb24YBCABKA4yIC5pbmZvcm1lcmQudjEuRXZlbnQuRGVsZXRlUmVhc29uImUKBFR5cGUSFAoQVFlQRV9VTlNQRUNJRklFRBAAEgkKBUFEREVEEAESDAoITU9ESUZJRUQQAhILCgdERUxFVEVEEAMSCgoGU1lOQ0VEEAQSCQoFUkVTRVQQBRIKCgZSRVNZTkMQBiJsCgxEZWxldGVSZWFzb24SHQoZREVMRVRFX1JFQVNPTl9VTlNQRUNJRklFRBAAEgwKCE9CU0VSVkVEEAESDAoISU5GRVJSRUQQAhIRCg1MRUZUX1NFTEVDVE9SEAMSDgoKTEVGVF9TQ09QRRAEMuACCgVDYWNoZRI6CgNHZXQSGC5pbmZvcm1lcmQudjEuR2V0UmVxdWVzdBoZLmluZm9ybWVyZC52MS5HZXRSZXNwb25zZRI/CgRMaXN0EhkuaW5mb3JtZXJkLnYxLkxpc3RSZXF1ZXN0GhouaW5mb3JtZXJkLnYxLkxpc3RSZXNwb25zZTABElEKCkdldEJ5SW5kZXgSHy5pbmZvcm1lcmQudjEuR2V0QnlJbmRleFJlcXVlc3QaIC5pbmZvcm1lcmQudjEuR2V0QnlJbmRleFJlc3BvbnNlMAESQgoFV2F0Y2gSGi5pbmZvcm1lcmQudjEuV2F0Y2hSZXF1ZXN0GhsuaW5mb3JtZXJkLnYxLldhdGNoUmVzcG9uc2UwARJDCgZTdGF0dXMSGy5pbmZvcm1lcmQudjEuU3RhdHVzUmVxdWVzdBocLmluZm9ybWVyZC52MS5TdGF0dXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_duration, file_informerd_v1_object, file_informerd_v1_status]);
+  fileDesc("ChhpbmZvcm1lcmQvdjEvY2FjaGUucHJvdG8SDGluZm9ybWVyZC52MSLZAgoKR2V0UmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSEgoKY29uc2lzdGVudBgNIAEoCBIOCgZmaWx0ZXIYDiABKAkSDAoEbmFtZRgUIAEoCSJXCgtHZXRSZXNwb25zZRIkCgZvYmplY3QYASABKAsyFC5pbmZvcm1lcmQudjEuT2JqZWN0EiIKBXN0YXRlGAIgASgLMhMuaW5mb3JtZXJkLnYxLlN0YXRlItsCCgtMaXN0UmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSEgoKY29uc2lzdGVudBgNIAEoCBIOCgZmaWx0ZXIYDiABKAkSDQoFbGltaXQYFCABKA0iggEKDExpc3RSZXNwb25zZRIlCgdvYmplY3RzGAEgAygLMhQuaW5mb3JtZXJkLnYxLk9iamVjdBIiCgVzdGF0ZRgCIAEoCzITLmluZm9ybWVyZC52MS5TdGF0ZRIRCgl0cnVuY2F0ZWQYAyABKAgSFAoMcmVzdW1lX3Rva2VuGAQgASgJIoADChFHZXRCeUluZGV4UmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSEgoKY29uc2lzdGVudBgNIAEoCBIOCgZmaWx0ZXIYDiABKAkSDQoFbGltaXQYFCABKA0SDQoFaW5kZXgYFSABKAkSDgoGdmFsdWVzGBYgAygJInIKEkdldEJ5SW5kZXhSZXNwb25zZRIlCgdvYmplY3RzGAEgAygLMhQuaW5mb3JtZXJkLnYxLk9iamVjdBIiCgVzdGF0ZRgCIAEoCzITLmluZm9ybWVyZC52MS5TdGF0ZRIRCgl0cnVuY2F0ZWQYAyABKAgi5AMKDFdhdGNoUmVxdWVzdBIQCghyZXNvdXJjZRgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSFgoObGFiZWxfc2VsZWN0b3IYAyABKAkSFgoOZmllbGRfc2VsZWN0b3IYBCABKAkSFAoMY2FjaGVkX3Njb3BlGAUgASgIEg4KBmZpZWxkcxgGIAMoCRIRCglrZXlzX29ubHkYByABKAgSEQoJYXNfc3RydWN0GAggASgIEhwKFG1pbl9yZXNvdXJjZV92ZXJzaW9uGAkgASgJEhAKCGdvbmVfdWlkGAogASgJEjAKDW1heF9zdGFsZW5lc3MYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFgoOY2FjaGVfc2VsZWN0ZWQYDCABKAgSEgoKY29uc2lzdGVudBgNIAEoCBIOCgZmaWx0ZXIYDiABKAkSFAoMcmVzdW1lX3Rva2VuGBQgASgJEhQKDHNraXBfaW5pdGlhbBgVIAEoCBIQCgh3aXRoX29sZBgWIAEoCBIPCgdjaGFuZ2VkGBcgAygJEjAKDXJlc3luY19wZXJpb2QYGCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMY2hhbmdlZF93aGVuGBkgASgJIm4KDVdhdGNoUmVzcG9uc2USIwoGZXZlbnRzGAEgAygLMhMuaW5mb3JtZXJkLnYxLkV2ZW50EhQKDHJlc3VtZV90b2tlbhgCIAEoCRIiCgVzdGF0ZRgDIAEoCzITLmluZm9ybWVyZC52MS5TdGF0ZSKNAwoFRXZlbnQSJgoEdHlwZRgBIAEoDjIYLmluZm9ybWVyZC52MS5FdmVudC5UeXBlEiQKBm9iamVjdBgCIAEoCzIULmluZm9ybWVyZC52MS5PYmplY3QSKAoKb2xkX29iamVjdBgDIAEoCzIULmluZm9ybWVyZC52MS5PYmplY3QSNwoNZGVsZXRlX3JlYXNvbhgEIAEoDjIgLmluZm9ybWVyZC52MS5FdmVudC5EZWxldGVSZWFzb24iZQoEVHlwZRIUChBUWVBFX1VOU1BFQ0lGSUVEEAASCQoFQURERUQQARIMCghNT0RJRklFRBACEgsKB0RFTEVURUQQAxIKCgZTWU5DRUQQBBIJCgVSRVNFVBAFEgoKBlJFU1lOQxAGImwKDERlbGV0ZVJlYXNvbhIdChlERUxFVEVfUkVBU09OX1VOU1BFQ0lGSUVEEAASDAoIT0JTRVJWRUQQARIMCghJTkZFUlJFRBACEhEKDUxFRlRfU0VMRUNUT1IQAxIOCgpMRUZUX1NDT1BFEAQy4AIKBUNhY2hlEjoKA0dldBIYLmluZm9ybWVyZC52MS5HZXRSZXF1ZXN0GhkuaW5mb3JtZXJkLnYxLkdldFJlc3BvbnNlEj8KBExpc3QSGS5pbmZvcm1lcmQudjEuTGlzdFJlcXVlc3QaGi5pbmZvcm1lcmQudjEuTGlzdFJlc3BvbnNlMAESUQoKR2V0QnlJbmRleBIfLmluZm9ybWVyZC52MS5HZXRCeUluZGV4UmVxdWVzdBogLmluZm9ybWVyZC52MS5HZXRCeUluZGV4UmVzcG9uc2UwARJCCgVXYXRjaBIaLmluZm9ybWVyZC52MS5XYXRjaFJlcXVlc3QaGy5pbmZvcm1lcmQudjEuV2F0Y2hSZXNwb25zZTABEkMKBlN0YXR1cxIbLmluZm9ybWVyZC52MS5TdGF0dXNSZXF1ZXN0GhwuaW5mb3JtZXJkLnYxLlN0YXR1c1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_informerd_v1_object, file_informerd_v1_status]);
 
 /**
  * @generated from message informerd.v1.GetRequest
@@ -125,6 +125,14 @@ export type GetRequest = Message<"informerd.v1.GetRequest"> & {
    * @generated from field: bool consistent = 13;
    */
   consistent: boolean;
+
+  /**
+   * A CEL expression on `object`, which an object must satisfy as it must the selectors. One on
+   * which it fails does not match. An older server ignores this field: check `State.expressions`.
+   *
+   * @generated from field: string filter = 14;
+   */
+  filter: string;
 
   /**
    * Required.
@@ -274,6 +282,14 @@ export type ListRequest = Message<"informerd.v1.ListRequest"> & {
    * @generated from field: bool consistent = 13;
    */
   consistent: boolean;
+
+  /**
+   * A CEL expression on `object`, which an object must satisfy as it must the selectors. One on
+   * which it fails does not match. An older server ignores this field: check `State.expressions`.
+   *
+   * @generated from field: string filter = 14;
+   */
+  filter: string;
 
   /**
    * At most this many objects; 0 means all.
@@ -441,6 +457,14 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
   consistent: boolean;
 
   /**
+   * A CEL expression on `object`, which an object must satisfy as it must the selectors. One on
+   * which it fails does not match. An older server ignores this field: check `State.expressions`.
+   *
+   * @generated from field: string filter = 14;
+   */
+  filter: string;
+
+  /**
    * At most this many objects; 0 means all.
    *
    * @generated from field: uint32 limit = 20;
@@ -448,9 +472,9 @@ export type GetByIndexRequest = Message<"informerd.v1.GetByIndexRequest"> & {
   limit: number;
 
   /**
-   * `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, or a
-   * path. Several paths, joined by commas, are one index of all their values. A bare word is
-   * always a name, never a path. The index is built on first use and kept current.
+   * `namespace`, `owner` (by owner UID), `label:KEY`, a name from the config file, a path, or
+   * `cel(EXPRESSION)`. Several paths, joined by commas, are one index of all their values. A bare
+   * word is always a name, never a path. The index is built on first use and kept current.
    * `object:key` looks objects up by `NAMESPACE/NAME`, or by name if they have no namespace.
    *
    * @generated from field: string index = 21;
@@ -617,6 +641,14 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
   consistent: boolean;
 
   /**
+   * A CEL expression on `object`, which an object must satisfy as it must the selectors. One on
+   * which it fails does not match. An older server ignores this field: check `State.expressions`.
+   *
+   * @generated from field: string filter = 14;
+   */
+  filter: string;
+
+  /**
    * The last token received, from a Watch or a List, and from any replica. The watch sends
    * exactly what was missed, then SYNCED. Where it can't (the log does not reach back so far,
    * or the token is for another filter) it sends RESET, a snapshot and SYNCED.
@@ -654,6 +686,15 @@ export type WatchRequest = Message<"informerd.v1.WatchRequest"> & {
    * @generated from field: google.protobuf.Duration resync_period = 24;
    */
   resyncPeriod?: Duration | undefined;
+
+  /**
+   * A CEL expression on `object` and `oldObject`. If set, MODIFIED is sent only when it is true, or
+   * fails. With `changed`, both must hold. An older server ignores this field: check
+   * `State.expressions`.
+   *
+   * @generated from field: string changed_when = 25;
+   */
+  changedWhen: string;
 };
 
 /**
@@ -821,8 +862,8 @@ export enum Event_DeleteReason {
   INFERRED = 2,
 
   /**
-   * The object exists, and no longer matches this watch's selectors. `object` is the new
-   * version.
+   * The object exists, and no longer matches this watch's selectors or `filter`. `object` is
+   * the new version.
    *
    * @generated from enum value: LEFT_SELECTOR = 3;
    */
@@ -851,8 +892,8 @@ export const Event_DeleteReasonSchema: GenEnum<Event_DeleteReason> = /*@__PURE__
  * Every error has a `google.rpc.ErrorInfo` in the domain `informerd`.
  *
  *   NOT_FOUND            only if the object is absent from a synced cache that covers it
- *   INVALID_ARGUMENT     a malformed selector, path, version or token; an unknown index;
- *                        input past a limit
+ *   INVALID_ARGUMENT     a malformed selector, path, expression, version or token; an unknown
+ *                        index; input past a limit
  *   FAILED_PRECONDITION  the resource is not served or not cached here, or the request is
  *                        wider than the cache
  *   UNAUTHENTICATED      shared mode: no token, or a bad one
@@ -864,6 +905,9 @@ export const Event_DeleteReasonSchema: GenEnum<Event_DeleteReason> = /*@__PURE__
  * A path is written as in kubectl's JSONPath, with braces and the leading dot optional:
  * `.spec.volumes[*].secret.secretName`, `.metadata.labels['app.kubernetes.io/name']`,
  * `.status.conditions[?(@.type=="Ready")].status`.
+ *
+ * Where a path gives values (an index, a mapping, `group_by` or `sort_by`), `cel(EXPRESSION)` computes
+ * them instead: `cel(object.spec.containers.map(c, c.image.split(':')[0]))`.
  *
  * @generated from service informerd.v1.Cache
  */

@@ -12,7 +12,7 @@ import type { JsonObject, Message } from "@bufbuild/protobuf";
  * Describes the file informerd/v1/object.proto.
  */
 export const file_informerd_v1_object: GenFile = /*@__PURE__*/
-  fileDesc("ChlpbmZvcm1lcmQvdjEvb2JqZWN0LnByb3RvEgxpbmZvcm1lcmQudjEilwEKBk9iamVjdBIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRILCgN1aWQYAyABKAkSGAoQcmVzb3VyY2VfdmVyc2lvbhgEIAEoCRIMCgRqc29uGAUgASgJEiYKBXZhbHVlGAYgASgLMhcuZ29vZ2xlLnByb3RvYnVmLlN0cnVjdBIPCgdwYXJ0aWFsGAcgASgIIuQCCgVTdGF0ZRIYChByZXNvdXJjZV92ZXJzaW9uGAEgASgJEg0KBXN0YWxlGAIgASgIEjAKDGxhc3RfY29udGFjdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGcmVhc29uGAQgASgOMhouaW5mb3JtZXJkLnYxLlN0YXRlLlJlYXNvbhIPCgdtZXNzYWdlGAUgASgJEhoKEm1pc3NpbmdfbmFtZXNwYWNlcxgGIAMoCRISCgpjb25zaXN0ZW50GAcgASgIIpIBCgZSZWFzb24SFgoSUkVBU09OX1VOU1BFQ0lGSUVEEAASCwoHU1lOQ0lORxABEg8KC1VOUkVBQ0hBQkxFEAISDQoJVEhST1RUTEVEEAMSEAoMVU5BVVRIT1JJWkVEEAQSDQoJRk9SQklEREVOEAUSDgoKTk9UX1NFUlZFRBAGEhIKDlVQU1RSRUFNX0VSUk9SEAdiBnByb3RvMw", [file_google_protobuf_struct, file_google_protobuf_timestamp]);
+  fileDesc("ChlpbmZvcm1lcmQvdjEvb2JqZWN0LnByb3RvEgxpbmZvcm1lcmQudjEilwEKBk9iamVjdBIRCgluYW1lc3BhY2UYASABKAkSDAoEbmFtZRgCIAEoCRILCgN1aWQYAyABKAkSGAoQcmVzb3VyY2VfdmVyc2lvbhgEIAEoCRIMCgRqc29uGAUgASgJEiYKBXZhbHVlGAYgASgLMhcuZ29vZ2xlLnByb3RvYnVmLlN0cnVjdBIPCgdwYXJ0aWFsGAcgASgIIpkDCgVTdGF0ZRIYChByZXNvdXJjZV92ZXJzaW9uGAEgASgJEg0KBXN0YWxlGAIgASgIEjAKDGxhc3RfY29udGFjdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKgoGcmVhc29uGAQgASgOMhouaW5mb3JtZXJkLnYxLlN0YXRlLlJlYXNvbhIPCgdtZXNzYWdlGAUgASgJEhoKEm1pc3NpbmdfbmFtZXNwYWNlcxgGIAMoCRISCgpjb25zaXN0ZW50GAcgASgIEjMKC2V4cHJlc3Npb25zGAggASgLMh4uaW5mb3JtZXJkLnYxLkV4cHJlc3Npb25SZXBvcnQikgEKBlJlYXNvbhIWChJSRUFTT05fVU5TUEVDSUZJRUQQABILCgdTWU5DSU5HEAESDwoLVU5SRUFDSEFCTEUQAhINCglUSFJPVFRMRUQQAxIQCgxVTkFVVEhPUklaRUQQBBINCglGT1JCSURERU4QBRIOCgpOT1RfU0VSVkVEEAYSEgoOVVBTVFJFQU1fRVJST1IQByI3ChBFeHByZXNzaW9uUmVwb3J0Eg4KBmVycm9ycxgBIAEoBBITCgtmaXJzdF9lcnJvchgCIAEoCWIGcHJvdG8z", [file_google_protobuf_struct, file_google_protobuf_timestamp]);
 
 /**
  * One version of one Kubernetes object.
@@ -132,6 +132,13 @@ export type State = Message<"informerd.v1.State"> & {
    * @generated from field: bool consistent = 7;
    */
   consistent: boolean;
+
+  /**
+   * Set if the request has a CEL expression, which confirms that the server has applied it.
+   *
+   * @generated from field: informerd.v1.ExpressionReport expressions = 8;
+   */
+  expressions?: ExpressionReport | undefined;
 };
 
 /**
@@ -209,4 +216,32 @@ export enum State_Reason {
  */
 export const State_ReasonSchema: GenEnum<State_Reason> = /*@__PURE__*/
   enumDesc(file_informerd_v1_object, 1, 0);
+
+/**
+ * How a request's CEL expressions have fared so far. The last message of a reply has the totals.
+ *
+ * @generated from message informerd.v1.ExpressionReport
+ */
+export type ExpressionReport = Message<"informerd.v1.ExpressionReport"> & {
+  /**
+   * How many times an expression failed on an object, as it does on a missing field.
+   *
+   * @generated from field: uint64 errors = 1;
+   */
+  errors: bigint;
+
+  /**
+   * The first failure, for people: the object's key and the cause. Its wording may change.
+   *
+   * @generated from field: string first_error = 2;
+   */
+  firstError: string;
+};
+
+/**
+ * Describes the message informerd.v1.ExpressionReport.
+ * Use `create(ExpressionReportSchema)` to create a new message.
+ */
+export const ExpressionReportSchema: GenMessage<ExpressionReport> = /*@__PURE__*/
+  messageDesc(file_informerd_v1_object, 2);
 

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file informerd/v1/queue.proto.
  */
 export const file_informerd_v1_queue: GenFile = /*@__PURE__*/
-  fileDesc("ChhpbmZvcm1lcmQvdjEvcXVldWUucHJvdG8SDGluZm9ybWVyZC52MSJgCgtXb3JrUmVxdWVzdBIiCgRqb2luGAEgASgLMhIuaW5mb3JtZXJkLnYxLkpvaW5IABIiCgRkb25lGAIgASgLMhIuaW5mb3JtZXJkLnYxLkRvbmVIAEIJCgdtZXNzYWdlIqMDCgRKb2luEg0KBXF1ZXVlGAEgASgJEiUKB3ByaW1hcnkYAiABKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEiIKBG93bnMYAyADKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEiYKB3dhdGNoZXMYBCADKAsyFS5pbmZvcm1lcmQudjEuTWFwcGluZxITCgtjb25jdXJyZW5jeRgFIAEoDRIwCg1yZXN5bmNfcGVyaW9kGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiIKBWxlYXNlGAcgASgLMhMuaW5mb3JtZXJkLnYxLkxlYXNlEhEKCXdvcmtlcl9pZBgIIAEoCRIvCgxpdGVtX3RpbWVvdXQYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFQoNc2luZ2xlX2FjdGl2ZRgKIAEoCBIrCghkZWJvdW5jZRgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhImCgdiYWNrb2ZmGAwgASgLMhUuaW5mb3JtZXJkLnYxLkJhY2tvZmYiXQoHQmFja29mZhIqCgdpbml0aWFsGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiYKA21heBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKWAQoGU291cmNlEhAKCHJlc291cmNlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIWCg5sYWJlbF9zZWxlY3RvchgDIAEoCRIWCg5maWVsZF9zZWxlY3RvchgEIAEoCRIPCgdjaGFuZ2VkGAUgAygJEhQKDGNhY2hlZF9zY29wZRgGIAEoCBIQCghvcHRpb25hbBgHIAEoCCLaAQoHTWFwcGluZxIkCgZzb3VyY2UYASABKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEicKB2J5X3BhdGgYAiABKAsyFC5pbmZvcm1lcmQudjEuQnlQYXRoSAASKQoIYnlfaW5kZXgYAyABKAsyFS5pbmZvcm1lcmQudjEuQnlJbmRleEgAEiAKA2tleRgEIAEoCzIRLmluZm9ybWVyZC52MS5LZXlIABItCgtieV9zZWxlY3RvchgFIAEoCzIYLmluZm9ybWVyZC52MS5CeVNlbGVjdG9yQgQKAnRvIikKBkJ5UGF0aBIMCgRuYW1lGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCSI/CgdCeUluZGV4Eg0KBWluZGV4GAEgASgJEg0KBXZhbHVlGAIgASgJEhYKDmFsbF9uYW1lc3BhY2VzGAMgASgIIksKCkJ5U2VsZWN0b3ISEgoKaW5fcHJpbWFyeRgBIAEoCRIRCglpbl9zb3VyY2UYAiABKAkSFgoOYWxsX25hbWVzcGFjZXMYAyABKAgiJgoDS2V5EhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJIigKBUxlYXNlEhEKCW5hbWVzcGFjZRgBIAEoCRIMCgRuYW1lGAIgASgJInwKDFdvcmtSZXNwb25zZRIhCgVpdGVtcxgBIAMoCzISLmluZm9ybWVyZC52MS5JdGVtEigKCGFjY2VwdGVkGAIgASgLMhYuaW5mb3JtZXJkLnYxLkFjY2VwdGVkEg4KBmNhbmNlbBgDIAMoBBIPCgdsZWFkaW5nGAQgASgIIjcKCEFjY2VwdGVkEhUKDXNpbmdsZV9hY3RpdmUYASABKAgSFAoMaXRlbV90aW1lb3V0GAIgASgIIrwCCgRJdGVtEgoKAmlkGAEgASgEEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJEiYKBm9iamVjdBgEIAEoCzIULmluZm9ybWVyZC52MS5PYmplY3RIABIsCgZhYnNlbnQYBSABKA4yGi5pbmZvcm1lcmQudjEuSXRlbS5BYnNlbmNlSAASDwoHYXR0ZW1wdBgGIAEoDRInCgh0cmlnZ2VycxgHIAMoCzIVLmluZm9ybWVyZC52MS5UcmlnZ2VyEhUKDW1vcmVfdHJpZ2dlcnMYCCABKAgiVQoHQWJzZW5jZRIXChNBQlNFTkNFX1VOU1BFQ0lGSUVEEAASDQoJTk9UX0ZPVU5EEAESEAoMTk9UX1NFTEVDVEVEEAISEAoMT1VUX09GX1NDT1BFEANCCQoHcHJpbWFyeSJbCgdUcmlnZ2VyEg0KBWNhdXNlGAEgASgJEg4KBnNvdXJjZRgCIAEoCRIQCghyZXNvdXJjZRgDIAEoCRIRCgluYW1lc3BhY2UYBCABKAkSDAoEbmFtZRgFIAEoCSKYAQoERG9uZRIKCgJpZBgBIAEoBBISCgVlcnJvchgCIAEoCUgAiAEBEhAKCHRlcm1pbmFsGAMgASgIEjAKDXJlcXVldWVfYWZ0ZXIYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIgoFd3JvdGUYBSADKAsyEy5pbmZvcm1lcmQudjEuV3JpdGVCCAoGX2Vycm9yIlgKBVdyaXRlEhAKCHJlc291cmNlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIYChByZXNvdXJjZV92ZXJzaW9uGAMgASgJEhAKCGdvbmVfdWlkGAQgASgJIkAKDkVucXVldWVSZXF1ZXN0Eg0KBXF1ZXVlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIhEKD0VucXVldWVSZXNwb25zZTKSAQoFUXVldWUSQQoEV29yaxIZLmluZm9ybWVyZC52MS5Xb3JrUmVxdWVzdBoaLmluZm9ybWVyZC52MS5Xb3JrUmVzcG9uc2UoATABEkYKB0VucXVldWUSHC5pbmZvcm1lcmQudjEuRW5xdWV1ZVJlcXVlc3QaHS5pbmZvcm1lcmQudjEuRW5xdWV1ZVJlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_duration, file_informerd_v1_object]);
+  fileDesc("ChhpbmZvcm1lcmQvdjEvcXVldWUucHJvdG8SDGluZm9ybWVyZC52MSJgCgtXb3JrUmVxdWVzdBIiCgRqb2luGAEgASgLMhIuaW5mb3JtZXJkLnYxLkpvaW5IABIiCgRkb25lGAIgASgLMhIuaW5mb3JtZXJkLnYxLkRvbmVIAEIJCgdtZXNzYWdlIqMDCgRKb2luEg0KBXF1ZXVlGAEgASgJEiUKB3ByaW1hcnkYAiABKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEiIKBG93bnMYAyADKAsyFC5pbmZvcm1lcmQudjEuU291cmNlEiYKB3dhdGNoZXMYBCADKAsyFS5pbmZvcm1lcmQudjEuTWFwcGluZxITCgtjb25jdXJyZW5jeRgFIAEoDRIwCg1yZXN5bmNfcGVyaW9kGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiIKBWxlYXNlGAcgASgLMhMuaW5mb3JtZXJkLnYxLkxlYXNlEhEKCXdvcmtlcl9pZBgIIAEoCRIvCgxpdGVtX3RpbWVvdXQYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFQoNc2luZ2xlX2FjdGl2ZRgKIAEoCBIrCghkZWJvdW5jZRgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhImCgdiYWNrb2ZmGAwgASgLMhUuaW5mb3JtZXJkLnYxLkJhY2tvZmYiXQoHQmFja29mZhIqCgdpbml0aWFsGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiYKA21heBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiK8AQoGU291cmNlEhAKCHJlc291cmNlGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIWCg5sYWJlbF9zZWxlY3RvchgDIAEoCRIWCg5maWVsZF9zZWxlY3RvchgEIAEoCRIPCgdjaGFuZ2VkGAUgAygJEhQKDGNhY2hlZF9zY29wZRgGIAEoCBIQCghvcHRpb25hbBgHIAEoCBIOCgZmaWx0ZXIYCCABKAkSFAoMY2hhbmdlZF93aGVuGAkgASgJItoBCgdNYXBwaW5nEiQKBnNvdXJjZRgBIAEoCzIULmluZm9ybWVyZC52MS5Tb3VyY2USJwoHYnlfcGF0aBgCIAEoCzIULmluZm9ybWVyZC52MS5CeVBhdGhIABIpCghieV9pbmRleBgDIAEoCzIVLmluZm9ybWVyZC52MS5CeUluZGV4SAASIAoDa2V5GAQgASgLMhEuaW5mb3JtZXJkLnYxLktleUgAEi0KC2J5X3NlbGVjdG9yGAUgASgLMhguaW5mb3JtZXJkLnYxLkJ5U2VsZWN0b3JCBAoCdG8iKQoGQnlQYXRoEgwKBG5hbWUYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJIj8KB0J5SW5kZXgSDQoFaW5kZXgYASABKAkSDQoFdmFsdWUYAiABKAkSFgoOYWxsX25hbWVzcGFjZXMYAyABKAgiSwoKQnlTZWxlY3RvchISCgppbl9wcmltYXJ5GAEgASgJEhEKCWluX3NvdXJjZRgCIAEoCRIWCg5hbGxfbmFtZXNwYWNlcxgDIAEoCCImCgNLZXkSEQoJbmFtZXNwYWNlGAEgASgJEgwKBG5hbWUYAiABKAkiKAoFTGVhc2USEQoJbmFtZXNwYWNlGAEgASgJEgwKBG5hbWUYAiABKAkilgEKDFdvcmtSZXNwb25zZRIhCgVpdGVtcxgBIAMoCzISLmluZm9ybWVyZC52MS5JdGVtEigKCGFjY2VwdGVkGAIgASgLMhYuaW5mb3JtZXJkLnYxLkFjY2VwdGVkEg4KBmNhbmNlbBgDIAMoBBIPCgdsZWFkaW5nGAQgASgIEhgKEGV4cHJlc3Npb25fZXJyb3IYBSABKAkiTAoIQWNjZXB0ZWQSFQoNc2luZ2xlX2FjdGl2ZRgBIAEoCBIUCgxpdGVtX3RpbWVvdXQYAiABKAgSEwoLZXhwcmVzc2lvbnMYAyABKAgivAIKBEl0ZW0SCgoCaWQYASABKAQSEQoJbmFtZXNwYWNlGAIgASgJEgwKBG5hbWUYAyABKAkSJgoGb2JqZWN0GAQgASgLMhQuaW5mb3JtZXJkLnYxLk9iamVjdEgAEiwKBmFic2VudBgFIAEoDjIaLmluZm9ybWVyZC52MS5JdGVtLkFic2VuY2VIABIPCgdhdHRlbXB0GAYgASgNEicKCHRyaWdnZXJzGAcgAygLMhUuaW5mb3JtZXJkLnYxLlRyaWdnZXISFQoNbW9yZV90cmlnZ2VycxgIIAEoCCJVCgdBYnNlbmNlEhcKE0FCU0VOQ0VfVU5TUEVDSUZJRUQQABINCglOT1RfRk9VTkQQARIQCgxOT1RfU0VMRUNURUQQAhIQCgxPVVRfT0ZfU0NPUEUQA0IJCgdwcmltYXJ5IlsKB1RyaWdnZXISDQoFY2F1c2UYASABKAkSDgoGc291cmNlGAIgASgJEhAKCHJlc291cmNlGAMgASgJEhEKCW5hbWVzcGFjZRgEIAEoCRIMCgRuYW1lGAUgASgJIpgBCgREb25lEgoKAmlkGAEgASgEEhIKBWVycm9yGAIgASgJSACIAQESEAoIdGVybWluYWwYAyABKAgSMAoNcmVxdWV1ZV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIiCgV3cm90ZRgFIAMoCzITLmluZm9ybWVyZC52MS5Xcml0ZUIICgZfZXJyb3IiWAoFV3JpdGUSEAoIcmVzb3VyY2UYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEhgKEHJlc291cmNlX3ZlcnNpb24YAyABKAkSEAoIZ29uZV91aWQYBCABKAkiQAoORW5xdWV1ZVJlcXVlc3QSDQoFcXVldWUYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJEgwKBG5hbWUYAyABKAkiEQoPRW5xdWV1ZVJlc3BvbnNlMpIBCgVRdWV1ZRJBCgRXb3JrEhkuaW5mb3JtZXJkLnYxLldvcmtSZXF1ZXN0GhouaW5mb3JtZXJkLnYxLldvcmtSZXNwb25zZSgBMAESRgoHRW5xdWV1ZRIcLmluZm9ybWVyZC52MS5FbnF1ZXVlUmVxdWVzdBodLmluZm9ybWVyZC52MS5FbnF1ZXVlUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_duration, file_informerd_v1_object]);
 
 /**
  * @generated from message informerd.v1.WorkRequest
@@ -225,6 +225,20 @@ export type Source = Message<"informerd.v1.Source"> & {
    * @generated from field: bool optional = 7;
    */
   optional: boolean;
+
+  /**
+   * An older server ignores this field and the next, so check `accepted`.
+   *
+   * @generated from field: string filter = 8;
+   */
+  filter: string;
+
+  /**
+   * Gaining a `deletionTimestamp` counts as a change whatever this says.
+   *
+   * @generated from field: string changed_when = 9;
+   */
+  changedWhen: string;
 };
 
 /**
@@ -295,14 +309,14 @@ export const MappingSchema: GenMessage<Mapping> = /*@__PURE__*/
  */
 export type ByPath = Message<"informerd.v1.ByPath"> & {
   /**
-   * A path in the changed object. Each value is a primary's name.
+   * A path in the changed object, or `cel(EXPRESSION)`. Each value is a primary's name.
    *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
-   * A path to the primary's namespace. Empty means the changed object's own.
+   * Likewise for the primary's namespace. Empty means the changed object's own.
    *
    * @generated from field: string namespace = 2;
    */
@@ -331,7 +345,8 @@ export type ByIndex = Message<"informerd.v1.ByIndex"> & {
   index: string;
 
   /**
-   * A path in the changed object to the values to look up. Empty means `.metadata.name`.
+   * A path in the changed object to the values to look up, or `cel(EXPRESSION)`. Empty means
+   * `.metadata.name`.
    *
    * @generated from field: string value = 2;
    */
@@ -454,7 +469,7 @@ export type WorkResponse = Message<"informerd.v1.WorkResponse"> & {
   items: Item[];
 
   /**
-   * On the first message, if the `join` had `single_active` or `item_timeout`.
+   * On the first message, if the `join` had any of the fields that `Accepted` names.
    *
    * @generated from field: informerd.v1.Accepted accepted = 2;
    */
@@ -475,6 +490,14 @@ export type WorkResponse = Message<"informerd.v1.WorkResponse"> & {
    * @generated from field: bool leading = 4;
    */
   leading: boolean;
+
+  /**
+   * The first time that a CEL expression of the queue has failed on an object, for the worker's
+   * log. It comes at most once on a stream. `Status` counts every failure.
+   *
+   * @generated from field: string expression_error = 5;
+   */
+  expressionError: string;
 };
 
 /**
@@ -499,6 +522,13 @@ export type Accepted = Message<"informerd.v1.Accepted"> & {
    * @generated from field: bool item_timeout = 2;
    */
   itemTimeout: boolean;
+
+  /**
+   * The `filter` and the `changed_when` of every source.
+   *
+   * @generated from field: bool expressions = 3;
+   */
+  expressions: boolean;
 };
 
 /**
@@ -600,7 +630,7 @@ export enum Item_Absence {
   NOT_FOUND = 1,
 
   /**
-   * The object exists, and does not match the primary's selectors.
+   * The object exists, and does not match the primary's selectors or `filter`.
    *
    * @generated from enum value: NOT_SELECTED = 2;
    */
