@@ -10,17 +10,20 @@ AS_CONTAINER_ROOT = $(if $(filter 0,$(shell id -u)),,-exec 'buildah unshare')
 TESTS += test-deploy
 LINTS += lint-deploy lint-deny
 
-# The Dockerfile's command, in the dev profile. It reuses what `build` compiled, and has a target
-# directory of its own so that it does not replace the binary that the other tests run. The
-# feature of tokio is one that `build` has, and without it most dependencies would be built again.
+# $(call build_static,PROGRAM,FLAGS) is the Dockerfile's command. It reuses the dependencies that are
+# compiled, and has a target directory of its own so that it replaces no binary that other tests run.
+build_static = CARGO_BUILD_BUILD_DIR=$$(cargo metadata --no-deps --format-version=1 | sed 's/.*"build_directory":"\([^"]*\)".*/\1/') \
+  cargo rustc $(2) --locked --target-dir $(STATIC) --package $(1) --bin $(1) -- -C target-feature=+crt-static
+
+# The feature of tokio is one that `build` has, and without it most dependencies would be built again.
+STATIC_FLAGS_debug := --features tokio/test-util
+
 static: build
-	CARGO_BUILD_BUILD_DIR=$$(cargo metadata --no-deps --format-version=1 | sed 's/.*"build_directory":"\([^"]*\)".*/\1/') \
-	  cargo rustc --locked --target-dir $(STATIC) --package informerd --bin informerd \
-	  --features tokio/test-util -- -C target-feature=+crt-static
+	$(call build_static,informerd,$(STATIC_FLAGS_debug))
 
 # buildah does not start without its network helper, netavark, though the test makes no network.
 test-deploy: static tools ## Apply the manifests, and run the image under buildah
-	@tests/tools.sh kubernetes-helm buildah netavark
+	@tests/tools.sh kubernetes-helm buildah netavark promtool
 	CONTAINERS_HELPER_BINARY_DIR=$(TOOLS)/bin STATIC_INFORMERD=$(STATIC)/debug/informerd \
 	  $(TESTENV) go -C tests test -count=1 $(AS_CONTAINER_ROOT) ./deploy
 

@@ -38,7 +38,6 @@ spec:
             # The port is replaced by the one in listener.yaml.
             - {name: INFORMERD_KUBE_LISTEN, value: "127.0.0.1:PORT"}
             - {name: INFORMERD_KUBE_DIR, value: /var/lib/informerd}
-          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: informerd-kube, mountPath: /var/lib/informerd}
       volumes:

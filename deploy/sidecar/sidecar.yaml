@@ -17,6 +17,7 @@ spec:
             - serve
             - --config=/etc/informerd/config.yaml
             - --listen=unix:///run/informerd/grpc.sock
+            # Here and below, the port is replaced by the one in socket.yaml.
             - --admin-listen=0.0.0.0:7412
             - --log-format=json
           # For ${NODE_NAME} and ${POD_NAMESPACE} in the config file.
@@ -25,6 +26,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          # With hostNetwork this is also a hostPort, which keeps two such pods off one node.
           ports:
             - {name: informerd-admin, containerPort: 7412}
           # Your containers start once the caches have synced.
@@ -35,6 +37,8 @@ spec:
           livenessProbe:
             httpGet: {path: /livez, port: 7412}
             timeoutSeconds: 5
+          # The pod's status then says why informerd did not start.
+          terminationMessagePolicy: FallbackToLogsOnError
           # The same as in the chart's values.yaml.
           resources:
             requests: {cpu: 50m, memory: 64Mi}

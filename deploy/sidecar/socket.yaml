@@ -7,3 +7,5 @@ metadata:
     config.kubernetes.io/local-config: "true"
 address: unix:///run/informerd/grpc.sock
 directory: /run/informerd
+# For the probes and /metrics. With hostNetwork, choose one that is free on the node.
+adminPort: 7412

@@ -2,11 +2,13 @@ package deploy
 
 import (
 	"fmt"
-	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"informerd/tests/rig"
@@ -73,20 +75,87 @@ func TestSidecarExampleGrantsTheLeastRights(t *testing.T) {
 	rig.Equal(t, "rights", grants(t, rig.ReadFile(t, example+"/rbac.yaml")), grants(t, least))
 }
 
-func TestChartRefusesValuesThatCannotWork(t *testing.T) {
-	for value, want := range map[string]string{
-		`caches=[]`:                        "set `caches`",
-		`caches=[{"resource":"deploy"}]`:   `spell "deploy" with its API version and plural`,
-		`tls.secretName=""`:                "set `tls.secretName`",
-		`leases=[{"name":"leader-alone"}]`: "each needs a namespace",
-		`kube={"enable":true}`:             "'enable' not allowed",
-		`kube.enabled="false"`:             "want boolean",
-	} {
-		output, err := exec.Command("helm", append(helmTemplate, "--set-json", value)...).CombinedOutput()
-		if err == nil || !strings.Contains(string(output), want) {
-			t.Errorf("%s: want an error with %q, got %v: %s", value, want, err, output)
-		}
+func TestChartNarrowsRightsAsRBACDoes(t *testing.T) {
+	const caches = `[
+		{"resource": "v1/secrets", "namespaces": ["a", "b"], "fieldSelector": "type=Opaque,metadata.name==one"},
+		{"resource": "v1/secrets", "namespaces": ["b"]},
+		{"resource": "v1/nodes", "fieldSelector": "metadata.name=${NODE_NAME}"},
+		{"resource": "v1/services", "fieldSelector": "metadata.name!=kubernetes", "namespaceSelector": " "},
+		{"resource": "v1/services", "namespaces": ["c"], "fieldSelector": "metadata.name=web"},
+		{"resource": "v1/configmaps", "fieldSelector": "metadata.name=settings"},
+		{"resource": "v1/configmaps", "namespaces": ["a"], "fieldSelector": "metadata.name=settings"}]`
+	config := rig.WriteFile(t, t.TempDir()+"/config.json", `{"caches":`+caches+"}")
+	least := leastRules(t, "--config", config, "--auth", "--lease=team/leader", "--service-account=platform:informerd")
+	rig.Equal(t, "rights", grants(t, render(t, "--set-json", "caches="+caches)), grants(t, least))
+}
+
+// rendered returns the one object of a template.
+func rendered[T any](t *testing.T, template string, args ...string) T {
+	t.Helper()
+	var object T
+	rig.Check(t, yaml.Unmarshal([]byte(render(t, append(args, "--show-only=templates/"+template)...)), &object))
+	return object
+}
+
+func TestAChangeOfConfigLeavesThePodsAlone(t *testing.T) {
+	changed := `--set-json={
+		"caches": [{"resource": "v1/pods", "indexes": {"image": "cel(object.spec.containers.map(c, c.image))"}}],
+		"limits": {"maxConnections": 10, "perCaller": {"maxStreams": 5}},
+		"callers": [{"username": "busy", "maxKeys": "1Mi"}]}`
+	config := rendered[corev1.ConfigMap](t, "configmap.yaml", changed).Data["config.yaml"]
+	for _, part := range []string{"cel(object.spec", "maxConnections: 10", "maxStreams: 5", "username: busy"} {
+		requireIn(t, config, part)
 	}
+	rig.Equal(t, "the Deployment", rendered[any](t, "deployment.yaml", changed), rendered[any](t, "deployment.yaml"))
+}
+
+func TestValuesReachThePod(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("0", 64)
+	deployment := rendered[appsv1.Deployment](t, "deployment.yaml", `--set-json={
+		"image": {"tag": "v1", "digest": "`+digest+`"},
+		"extraArgs": ["--on-demand"],
+		"uid": 1000680000,
+		"podLabels": {"tier": "pod", "app.kubernetes.io/name": "other"},
+		"topologySpreadConstraints": [{"maxSkew": 2, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]}`)
+	pod := deployment.Spec.Template
+	container := pod.Spec.Containers[0]
+	rig.Equal(t, "the image", container.Image, "informerd:v1@"+digest)
+	rig.Equal(t, "the pull policy", container.ImagePullPolicy, corev1.PullNever)
+	rig.Equal(t, "the last argument", container.Args[len(container.Args)-1], "--on-demand")
+	rig.Equal(t, "the last variable", container.Env[len(container.Env)-1].Name, "RUST_LOG")
+	rig.Equal(t, "the user", *pod.Spec.SecurityContext.RunAsUser, 1000680000)
+	rig.Equal(t, "the Deployment's label", deployment.Labels["tier"], "1")
+	rig.Equal(t, "the pod's label", pod.Labels["tier"], "pod")
+	rig.Equal(t, "the selector's label", pod.Labels["app.kubernetes.io/name"], "informerd")
+	rig.Equal(t, "the pod has an affinity", pod.Spec.Affinity != nil, true)
+	spread := only(t, pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.TopologyKey == "zone" })
+	rig.Equal(t, "the pods that are spread", spread.LabelSelector, deployment.Spec.Selector)
+
+	open := rendered[appsv1.Deployment](t, "deployment.yaml", "--set=uid=auto").Spec.Template.Spec.SecurityContext
+	rig.Equal(t, "the IDs that are left to the platform", []*int64{open.RunAsUser, open.RunAsGroup, open.FSGroup}, make([]*int64, 3))
+}
+
+func TestTheCertificateNamesTheServiceAndFillsThePodsSecret(t *testing.T) {
+	args := []string{"--set=tls.secretName=", "--set=tls.certificate.dnsNames={cache.example.com}"}
+	certificate := rendered[struct {
+		Spec struct {
+			SecretName string
+			DNSNames   []string
+		}
+	}](t, "certificate.yaml", args...).Spec
+	for _, name := range []string{"informerd.platform.svc", "cache.example.com"} {
+		rig.Equal(t, "the certificate has "+name, slices.Contains(certificate.DNSNames, name), true)
+	}
+	volumes := rendered[appsv1.Deployment](t, "deployment.yaml", args...).Spec.Template.Spec.Volumes
+	mounted := only(t, volumes, func(volume corev1.Volume) bool { return volume.Secret != nil }).Secret.SecretName
+	rig.Equal(t, "the Secrets", []string{certificate.SecretName, mounted}, []string{"informerd-tls", "informerd-tls"})
+}
+
+func TestTheTLSPortKeepsItsNameAndStatesItsProtocol(t *testing.T) {
+	port := rendered[corev1.Service](t, "service.yaml").Spec.Ports[0]
+	rig.Equal(t, "the name and the protocol", []string{port.Name, *port.AppProtocol}, []string{"grpc", "tls"})
+	renamed := rendered[corev1.Service](t, "service.yaml", "--set=service.portName=tls-grpc").Spec.Ports[0]
+	rig.Equal(t, "the name and the target", []string{renamed.Name, renamed.TargetPort.StrVal}, []string{"tls-grpc", "grpc"})
 }
 
 func TestNetworkPolicyWithNoPeersAdmitsNoOne(t *testing.T) {

@@ -94,7 +94,7 @@ func sidecarServes(t *testing.T, cluster *rig.Cluster, image image) corev1.Conta
 	rig.Equal(t, "restartPolicy", *sidecar.RestartPolicy, corev1.ContainerRestartPolicyAlways)
 	cluster.Create(t, "/api/v1/namespaces/shop/configmaps", "metadata: {name: greeting}")
 	node := schedule(t, cluster, image, pod)
-	node.serve(t, sidecar)
+	requireIn(t, node.serve(t, sidecar).status(t), "v1/configmaps")
 
 	// Find the socket as the controller would, from its variable and its mount.
 	rig.Equal(t, "the controller's variable", controller.Env[0].Name, "INFORMERD_ADDRESS")
@@ -113,17 +113,25 @@ func sidecarServes(t *testing.T, cluster *rig.Cluster, image image) corev1.Conta
 	return sidecar
 }
 
-func chartServes(t *testing.T, cluster *rig.Cluster, image image) corev1.Container {
-	// A stand-in with no schema, for the Prometheus Operator's.
-	cluster.Create(t, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", `
-metadata: {name: servicemonitors.monitoring.coreos.com}
+// installStandIn installs a CRD with no schema, in place of another project's.
+func installStandIn(t *testing.T, cluster *rig.Cluster, group, kind string) {
+	plural := strings.ToLower(kind) + "s"
+	cluster.Create(t, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", fmt.Sprintf(`
+metadata: {name: %[1]s.%[2]s}
 spec:
-  group: monitoring.coreos.com
+  group: %[2]s
   scope: Namespaced
-  names: {plural: servicemonitors, kind: ServiceMonitor}
+  names: {plural: %[1]s, kind: %[3]s}
   versions:
-    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`)
-	rig.Run(t, "", "kubectl", "wait", "--for=condition=Established", "crd/servicemonitors.monitoring.coreos.com")
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}`,
+		plural, group, kind))
+	rig.Run(t, "", "kubectl", "wait", "--for=condition=Established", "crd/"+plural+"."+group)
+}
+
+func chartServes(t *testing.T, cluster *rig.Cluster, image image) corev1.Container {
+	installStandIn(t, cluster, "monitoring.coreos.com", "ServiceMonitor")
+	installStandIn(t, cluster, "monitoring.coreos.com", "PrometheusRule")
+	installStandIn(t, cluster, "cert-manager.io", "Certificate")
 	cluster.Create(t, "/api/v1/namespaces",
 		"metadata: {name: team, labels: {team: web, pod-security.kubernetes.io/enforce: restricted}}")
 	pod := deploy(t, cluster, "platform", render(t), "informerd")
@@ -135,6 +143,10 @@ spec:
 	rig.Run(t, rig.ReadFile(t, "caller.yaml"), "kubectl", "create", "--filename=-")
 	running := schedule(t, cluster, image, pod).serve(t, pod.Spec.Containers[0])
 	chartServesKubernetes(t, cluster, image, running, ca)
+	status := running.status(t)
+	for _, resource := range []string{"v1/configmaps", "apps/v1/deployments", "v1/services"} {
+		requireIn(t, status, resource)
+	}
 
 	dir := t.TempDir()
 	ctx, client := connect(t,

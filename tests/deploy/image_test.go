@@ -18,8 +18,11 @@ type image struct{ flags []string }
 func buildImage(t *testing.T) image {
 	dir := rig.TempDir(t)
 	i := image{[]string{"--root", dir + "/root", "--runroot", dir + "/run", "--storage-driver", "vfs"}}
-	binary := rig.WriteFile(t, dir+"/build/informerd", rig.ReadFile(t, rig.Env(t, "STATIC_INFORMERD")))
-	rig.Check(t, os.Chmod(binary, 0o755))
+	// A static informerctl would take a minute more to build. `make test-install` tries that one.
+	for program, variable := range map[string]string{"informerd": "STATIC_INFORMERD", "informerctl": "INFORMERCTL_BIN"} {
+		binary := rig.WriteFile(t, dir+"/build/"+program, rig.ReadFile(t, rig.Env(t, variable)))
+		rig.Check(t, os.Chmod(binary, 0o755))
+	}
 	i.buildah(t, "build", policy, "--isolation", "chroot", "--pull-never", "--build-context", "build="+dir+"/build",
 		"--file", rig.Root+"/deploy/Dockerfile", "--tag", "informerd", dir+"/build")
 	return i

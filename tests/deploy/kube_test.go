@@ -136,7 +136,7 @@ func sidecarServesKubernetes(t *testing.T, cluster *rig.Cluster, image image) {
 	controller.readsFromTheCache(t, node.serve(t, sidecar), "store")
 }
 
-func TestComponentsPointEveryContainerAndNoInitContainer(t *testing.T) {
+func TestComponentsReachEveryContainerOfEveryWorkload(t *testing.T) {
 	cluster := rig.Connect(t)
 	cluster.Create(t, "/api/v1/namespaces", "metadata: {name: workloads}")
 	dir := t.TempDir()
@@ -146,7 +146,11 @@ func TestComponentsPointEveryContainerAndNoInitContainer(t *testing.T) {
 	// One edit moves both ends to another port.
 	listener := dir + "/sidecar-kube/listener.yaml"
 	rig.WriteFile(t, listener, strings.Replace(rig.ReadFile(t, listener), `"7443"`, `"17443"`, 1))
+	socket := dir + "/sidecar/socket.yaml"
+	rig.WriteFile(t, socket, strings.Replace(rig.ReadFile(t, socket), "7412", "17412", 1))
 	manifests := rig.Run(t, "", "kubectl", "kustomize", dir)
+	rig.Equal(t, "the uses of the admin port in two workloads", strings.Count(manifests, "17412"), 8)
+	rig.Equal(t, "the uses of any admin port", strings.Count(manifests, "7412"), 8)
 	rig.Run(t, manifests, "kubectl", "create", "--validate=strict", "--warnings-as-errors", "--filename=-")
 
 	// The pod's part of the three kinds has the same form.
@@ -168,16 +172,19 @@ func TestComponentsPointEveryContainerAndNoInitContainer(t *testing.T) {
 		}
 		return all
 	}
+	const address = " INFORMERD_ADDRESS=unix:///run/informerd/grpc.sock"
 	const pointed = "/run/informerd /run/informerd-ca/ca.crt /run/informerd-token " + accountPath +
-		" INFORMERD_ADDRESS=unix:///run/informerd/grpc.sock KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT=17443"
+		address + " KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT=17443"
 	want := map[string]string{
 		"account-links": "/links",
-		"informerd": "/etc/informerd /run/informerd /var/lib/informerd" +
+		"informerd": "/etc/informerd /run/informerd /var/lib/informerd" + address +
 			" INFORMERD_KUBE_DIR=/var/lib/informerd INFORMERD_KUBE_LISTEN=127.0.0.1:17443",
 		"bare": pointed,
 	}
 	rig.Equal(t, "the StatefulSet", describe("statefulsets/operator"), want)
-	want["after-informerd"], want["empty"], want["furnished"] = "", pointed, "/own "+pointed+" OWN=kept"
+	// An init container gets the socket, and keeps the real apiserver.
+	want["after-informerd"] = "/run/informerd" + address
+	want["empty"], want["furnished"] = pointed, "/own "+pointed+" OWN=kept"
 	rig.Equal(t, "the DaemonSet", describe("daemonsets/agent"), want)
 	rig.Equal(t, "a workload with no label", describe("deployments/unlabelled"), map[string]string{"bare": ""})
 }

@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -149,13 +148,27 @@ type server struct {
 	// addresses has the loopback address that stands in for each of its ports.
 	addresses map[int32]string
 	stop      func()
+	container container
+}
+
+// status does what `kubectl exec POD -- informerctl status` does, with the host's shared libraries.
+func (s server) status(t *testing.T) string {
+	t.Helper()
+	var libraries []string
+	for _, word := range strings.Fields(rig.Run(t, "", "ldd", rig.Env(t, "INFORMERCTL_BIN"))) {
+		if filepath.IsAbs(word) {
+			libraries = append(libraries, "--volume="+word+":"+word+":ro")
+		}
+	}
+	return rig.Run(t, "", "buildah", s.container.command(libraries, "informerctl", "status", "--wait=1m").Args[1:]...)
 }
 
 var listenAddress = regexp.MustCompile(`(0\.0\.0\.0|127\.0\.0\.1):(\d+)$`)
 
 // serve starts informerd's container, and waits until its probes pass.
 func (n node) serve(t *testing.T, spec corev1.Container) server {
-	c, s := n.create(t, spec), server{addresses: map[int32]string{}}
+	c := n.create(t, spec)
+	s := server{addresses: map[int32]string{}, container: c}
 	toFreePort := func(setting string) string {
 		match := listenAddress.FindStringSubmatch(setting)
 		if match == nil {

@@ -1,7 +1,9 @@
-{{- $replicated := gt (int .Values.replicas) 1 -}}
+{{- $replicated := gt (int .Values.replicas) 1 }}
+{{- $uid := .Values.uid | default 65532 }}
+{{- $platformChoosesUID := eq (toString $uid) "auto" -}}
 apiVersion: apps/v1
 kind: Deployment
-{{ include "informerd.metadata" . }}
+{{ include "informerd.metadata" (list .) }}
 spec:
   replicas: {{ int .Values.replicas }}
   strategy:
@@ -18,30 +20,34 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "informerd.labels" . | nindent 8 }}
+        {{- include "informerd.labels" (list . .Values.podLabels) | nindent 8 }}
+      {{- with .Values.podAnnotations }}
       annotations:
-        {{- /* The config is read once, so a change to it must replace the pods. */}}
-        checksum/config: {{ include "informerd.config" . | sha256sum | quote }}
-        {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
-        {{- end }}
+      {{- end }}
     spec:
       serviceAccountName: {{ include "informerd.name" . }}
       {{- /* The variables of a Service named informerd would look like settings. */}}
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
+        {{- if not $platformChoosesUID }}
+        runAsUser: {{ int64 $uid }}
+        runAsGroup: {{ int64 $uid }}
+        fsGroup: {{ int64 $uid }}
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: informerd
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "informerd.image" . | quote }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args:
             - serve
             - --config=/etc/informerd/config.yaml
             - --listen={{ .Values.bindHost }}:7411
+            - --listen=unix:///run/informerd/grpc.sock
             - --admin-listen={{ .Values.bindHost }}:7412
             - --tls-cert=/run/tls/tls.crt
             - --tls-key=/run/tls/tls.key
@@ -53,6 +59,16 @@ spec:
             {{- end }}
             {{- if include "informerd.kube" . }}
             - --kube-listen={{ .Values.bindHost }}:7443
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            {{- /* For `kubectl exec … informerctl`. The socket spares it the certificate's CA and name. */}}
+            - {name: INFORMERD_ADDRESS, value: "unix:///run/informerd/grpc.sock"}
+            - {name: INFORMERD_TOKEN_FILE, value: /run/informerd-token/token}
+            {{- range .Values.env }}
+            - {{ toJson . }}
             {{- end }}
           ports:
             - {name: grpc, containerPort: 7411}
@@ -67,6 +83,7 @@ spec:
           livenessProbe:
             httpGet: {path: /livez, port: 7412}
             timeoutSeconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
@@ -76,22 +93,30 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/informerd, readOnly: true}
             - {name: tls, mountPath: /run/tls, readOnly: true}
+            - {name: socket, mountPath: /run/informerd}
+            - {name: token, mountPath: /run/informerd-token, readOnly: true}
       volumes:
         - name: config
           configMap:
             name: {{ include "informerd.name" . }}
         - name: tls
           secret:
-            secretName: {{ required "set `tls.secretName` to a kubernetes.io/tls Secret for the Service" .Values.tls.secretName | quote }}
-            defaultMode: 0440
+            secretName: {{ include "informerd.secretName" . | quote }}
+            {{- /* A platform that chooses the user may set no fsGroup, and the files are then root's. */}}
+            defaultMode: {{ $platformChoosesUID | ternary "0444" "0440" }}
+        - name: socket
+          emptyDir: {}
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: {{ quote .Values.audience }}, path: token}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "informerd.selector" . | nindent 14 }}
-      {{- range $field, $value := set (pick .Values "priorityClassName" "nodeSelector" "tolerations") "imagePullSecrets" .Values.image.pullSecrets }}
+        {{- $overNodes := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
+        {{- $replicas := dict "matchLabels" (include "informerd.selector" . | fromYaml) }}
+        {{- range .Values.topologySpreadConstraints | default (list $overNodes) }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $replicas) | toJson }}
+        {{- end }}
+      {{- range $field, $value := set (pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity") "imagePullSecrets" .Values.image.pullSecrets }}
       {{- if $value }}
       {{ $field }}: {{ toJson $value }}
       {{- end }}

@@ -1,7 +1,7 @@
 {{- if .Values.networkPolicy.enabled -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-{{ include "informerd.metadata" . }}
+{{ include "informerd.metadata" (list .) }}
 spec:
   podSelector:
     matchLabels:

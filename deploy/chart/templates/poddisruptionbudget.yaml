@@ -1,6 +1,6 @@
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-{{ include "informerd.metadata" . }}
+{{ include "informerd.metadata" (list .) }}
 spec:
   maxUnavailable: 1
   {{- /* A replica that has not synced serves no one, and must not block a drain. */}}

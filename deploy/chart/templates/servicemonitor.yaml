@@ -1,10 +1,7 @@
 {{- if .Values.serviceMonitor.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "informerd.metadata" . }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+{{ include "informerd.metadata" (list . .Values.serviceMonitor.labels) }}
 spec:
   selector:
     matchLabels:
