@@ -12,6 +12,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     laws::label_selector(&text);
     laws::field_selector(&text, &json);
     laws::path(&text, &json);
+    laws::template(&text, &json);
     laws::token(&text);
     laws::json(&json);
     laws::mending(rest);

@@ -2,6 +2,8 @@
 //!
 //! The property tests and the fuzz target in `server/fuzz` both call these.
 
+use std::collections::HashSet;
+
 use serde::de::IgnoredAny;
 use serde_json::Value as Tree;
 
@@ -9,7 +11,7 @@ use crate::{
     frames::{Event, Events, Items},
     json::{Value, unescape_needless},
     meta::ParsedMeta,
-    path::{self, Path},
+    path::{self, Path, template::Template},
     repair::{repair, without_repeated_keys},
     selector::{self, FieldSelector, LabelSelector},
     token::Token,
@@ -54,6 +56,20 @@ pub fn path(text: &str, json: &str) {
     if tree(json).is_some() {
         assert!(tree(&kept).is_some() && tree(&rest).is_some(), "{kept} and {rest}");
         assert_eq!(selected(&kept), found);
+        let places = parsed.select(json).into_iter().map(|value| value.onwards().len());
+        assert_eq!(places.collect::<HashSet<_>>().len(), found.len(), "a value came twice");
+        assert!(found.is_empty() || rest.len() < json.len());
+    }
+    assert!(parsed.overlaps(&parsed) && parsed.hides(&parsed));
+    if let Some(mended) = parsed.mended(json, |_, _| true) {
+        assert_ne!(mended, parsed);
+    }
+}
+
+/// A template is refused, fails or ends, whatever it is given.
+pub fn template(text: &str, json: &str) {
+    if let Ok(template) = Template::parse(text) {
+        _ = template.evaluate(json);
     }
 }
 

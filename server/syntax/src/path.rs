@@ -1,38 +1,31 @@
-//! Paths into objects: the part of kubectl's JSONPath that selects without recursion.
+//! Paths into objects: kubectl's JSONPath, within limits that keep the work linear.
+//!
+//! Every step but `..` goes down one level and takes each child at most once, and a path has at
+//! most one `..`. So no value is ever reached twice.
 
+mod display;
 mod edit;
+mod filter;
 mod mend;
+mod overlap;
 mod parse;
+mod step;
+pub mod template;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 pub use edit::{keep, remove};
 pub use parse::Error;
 
+use self::{
+    overlap::overlap,
+    step::{Step, select},
+};
 use crate::json::Value;
 
 /// A parsed path. Spellings of the same path are equal, and display alike.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Path(Arc<[Step]>);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Step {
-    Key(String),
-    /// Counts from the end if negative.
-    Index(isize),
-    /// Every item or member.
-    Each,
-    Where(Test),
-}
-
-/// Holds for an item that has `field`, with a value that passes the comparison, if any.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Test {
-    /// Keys only.
-    field: Vec<Step>,
-    /// Whether the value must equal the text, or differ from it.
-    comparison: Option<(bool, String)>,
-}
 
 impl Path {
     pub fn parse(text: &str) -> Result<Self, Error> {
@@ -49,7 +42,8 @@ impl Path {
         Self(keys.iter().map(|key| Step::Key((*key).to_owned())).collect())
     }
 
-    /// The values at this path, in document order.
+    /// The values at this path, each once. They are in document order, except that a union follows
+    /// its own order, and that `..` gives what it finds in a value before what it finds below it.
     pub fn select<'a>(&self, json: &'a str) -> Vec<Value<'a>> {
         let mut found = Vec::new();
         select(&self.0, Value::new(json), &mut found);
@@ -81,84 +75,6 @@ impl Path {
     }
 }
 
-/// Recurses once a step, and the parser bounds those.
-fn select<'a>(steps: &[Step], value: Value<'a>, found: &mut Vec<Value<'a>>) {
-    let Some((step, rest)) = steps.split_first() else { return found.push(value) };
-    let descend = |child| select(rest, child, found);
-    match step {
-        Step::Key(key) => value.get(key).into_iter().for_each(descend),
-        Step::Index(index) => {
-            let item = position(*index, value).and_then(|at| value.items().nth(at));
-            item.into_iter().for_each(descend);
-        }
-        Step::Each => value.items().chain(value.members().map(|m| m.value)).for_each(descend),
-        Step::Where(test) => value.items().filter(|item| test.holds(*item)).for_each(descend),
-    }
-}
-
-fn position(index: isize, array: Value<'_>) -> Option<usize> {
-    usize::try_from(index).ok().or_else(|| array.items().count().checked_add_signed(index))
-}
-
-impl Test {
-    fn holds(&self, item: Value<'_>) -> bool {
-        let mut found = Vec::new();
-        select(&self.field, item, &mut found);
-        found.iter().any(|value| match &self.comparison {
-            None => true,
-            Some((equal, text)) => value.scalar().is_some_and(|v| (v == *text) == *equal),
-        })
-    }
-}
-
-/// If `a` leads inside a value that `b` selects, that counts only with `parts`.
-fn overlap(a: &[Step], b: &[Step], parts: bool) -> bool {
-    let Some((x, a)) = a.split_first() else { return true };
-    let Some((y, b)) = b.split_first() else { return parts };
-    let tests =
-        |step: &Step, other| matches!(step, Step::Where(t) if overlap(&t.field, other, true));
-    match (x, y) {
-        (Step::Key(x), Step::Key(y)) => x == y && overlap(a, b, parts),
-        (Step::Key(_), Step::Index(_) | Step::Where(_))
-        | (Step::Index(_) | Step::Where(_), Step::Key(_)) => false,
-        _ => overlap(a, b, parts) || parts && tests(x, b) || tests(y, a),
-    }
-}
-
-impl fmt::Display for Path {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // The leading dot tells a path from a name, in indexes and field selectors.
-        if !matches!(self.0.first(), Some(Step::Key(key)) if is_plain(key)) {
-            f.write_str(".")?;
-        }
-        self.0.iter().try_for_each(|step| step.fmt(f))
-    }
-}
-
-fn is_plain(key: &str) -> bool {
-    !key.is_empty() && key.bytes().all(|b| b.is_ascii_alphanumeric() || matches!(b, b'_' | b'-'))
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted = |text: &str| format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"));
-        match self {
-            Self::Key(key) if is_plain(key) => write!(f, ".{key}"),
-            Self::Key(key) => write!(f, "[{}]", quoted(key)),
-            Self::Index(index) => write!(f, "[{index}]"),
-            Self::Each => f.write_str("[*]"),
-            Self::Where(Test { field, comparison }) => {
-                f.write_str("[?(@")?;
-                field.iter().try_for_each(|step| step.fmt(f))?;
-                if let Some((equal, text)) = comparison {
-                    write!(f, "{}{}", if *equal { "==" } else { "!=" }, quoted(text))?;
-                }
-                f.write_str(")]")
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -186,6 +102,21 @@ mod tests {
             (".spec.cs[?(@.image != 'i')].name", &["c"]),
             (".spec.cs[?(@.image)].name", &["a", "c"]),
             (".spec.n.deeper", &[]),
+            (".spec.cs[1:].name", &["b", "c"]),
+            (".spec.cs[:-1].name", &["a", "b"]),
+            (".spec.cs[::2].name", &["a", "c"]),
+            (".spec.cs[-9:9].name", &["a", "b", "c"]),
+            (".spec.cs[2:1].name", &[]),
+            (".spec.cs[2, 0, -1].name", &["c", "a"]),
+            (".spec.cs[0]['image','name']", &["i", "a"]),
+            (".spec.cs[?(@.name>'a')].name", &["b", "c"]),
+            (".spec.cs[?('b' >= .name)].name", &["a", "b"]),
+            (".spec.cs[?(@.name<@.image)].name", &["a", "c"]),
+            (".spec.cs[?(@.*=='k')].name", &["c"]),
+            ("..image", &["i", "k"]),
+            ("$...image", &["i", "k"]),
+            (".spec..[1].name", &["b"]),
+            ("..['a.io/b']", &["x"]),
         ] {
             let found: Vec<_> = path(text).select(POD).iter().flat_map(|v| v.scalar()).collect();
             assert_eq!(found, expected, "{text}");
@@ -226,10 +157,65 @@ mod tests {
     }
 
     #[test]
-    fn unsupported_forms_are_refused() {
-        for text in ["", ".", "..a", ".a.", ".a[0:2]", ".a[0,1]", ".a[?(@.b>1)]", ".a['b", "{.a"] {
-            assert!(Path::parse(text).is_err(), "{text}");
+    fn malformed_and_unbounded_forms_are_refused() {
+        let wide = format!(".a[{}0]", "0,".repeat(64));
+        for (text, expected) in [
+            ("", "a field name"),
+            (".", "a field name"),
+            (".a.", "a field name"),
+            (".a..", "a field name"),
+            (".a['b", "a closing quote"),
+            ("{.a", "`}`"),
+            (".a[::0]", "above 0"),
+            (".a[::-1]", "above 0"),
+            (".a[0,]", "a number"),
+            (".a[?(@.b<>1)]", "a quoted string"),
+            (".a[?(@.b<true)]", "to order by"),
+            (".a[?(@.b==$.c)]", "`@`"),
+            (".a[?(1==1)]", "on one side"),
+            (".a[?(@.b[?(@.c)])]", "no filter"),
+            ("..a..b", "one `..`"),
+            ("..a[?(@..b)]", "one `..`"),
+            ("..a.b.c.d.e[?(@.f.g.h)]", "8 steps"),
+            (&wide, "64 steps"),
+        ] {
+            let error = Path::parse(text).unwrap_err().to_string();
+            assert!(error.contains(expected), "{text}: {error}");
         }
+    }
+
+    #[test]
+    fn numbers_are_ordered_exactly_and_never_against_strings() {
+        let json = r#"{"a":[9007199254740993,9007199254740992,10,9.5,"10",true,null]}"#;
+        for (test, expected) in [
+            ("@>9007199254740992", &["9007199254740993"][..]),
+            ("@<=1e1", &["10", "9.5"]),
+            ("@<'9'", &["\"10\""]),
+        ] {
+            let found = path(&format!(".a[?({test})]")).select(json);
+            assert_eq!(Vec::from_iter(found.into_iter().map(Value::text)), expected, "{test}");
+        }
+    }
+
+    #[test]
+    fn a_descent_ends_64_levels_down() {
+        for (levels, found) in [(64, 1), (65, 0)] {
+            let json = format!(r#"{}{{"b":1}}{}"#, r#"{"a":"#.repeat(levels), "}".repeat(levels));
+            assert_eq!(path("..b").select(&json).len(), found);
+            assert_eq!(keep(&json, [&path("..b")]) == json, found == 1);
+            assert_eq!(remove(&json, &[path("..b")]) == json, found == 0);
+        }
+    }
+
+    /// Resume tokens and the names of indexes are made of these.
+    #[test]
+    fn the_text_of_a_released_path_stays_as_it_was() {
+        let released = path("a[0].*[?(@.b!=1)]");
+        assert_eq!(released.to_string(), ".a[0][*][?(@.b!='1')]");
+        assert_eq!(
+            format!("{released:?}"),
+            r#"Path([Key("a"), Index(0), Each, Where(Test { field: [Key("b")], comparison: Some((false, "1")) })])"#
+        );
     }
 
     #[test]
@@ -240,5 +226,17 @@ mod tests {
         assert!(!ready.overlaps(&path(".cs[*].message")));
         assert!(path(".cs[*].type").hides(&path(".cs[?(@.type=='Ready')]")));
         assert!(!path(".cs[*].message").hides(&path(".cs[?(@.type=='Ready')]")));
+        assert!(path(".cs[1:].most").hides(&path(".cs[?(@.used<@.most)].name")));
+    }
+
+    #[test]
+    fn a_union_overlaps_what_its_members_do_and_a_descent_all_below_it() {
+        assert!(path(".a['b','c']").overlaps(&path(".a.c")));
+        assert!(!path(".a['b','c']").overlaps(&path(".a['d',0]")));
+        assert!(path(".spec.a").hides(&path(".spec..b")));
+        assert!(!path(".status").overlaps(&path(".spec..b")));
+        assert!(path(".spec..b").overlaps(&path(".spec.a")));
+        assert!(!path(".spec..b").hides(&path(".spec.a")));
+        assert!(path(".spec..b").hides(&path(".spec.a[0].b.c")));
     }
 }

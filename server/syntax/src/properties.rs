@@ -27,6 +27,10 @@ const LABELS: &[&str] =
 const FIELDS: &[&str] = &["a", ".a", "=", "=", "!=", ",", "\\", "['", "']", "[*]", "é", " "];
 const PATHS: &[&str] =
     &[".a", ".", "[", "]", "[-1]", "*", "[?(@", ")]", "==", "'", "\"", "\\", "{", "}", "$", "é"];
+const STEPS: &[&str] =
+    &[".a", "..", "[1:]", "[0,'a']", "[?(@", "<", ">=", "@", "1", ")]", "[", ":", ",", "]"];
+const ACTIONS: &[&str] =
+    &["{range ", "{end}", "{", "}", "}", ".a", "..", "[*]", "[0,0]", "[-1:]", "\"", "@", "é"];
 const ESCAPES: &[&str] =
     &["\\", "\\", "\\x", "\\u00", "c3", "a9", "0", "12", "t", "'", "\"", "é", "\n"];
 const JSON: &[&str] =
@@ -48,6 +52,18 @@ proptest! {
     #[test]
     fn any_path_is_refused_or_canonical(text in soup(PATHS, 6), json in soup(JSON, 12)) {
         laws::path(&text, &json);
+    }
+
+    #[test]
+    fn any_mix_of_steps_is_refused_or_canonical(text in soup(STEPS, 6), json in soup(JSON, 12)) {
+        laws::path(&text, &json);
+        laws::path(&text, r#"{"a":[1,{"a":[0,2]},[3]]}"#);
+    }
+
+    #[test]
+    fn any_template_is_refused_or_ends(text in soup(ACTIONS, 8), json in soup(JSON, 12)) {
+        laws::template(&text, &json);
+        laws::template(&text, r#"{"a":[1,{"a":[0,2]},[3]]}"#);
     }
 
     #[test]
@@ -88,5 +104,19 @@ fn huge_repetitive_documents_are_read_to_the_end() {
         assert!(remove(&json, &paths).len() < json.len());
         assert_eq!(crate::repair::without_repeated_keys(&json), json);
         assert!(crate::meta::ParsedMeta::parse(&json).is_ok());
+    }
+}
+
+/// Each of these would take exponential or quadratic time if a value could be reached twice.
+#[test]
+fn unions_and_descents_reach_a_value_once() {
+    use crate::path::{Path, keep, remove};
+
+    let json = format!(r#"{{"a":{}1{}}}"#, "[".repeat(1000), "]".repeat(1000));
+    for (text, found) in [(format!(".a{}", "[0,-1,*]".repeat(21)), 1), ("..[0,0][:]".into(), 64)] {
+        let paths = [Path::parse(&text).unwrap()];
+        assert_eq!(paths[0].select(&json).len(), found);
+        assert_eq!(keep(&json, &paths), json);
+        assert!(remove(&json, &paths).len() < 100);
     }
 }

@@ -97,7 +97,7 @@ async fn contradictory_or_malformed_projections_are_refused() {
     for (fields, keys_only, as_struct, cause) in [
         (&[".data"][..], true, false, "keys_only"),
         (&[], true, true, "keys_only"),
-        (&[".data[0:1]"], false, false, "slices"),
+        (&[".data[::0]"], false, false, "slice"),
         (&[""], false, false, "path"),
     ] {
         let request = ListRequest { fields: strings(fields), keys_only, as_struct, ..s.list() };

@@ -141,7 +141,7 @@ async fn malformed_watch_options_are_refused() {
     for (request, cause) in [
         (WatchRequest { resync_period: period(0, 1_000_000), ..s.watch() }, "resync_period"),
         (WatchRequest { resync_period: period(-5, 0), ..s.watch() }, "resync_period"),
-        (WatchRequest { changed: strings(&["..data"]), ..s.watch() }, "path"),
+        (WatchRequest { changed: strings(&["..data..value"]), ..s.watch() }, "path"),
     ] {
         assert_refused(s.sidecar.watch(request).await.map(drop), Code::InvalidArgument, &[cause]);
     }

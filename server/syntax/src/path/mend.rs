@@ -1,6 +1,9 @@
 //! Guesses what a path that selects nothing was meant to be.
 
-use super::{Path, Step, select};
+use super::{
+    Path,
+    step::{Step, select},
+};
 use crate::json::Value;
 
 impl Path {
@@ -16,7 +19,8 @@ impl Path {
                 continue;
             }
             let Step::Key(key) = step else { return None };
-            let mend = if parents.iter().any(|parent| parent.is_array()) {
+            let looked_in_lists = self.0[..at].ends_with(&[Step::Descend]);
+            let mend = if !looked_in_lists && parents.iter().any(|parent| parent.is_array()) {
                 vec![Step::Each, step.clone()]
             } else {
                 let members = parents.iter().flat_map(|parent| parent.members());
@@ -39,6 +43,9 @@ mod tests {
             (".spec.CS[*].name", Some(".spec.cs[*].name")),
             (".spec.cs[*].Image", Some(".spec.cs[*].image")),
             (".spec.cs.name", Some(".spec.cs[*].name")),
+            ("..Image", Some("..image")),
+            (".spec.cs[1:].Name", Some(".spec.cs[1:].name")),
+            ("['spec','status'].cs.name", Some("['spec','status'].cs[*].name")),
             (".spec.other", None),
             (".spec.cs[7].name", None),
             (".spec.n", None),

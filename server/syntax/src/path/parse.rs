@@ -1,10 +1,16 @@
 //! The grammar of paths.
 
-use super::{Step, Test};
+mod filter;
+mod input;
+
+pub(super) use self::input::{Input, Parsed};
+use super::step::{Slice, Step};
 
 const MAX_BYTES: usize = 1024;
 const MAX_STEPS: usize = 64;
 const MAX_PATHS: usize = 64;
+/// These steps are tried at every level that a `..` reaches.
+const MAX_STEPS_AFTER_DESCENT: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -12,27 +18,26 @@ pub enum Error {
     TooLong,
     #[error("a list may have at most {MAX_PATHS} paths")]
     TooMany,
+    #[error("a path may have one `..`, and at most {MAX_STEPS_AFTER_DESCENT} steps after it")]
+    Unbounded,
     #[error("path {path:?}: expected {expected} at character {at}")]
     Syntax { path: String, at: usize, expected: &'static str },
 }
-
-/// What should have come next.
-type Parsed<T> = Result<T, &'static str>;
 
 pub(super) fn steps(text: &str) -> Result<Vec<Step>, Error> {
     if text.len() > MAX_BYTES {
         return Err(Error::TooLong);
     }
-    let mut input = Input(text);
+    let mut input = Input { rest: text, in_template: false };
     let steps = input.bounded_path(text)?;
-    if input.0.is_empty() { Ok(steps) } else { Err(input.error(text, "`.`, `[` or the end")) }
+    if input.rest.is_empty() { Ok(steps) } else { Err(input.error(text, "`.`, `[` or the end")) }
 }
 
 pub(super) fn list(text: &str) -> Result<Vec<Vec<Step>>, Error> {
     if text.len() > MAX_PATHS * MAX_BYTES {
         return Err(Error::TooLong);
     }
-    let mut input = Input(text);
+    let mut input = Input { rest: text, in_template: false };
     let mut paths = vec![input.bounded_path(text)?];
     while input.eat(",") {
         if paths.len() == MAX_PATHS {
@@ -40,60 +45,63 @@ pub(super) fn list(text: &str) -> Result<Vec<Vec<Step>>, Error> {
         }
         paths.push(input.bounded_path(text)?);
     }
-    if input.0.is_empty() { Ok(paths) } else { Err(input.error(text, "`.`, `[`, `,` or the end")) }
-}
-
-/// What `letter` stands for after a backslash in a Go string, or else `letter` itself.
-fn control_character(letter: char) -> char {
-    match letter {
-        'a' => '\x07',
-        'b' => '\x08',
-        'f' => '\x0c',
-        'n' => '\n',
-        'r' => '\r',
-        't' => '\t',
-        'v' => '\x0b',
-        other => other,
+    if input.rest.is_empty() {
+        Ok(paths)
+    } else {
+        Err(input.error(text, "`.`, `[`, `,` or the end"))
     }
 }
 
-/// The text not yet read.
-struct Input<'a>(&'a str);
+fn check_limits(steps: &[Step]) -> Result<(), Error> {
+    let count = |steps: &[Step]| steps.iter().map(|step| step.members().len()).sum::<usize>();
+    let tested = steps.iter().flat_map(Step::tested);
+    if count(steps) > MAX_STEPS || tested.map(count).any(|count| count > MAX_STEPS) {
+        return Err(Error::TooLong);
+    }
+    let all = steps.iter().flat_map(|step| [step].into_iter().chain(step.tested().flatten()));
+    let after: Vec<_> = all.skip_while(|step| **step != Step::Descend).skip(1).collect();
+    if after.len() > MAX_STEPS_AFTER_DESCENT || after.contains(&&Step::Descend) {
+        return Err(Error::Unbounded);
+    }
+    Ok(())
+}
+
+/// Where some steps stand. A filter can't hold another, so the parser does not recurse.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    Path,
+    Filter,
+}
 
 impl Input<'_> {
     /// Reads a path that is within the limits. `whole` is all of the text, for an error to quote.
     fn bounded_path(&mut self, whole: &str) -> Result<Vec<Step>, Error> {
-        let before = self.0.len();
-        match self.path() {
-            _ if before - self.0.len() > MAX_BYTES => Err(Error::TooLong),
-            Ok(steps) if steps.len() > MAX_STEPS => Err(Error::TooLong),
-            parsed => parsed.map_err(|expected| self.error(whole, expected)),
+        let before = self.rest.len();
+        let parsed = self.path();
+        if before - self.rest.len() > MAX_BYTES {
+            return Err(Error::TooLong);
         }
+        let steps = parsed.map_err(|expected| self.error(whole, expected))?;
+        check_limits(&steps)?;
+        Ok(steps)
     }
 
     fn error(&self, whole: &str, expected: &'static str) -> Error {
-        let at = whole.chars().count() - self.0.chars().count() + 1;
-        Error::Syntax { path: whole.to_owned(), at, expected }
+        Error::Syntax { path: whole.to_owned(), at: self.position(whole), expected }
     }
 
     fn path(&mut self) -> Parsed<Vec<Step>> {
         self.spaces();
         let braced = self.eat("{");
         self.spaces();
-        if self.0.starts_with("$.") || self.0.starts_with("$[") {
-            self.eat("$");
+        if ["$.", "$[", "@.", "@["].iter().any(|root| self.rest.starts_with(root)) {
+            self.rest = &self.rest[1..];
         }
-        self.eat(".");
-        let mut steps = vec![if self.eat("[") { self.bracket()? } else { self.dotted()? }];
-        loop {
-            if self.eat(".[") || self.eat("[") {
-                steps.push(self.bracket()?);
-            } else if self.eat(".") {
-                steps.push(self.dotted()?);
-            } else {
-                break;
-            }
+        let mut steps = Vec::new();
+        if !self.rest.starts_with(['.', '[']) {
+            steps.push(self.dotted()?);
         }
+        steps.extend(self.steps(Place::Path)?);
         if braced {
             self.expect("}", "`}`")?;
         }
@@ -101,141 +109,79 @@ impl Input<'_> {
         Ok(steps)
     }
 
+    /// Reads steps for as long as a dot or a bracket is next.
+    pub(super) fn steps(&mut self, place: Place) -> Parsed<Vec<Step>> {
+        let mut steps = Vec::new();
+        loop {
+            let descends = self.eat("..");
+            if descends {
+                steps.push(Step::Descend);
+            }
+            if self.eat(".[") || self.eat("[") {
+                steps.push(self.bracket(place)?);
+            } else if self.eat(".") || descends && !self.is_at_end_of_action() {
+                steps.push(self.dotted()?);
+            } else {
+                return Ok(steps);
+            }
+        }
+    }
+
+    /// A template may end a path with `..`, which a path of its own may not.
+    fn is_at_end_of_action(&self) -> bool {
+        self.in_template && self.rest.trim_start().starts_with('}')
+    }
+
     fn dotted(&mut self) -> Parsed<Step> {
         if self.eat("*") { Ok(Step::Each) } else { self.name().map(Step::Key) }
     }
 
-    fn bracket(&mut self) -> Parsed<Step> {
+    fn bracket(&mut self, place: Place) -> Parsed<Step> {
         self.spaces();
-        let step = if self.eat("*") {
+        if self.eat("?(") {
+            if place == Place::Filter {
+                return Err("no filter inside a filter");
+            }
+            let filter = self.filter()?;
+            self.expect("]", "`]`")?;
+            return Ok(filter);
+        }
+        let mut members = vec![self.member()?];
+        while self.eat(",") {
+            members.push(self.member()?);
+        }
+        self.expect("]", "`,` or `]`")?;
+        Ok(if members.len() == 1 { members.remove(0) } else { Step::Union(members) })
+    }
+
+    /// One of the choices between a pair of brackets.
+    fn member(&mut self) -> Parsed<Step> {
+        self.spaces();
+        let member = if self.eat("*") {
             Step::Each
-        } else if self.eat("?(") {
-            Step::Where(self.test()?)
         } else if let Some(key) = self.quoted()? {
             Step::Key(key)
         } else {
-            let digits = self.take(|c| c.is_ascii_digit() || c == '-');
-            Step::Index(digits.parse().map_err(|_| "`*`, a number, a quoted key or `?(`")?)
+            self.index_or_slice()?
         };
-        self.expect("]", "`]` (slices and unions are not supported)")?;
-        Ok(step)
-    }
-
-    fn test(&mut self) -> Parsed<Test> {
-        self.expect("@", "`@`")?;
-        let mut field = Vec::new();
-        while field.len() < MAX_STEPS {
-            if self.eat(".") {
-                field.push(Step::Key(self.name()?));
-            } else if self.eat("[") {
-                field.push(Step::Key(self.quoted()?.ok_or("a quoted key")?));
-                self.expect("]", "`]`")?;
-            } else {
-                break;
-            }
-        }
         self.spaces();
-        let equal = self.eat("==");
-        let comparison =
-            if equal || self.eat("!=") { Some((equal, self.literal()?)) } else { None };
-        self.expect(")", "`==`, `!=` or `)`")?;
-        Ok(Test { field, comparison })
+        Ok(member)
     }
 
-    fn literal(&mut self) -> Parsed<String> {
-        self.spaces();
-        if let Some(quote) = self.opening_quote() {
-            return self.go_string(quote);
+    fn index_or_slice(&mut self) -> Parsed<Step> {
+        let start = self.integer()?;
+        if !self.eat(":") {
+            return start.map(Step::Index).ok_or("`*`, a number, a slice, a quoted key or `?(`");
         }
-        let word = self.take(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '+' | '.'));
-        let plain = matches!(word.as_str(), "true" | "false") || word.parse::<f64>().is_ok();
-        if plain { Ok(word) } else { Err("a quoted string, a number or a boolean") }
+        let end = self.integer()?;
+        let stride = if self.eat(":") { self.integer()? } else { None };
+        let stride = usize::try_from(stride.unwrap_or(1)).ok().filter(|stride| *stride > 0);
+        let stride = stride.ok_or("a slice's step to be above 0")?;
+        Ok(Step::Slice(Slice { start: start.unwrap_or(0), end, stride }))
     }
 
-    fn name(&mut self) -> Parsed<String> {
-        let name = self.escaped(|c| c.is_whitespace() || ".[]{}()=!<>,'\"*@".contains(c))?;
-        if name.is_empty() { Err("a field name") } else { Ok(name) }
-    }
-
-    fn opening_quote(&mut self) -> Option<&'static str> {
-        ["'", "\""].into_iter().find(|quote| self.eat(quote))
-    }
-
-    /// The rest of a quoted value, with Go's escapes, as kubectl reads it. Before anything that is
-    /// not one of those, a backslash takes the next character as it is.
-    fn go_string(&mut self, quote: &str) -> Parsed<String> {
-        let mut bytes = Vec::new();
-        loop {
-            bytes.extend(self.take(|c| c != '\\' && !quote.contains(c)).bytes());
-            if !self.eat("\\") {
-                self.expect(quote, "a closing quote")?;
-                return String::from_utf8(bytes).map_err(|_| "escapes that spell valid UTF-8");
-            }
-            if let Some(byte) = self.number("x", 2, 16).or_else(|| self.number("", 3, 8)) {
-                bytes.push(byte);
-                continue;
-            }
-            let character = match self.number("u", 4, 16).or_else(|| self.number("U", 8, 16)) {
-                Some(character) => character,
-                None => control_character(self.character()?),
-            };
-            bytes.extend(character.encode_utf8(&mut [0; 4]).bytes());
-        }
-    }
-
-    /// Reads `prefix` and then exactly so many `digits`, if they are next and spell a valid `T`.
-    fn number<T: TryFrom<u32>>(&mut self, prefix: &str, digits: usize, radix: u32) -> Option<T> {
-        let (number, rest) = self.0.strip_prefix(prefix)?.split_at_checked(digits)?;
-        let number = number.chars().try_fold(0, |sum, c| Some(sum * radix + c.to_digit(radix)?))?;
-        let value = T::try_from(number).ok()?;
-        self.0 = rest;
-        Some(value)
-    }
-
-    /// A quoted key. kubectl reads no escapes in one: it only drops the backslashes.
-    fn quoted(&mut self) -> Parsed<Option<String>> {
-        let Some(quote) = self.opening_quote() else { return Ok(None) };
-        let text = self.escaped(|c| quote.contains(c))?;
-        self.expect(quote, "a closing quote")?;
-        Ok(Some(text))
-    }
-
-    /// Reads up to a character that `ends` it. A backslash takes the next one as it is.
-    fn escaped(&mut self, ends: impl Fn(char) -> bool) -> Parsed<String> {
-        let mut text = String::new();
-        loop {
-            text += &self.take(|c| c != '\\' && !ends(c));
-            if !self.eat("\\") {
-                return Ok(text);
-            }
-            text.push(self.character()?);
-        }
-    }
-
-    /// The character after a backslash.
-    fn character(&mut self) -> Parsed<char> {
-        let mut chars = self.0.chars();
-        let character = chars.next().ok_or("a character after `\\`")?;
-        self.0 = chars.as_str();
-        Ok(character)
-    }
-
-    fn take(&mut self, wanted: impl Fn(char) -> bool) -> String {
-        let (taken, rest) = self.0.split_at(self.0.find(|c| !wanted(c)).unwrap_or(self.0.len()));
-        self.0 = rest;
-        taken.to_owned()
-    }
-
-    fn expect(&mut self, token: &str, expected: &'static str) -> Parsed<()> {
-        self.spaces();
-        if self.eat(token) { Ok(()) } else { Err(expected) }
-    }
-
-    fn eat(&mut self, token: &str) -> bool {
-        self.0.strip_prefix(token).map(|rest| self.0 = rest).is_some()
-    }
-
-    fn spaces(&mut self) {
-        self.0 = self.0.trim_start();
+    fn integer(&mut self) -> Parsed<Option<isize>> {
+        let digits = self.take(|c| c.is_ascii_digit() || c == '-');
+        if digits.is_empty() { Ok(None) } else { digits.parse().map(Some).map_err(|_| "a number") }
     }
 }
