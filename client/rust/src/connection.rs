@@ -37,6 +37,9 @@ pub struct Config {
     pub address: String,
     /// PEM certificates to trust. It turns TLS on.
     pub ca_file: Option<PathBuf>,
+    /// The name that informerd's certificate must have, where that is not the host of `address`, as
+    /// through a port-forward. It needs `ca_file`.
+    pub tls_server_name: Option<String>,
     /// A bearer token. It needs TLS or a Unix socket.
     pub token_file: Option<PathBuf>,
     /// How long a call keeps trying while informerd does not answer; 30 s by default.
@@ -48,7 +51,13 @@ impl Config {
     /// Plaintext to `address`, with no token.
     pub fn new(address: impl Into<String>) -> Self {
         let wait = Duration::from_secs(30);
-        Self { address: address.into(), ca_file: None, token_file: None, wait }
+        Self {
+            address: address.into(),
+            ca_file: None,
+            tls_server_name: None,
+            token_file: None,
+            wait,
+        }
     }
 
     /// From `INFORMERD_ADDRESS` (else `127.0.0.1:7411`), `INFORMERD_CA_FILE` and
@@ -151,10 +160,19 @@ impl Dialer {
         let origin = origin.ok().filter(|uri| uri.port().is_some()).ok_or_else(malformed)?;
         let host = origin.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let tls = match &config.ca_file {
+            None if config.tls_server_name.is_some() => {
+                return Err(invalid("a TLS server name needs a CA file".into()));
+            }
             None => None,
             Some(path) => {
                 trust(path)?;
-                Some((path.clone(), ServerName::try_from(host).map_err(|_| malformed())?))
+                let name = match &config.tls_server_name {
+                    None => ServerName::try_from(host).map_err(|_| malformed())?,
+                    Some(name) => ServerName::try_from(name.clone()).map_err(|_| {
+                        invalid(format!("the TLS server name {name:?} is not a host's name"))
+                    })?,
+                };
+                Some((path.clone(), name))
             }
         };
         Ok(Self { address, origin, tls })
