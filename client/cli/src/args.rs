@@ -1,14 +1,20 @@
 //! The command line. Where kubectl has a flag for something, it is spelled as in kubectl.
 
-use std::{path::PathBuf, time::Duration};
+mod verb;
 
-use clap::{Parser, Subcommand};
+use std::{env, path::PathBuf, time::Duration};
+
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use informerd_client::Config;
 
 use crate::{
     check::Check,
-    flags::{Format, Read, WatchFlags, duration},
+    context::OwnContext,
+    count::Count,
+    flags::{Format, Get, Order, Read, WatchFlags, duration},
     run::Run,
+    tree::Tree,
 };
 
 const EXIT_CODES: &str = "\
@@ -23,6 +29,22 @@ pub struct Args {
     pub command: Command,
     #[command(flatten)]
     pub connection: Connection,
+    #[command(flatten)]
+    pub context: OwnContext,
+}
+
+impl Args {
+    /// Parses the process's arguments, or exits.
+    pub fn of_process() -> Self {
+        Self::parse_from(verb::to_front(&Self::command(), env::args_os().collect()))
+    }
+
+    /// The script that makes `shell` complete commands and flags.
+    pub fn completion(shell: Shell) -> String {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "informerctl", &mut script);
+        String::from_utf8_lossy(&script).into_owned()
+    }
 }
 
 #[derive(clap::Args)]
@@ -34,6 +56,9 @@ pub struct Connection {
     /// Use TLS, and trust these PEM certificates [default: $INFORMERD_CA_FILE]
     #[arg(long, global = true, value_name = "FILE")]
     ca_file: Option<PathBuf>,
+    /// Expect this name in informerd's certificate, as through a port-forward [default: $INFORMERD_TLS_SERVER_NAME, else the address's host]
+    #[arg(long, global = true, value_name = "NAME")]
+    tls_server_name: Option<String>,
     /// Send this bearer token [default: $INFORMERD_TOKEN_FILE]
     #[arg(long, global = true, value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -48,6 +73,8 @@ impl Connection {
         let mut config = Config::from_env();
         config.address = self.address.unwrap_or(config.address);
         config.ca_file = self.ca_file.or(config.ca_file);
+        let server_name = self.tls_server_name.or(env::var("INFORMERD_TLS_SERVER_NAME").ok());
+        config.tls_server_name = server_name.filter(|name| !name.is_empty());
         config.token_file = self.token_file.or(config.token_file);
         config.wait = self.wait;
         config
@@ -56,26 +83,20 @@ impl Connection {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print one object
-    Get {
-        #[command(flatten)]
-        read: Read,
-        /// Without one, list
-        name: Option<String>,
-    },
+    /// Print objects by name, or every matching one, as kubectl get does
+    Get(Get),
     /// Print every matching object
     List {
         #[command(flatten)]
         read: Read,
-        /// At most this many objects
-        #[arg(long, default_value_t = 0, hide_default_value = true)]
-        limit: u32,
+        #[command(flatten)]
+        order: Order,
     },
     /// Print the objects that have one of some values in an index
     Index {
         #[command(flatten)]
         read: Read,
-        /// namespace, owner, label:KEY, a name from the config, or paths such as .spec.nodeName, joined by commas
+        /// namespace, owner, label:KEY, a name from the config, cel(EXPRESSION), or paths such as .spec.nodeName, joined by commas
         index: String,
         /// The values to look up
         #[arg(required = true)]
@@ -91,6 +112,10 @@ pub enum Command {
         #[command(flatten)]
         options: WatchFlags,
     },
+    /// Count the matching objects, in all or by a value
+    Count(Count),
+    /// Print what an object owns, and what those objects own
+    Tree(Tree),
     /// Print what is cached and queued, and what is wrong
     Status {
         /// The output format [default: a table]
@@ -114,6 +139,20 @@ pub enum Command {
         #[arg(short, long)]
         namespace: Option<String>,
     },
+    /// Print a script that completes commands and flags in a shell
+    Completion { shell: Shell },
+}
+
+impl Command {
+    /// Whether it runs until it is stopped, and so waits out an outage.
+    pub fn goes_on(&self) -> bool {
+        match self {
+            Self::Watch { .. } | Self::Run(_) => true,
+            Self::Get(get) => get.goes_on(),
+            Self::Count(count) => count.watch,
+            _ => false,
+        }
+    }
 }
 
 #[cfg(test)]

@@ -7,11 +7,10 @@ mod cluster;
 mod compare;
 mod part;
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use informerd_client::{Client, Phase, Query, Scope};
-use informerd_connect::Context;
 use tokio::time::{Instant, sleep};
 
 use self::{
@@ -20,18 +19,17 @@ use self::{
     part::Part,
 };
 use crate::{
-    context,
+    apiserver::USER_AGENT,
+    context::{self, Cluster},
     exit::Negative,
-    flags::{Selectors, duration},
+    flags::{RESOURCE_HELP, Selectors, duration},
     output::{self, Table, row},
-    read,
+    warn,
 };
-
-const USER_AGENT: &str = concat!("informerctl/", env!("CARGO_PKG_VERSION"));
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// As kubectl takes it: pods, deploy, widgets.example.com; or apps/v1/deployments
+    #[arg(help = RESOURCE_HELP)]
     resource: String,
     /// Check this namespace alone [default: all that is cached]
     #[arg(short, long)]
@@ -44,18 +42,13 @@ pub struct Check {
     /// How long the cache may lag before that is a difference
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
     grace: Duration,
-    /// The kubeconfig for the apiserver [default: as kubectl finds it]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The context in it
-    #[arg(long)]
-    context: Option<String>,
 }
 
 impl Check {
-    pub async fn execute(&self, client: &Client) -> Result<()> {
+    pub async fn execute(&self, cluster: &Cluster) -> Result<()> {
+        let client = &cluster.client;
         let status = client.status().await?;
-        let own = Context::load(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        let own = cluster.own.load()?;
         context::warn_if_other(&own, &status);
         let kube = own.connect(USER_AGENT).await?;
         let cached: Vec<_> = status.caches.iter().map(|cache| cache.resource.clone()).collect();
@@ -147,7 +140,7 @@ impl Check {
             });
             let found: Vec<_> = found.collect();
             if found.is_empty() || last_round {
-                read::warn(&list.state);
+                warn::about(&list.state);
                 let version = |of: &Snapshot, key| {
                     of.objects.get(key).map_or("<none>".into(), |v: &Version| v.version.clone())
                 };

@@ -18,6 +18,22 @@ impl std::fmt::Display for Negative {
 
 impl std::error::Error for Negative {}
 
+/// The arguments make no sense together, in a way that their parser can't see.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+pub fn is_unreachable(error: &anyhow::Error) -> bool {
+    error.downcast_ref().map(informerd_client::Error::kind) == Some(ErrorKind::Unreachable)
+}
+
 /// Prints `error` to standard error, and returns the exit code for it.
 pub fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<output::Closed>() {
@@ -38,6 +54,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     output::note(&format!("error: {text}{hint}"));
     ExitCode::from(match kind {
         None if error.is::<Negative>() => 1,
+        None if error.is::<Usage>() => 2,
         Some(ErrorKind::Config | ErrorKind::InvalidArgument) => 2,
         Some(ErrorKind::Unreachable | ErrorKind::Unavailable) => 3,
         _ => 4,

@@ -5,52 +5,68 @@ use std::time::Duration;
 use clap::ValueEnum;
 use informerd_client::WatchOptions;
 
-/// The flags that get, list, index and watch share.
+use crate::{print::Printing, selection::Selection};
+
+pub const RESOURCE_HELP: &str =
+    "As kubectl takes it: pods, deploy, widgets.example.com; or apps/v1/deployments";
+
+/// The arguments that get, list, index and watch share.
 #[derive(clap::Args)]
 pub struct Read {
-    /// As kubectl takes it: pods, deploy, widgets.example.com; or apps/v1/deployments
+    #[arg(help = RESOURCE_HELP)]
     pub resource: String,
-    /// The namespace [default: that of the kubeconfig's context or the pod, else default]
-    #[arg(short, long)]
-    pub namespace: Option<String>,
-    /// Read all namespaces
-    #[arg(short = 'A', long)]
-    pub all_namespaces: bool,
     #[command(flatten)]
-    pub selectors: Selectors,
-    /// The output format [default: a table, or yaml with --fields]
-    #[arg(short, long, value_name = "FORMAT")]
-    pub output: Option<Format>,
-    /// Leave out the table's first line
-    #[arg(long)]
-    pub no_headers: bool,
-    /// Answer from what the cache holds, where the request is wider than that
-    #[arg(long)]
-    pub cached_scope: bool,
-    /// Return only this path and the object's identity; may be repeated
-    #[arg(long, value_name = "PATH")]
-    pub fields: Vec<String>,
-    /// Return no bodies
-    #[arg(long, conflicts_with = "fields")]
-    pub keys_only: bool,
-    /// Wait until the cache has reached this version
-    #[arg(long, value_name = "VERSION")]
-    pub min_resource_version: Option<String>,
-    /// Wait until the object with this UID is gone or terminating
-    #[arg(long, value_name = "UID")]
-    pub gone_uid: Option<String>,
-    /// Wait until the cache holds every write that the apiserver has made so far
-    #[arg(long)]
-    pub consistent: bool,
-    /// Fail if the cache has been out of touch with the apiserver for longer
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    pub max_staleness: Option<Duration>,
-    /// How long a read waits for a first sync (else 30s) or for a write (else 3s)
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
-    pub request_timeout: Option<Duration>,
+    pub selection: Selection,
+    #[command(flatten)]
+    pub printing: Printing,
 }
 
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args)]
+#[command(after_help = "RESOURCE may also be several, as in po,svc; a category, such as all; or \
+    KIND/NAME, and then so must each NAME.")]
+pub struct Get {
+    #[command(flatten)]
+    pub read: Read,
+    /// Without one, list
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+    #[command(flatten)]
+    pub order: Order,
+    /// Then print each object again when it changes
+    #[arg(short, long, conflicts_with = "Order")]
+    pub watch: bool,
+    /// As --watch, without the objects that exist at the start
+    #[arg(long, conflicts_with = "Order")]
+    pub watch_only: bool,
+}
+
+impl Get {
+    pub fn goes_on(&self) -> bool {
+        self.watch || self.watch_only
+    }
+}
+
+/// How informerd sorts and cuts a list.
+#[derive(clap::Args)]
+pub struct Order {
+    /// Sort by the value at this path, or by cel(EXPRESSION)
+    #[arg(long, value_name = "PATH")]
+    pub sort_by: Option<String>,
+    /// Turn the order round
+    #[arg(long)]
+    pub reverse: bool,
+    /// At most this many objects of each resource
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub limit: u32,
+}
+
+impl Order {
+    pub fn is_sorted(&self) -> bool {
+        self.sort_by.is_some() || self.reverse
+    }
+}
+
+#[derive(clap::Args, Clone, Default)]
 pub struct Selectors {
     /// A label selector, such as app=web,tier!=db
     #[arg(short = 'l', long = "selector", value_name = "SELECTOR")]
@@ -72,6 +88,9 @@ pub struct WatchFlags {
     /// Print a modification only if this path differs; may be repeated
     #[arg(long, value_name = "PATH")]
     changed: Vec<String>,
+    /// Print a modification only if this CEL expression on object and oldObject is true
+    #[arg(long, value_name = "EXPRESSION")]
+    changed_when: Option<String>,
     /// Print every object again this often
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     resync_period: Option<Duration>,
@@ -83,6 +102,7 @@ impl From<WatchFlags> for WatchOptions {
             .skip_initial(watch.skip_initial)
             .with_old(watch.with_old)
             .changed(watch.changed)
+            .changed_when(watch.changed_when.unwrap_or_default())
             .resync_period(watch.resync_period.unwrap_or_default())
     }
 }

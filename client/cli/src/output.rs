@@ -7,10 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::value::to_raw_value;
 
 use crate::exact::Exact;
+
+/// The cell of a table that has no value.
+pub const NONE: &str = "<none>";
 
 /// Nobody reads standard output any more.
 #[derive(Debug)]
@@ -51,6 +55,11 @@ pub struct Table {
 }
 
 impl Table {
+    /// kubectl makes each of its `columns` at least three characters wide.
+    pub fn like_kubectl(columns: usize) -> Self {
+        Self { widths: vec![3; columns] }
+    }
+
     pub fn render(&mut self, rows: &[Vec<String>]) -> String {
         // A cell may hold any text, such as a worker's error.
         let escape_row = |row: &Vec<String>| row.iter().map(|cell| escape(cell)).collect();
@@ -95,4 +104,15 @@ pub fn row<const N: usize>(cells: [&dyn ToString; N]) -> Vec<String> {
 /// `namespace/name`, or the name of a cluster-scoped object.
 pub fn key(namespace: &str, name: &str) -> String {
     if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
+}
+
+/// The time since `timestamp`, in one unit, if it is a time.
+pub fn age(timestamp: &str) -> Option<String> {
+    let then: Timestamp = timestamp.parse().ok()?;
+    Some(match Timestamp::now().duration_since(then).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7_200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
+        seconds => format!("{}d", seconds / 86_400),
+    })
 }

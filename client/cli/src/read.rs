@@ -1,229 +1,199 @@
-//! get, list, index and watch. Whatever makes an answer incomplete (staleness, a missing namespace,
-//! `--limit`) gets a warning on standard error.
+//! get, list and index: the reads that print one answer.
 
 use anyhow::Result;
-use informerd_client::{Change, Client, DeleteReason, Error, Object, Query, State, WatchOptions};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use futures::{StreamExt, stream};
+use informerd_client::{Error, List, Object, PageOptions, Query, State};
 
 use crate::{
-    context::default_namespace,
-    exit::Negative,
-    flags::{Format, Read},
-    output::{self, Table, note, print, row},
+    apiserver,
+    context::Cluster,
+    exit::{self, Negative, Usage},
+    flags::{Order, Read},
+    output::{self, note},
+    print::{Printer, Section},
+    target::{self, Target},
+    warn::{self, LeftOut},
 };
 
-pub async fn get(client: &Client, read: &Read, name: &str) -> Result<()> {
-    let (found, place) = read.in_namespace(async |query| client.get(&query, name).await).await?;
-    warn(&found.state);
-    let absent = || Negative(format!("{} {name:?} not found{place}", read.resource));
-    let object = found.object.ok_or_else(absent)?;
-    print(&read.render(&object, std::slice::from_ref(&object))?)
+const CONCURRENT_READS: usize = 8;
+
+/// What informerd has for one resource.
+struct Answer {
+    section: Section,
+    resource_version: String,
+    /// A phrase that names the namespace, for messages.
+    place: String,
+    is_of_category: bool,
 }
 
-pub async fn list(
-    client: &Client,
-    read: &Read,
-    limit: u32,
-    lookup: Option<(&str, &[String])>,
-) -> Result<()> {
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct List<'a> {
-        api_version: &'a str,
-        kind: &'a str,
-        metadata: serde_json::Value,
-        items: &'a [Object],
+impl Answer {
+    fn new(resource: &str, objects: Vec<Object>, state: State, place: String) -> Self {
+        warn::about(&state);
+        let section = Section { resource: resource.into(), objects };
+        Self { section, resource_version: state.resource_version, place, is_of_category: false }
     }
 
-    let fetch = async |query: Query| match lookup {
-        None => client.list(&query.limit(limit)).await,
-        Some((index, values)) => client.get_by_index(&query.limit(limit), index, values).await,
-    };
-    let (list, place) = read.in_namespace(fetch).await?;
-    warn(&list.state);
-    if list.truncated {
-        note(&format!("warning: more than {limit} objects match"));
+    fn of_list(resource: &str, list: List, limit: u32, place: String) -> Self {
+        let answer = Self::new(resource, list.objects, list.state, place);
+        if list.truncated {
+            note(&format!("warning: more than {limit} objects match"));
+        }
+        answer
     }
-    if list.objects.is_empty() && read.format().is_none() {
+}
+
+/// Prints what the arguments name. Like kubectl, it goes on after one of them fails.
+pub async fn get(cluster: &Cluster, read: &Read, names: &[String], order: &Order) -> Result<()> {
+    let printer = Printer::new(cluster, read)?;
+    let targets = target::parse(&read.resource, names)?;
+    let has_names = targets.iter().any(|target| target.name.is_some());
+    if has_names && targets.len() > 1 && (order.is_sorted() || order.limit > 0) {
+        let message = "--sort-by, --reverse and --limit are for lists, and not for names";
+        return Err(Usage(message.into()).into());
+    }
+
+    let reader = Reader { cluster, read, order };
+    let results = stream::iter(&targets).map(|target| reader.resource_or_category(target));
+    let mut results = results.buffered(CONCURRENT_READS);
+    let mut answers = Vec::new();
+    let mut failures = Vec::new();
+    while let Some(result) = results.next().await {
+        match result {
+            Ok(found) => answers.extend(found),
+            Err(error) if exit::is_unreachable(&error) => return Err(error),
+            Err(error) => failures.push(error),
+        }
+    }
+
+    let printed = match &answers[..] {
+        [] => Ok(()),
+        [one] if has_names && targets.len() == 1 && !one.is_of_category => {
+            output::print(&printer.object(&one.section).await?)
+        }
+        _ => {
+            let is_mixed = answers.iter().any(|answer| answer.is_of_category)
+                || targets.iter().any(|target| target.resource != targets[0].resource);
+            print_list(&printer, answers, is_mixed).await
+        }
+    };
+    // The last failure gives the exit code, and "not found" must not hide a worse one.
+    failures.sort_by_key(|failure| !failure.is::<Negative>());
+    let Some(last) = failures.pop() else { return printed };
+    for failure in &failures {
+        exit::report(failure);
+    }
+    Err(last)
+}
+
+pub async fn index(
+    cluster: &Cluster,
+    read: &Read,
+    index: &str,
+    values: &[String],
+    limit: u32,
+) -> Result<()> {
+    let printer = Printer::new(cluster, read)?;
+    let fetch = async |query| {
+        let query = read.printing.project(query).limit(limit);
+        cluster.client.get_by_index(&query, index, values).await
+    };
+    let (list, place) = read.selection.call(cluster, &read.resource, fetch).await?;
+    print_list(&printer, vec![Answer::of_list(&read.resource, list, limit, place)], false).await
+}
+
+async fn print_list(printer: &Printer<'_>, answers: Vec<Answer>, is_mixed: bool) -> Result<()> {
+    if printer.has_tables() && answers.iter().all(|answer| answer.section.objects.is_empty()) {
+        let place = answers.iter().map(|answer| answer.place.as_str()).max().unwrap_or_default();
         note(&format!("No resources found{place}."));
         return Ok(());
     }
-    let metadata = serde_json::json!({ "resourceVersion": list.state.resource_version });
-    let document = List { api_version: "v1", kind: "List", metadata, items: &list.objects };
-    print(&read.render(&document, &list.objects)?)
+    // Several answers have no one version.
+    let version =
+        if let [one] = &answers[..] { one.resource_version.clone() } else { String::new() };
+    let mut sections: Vec<Section> = Vec::new();
+    for Answer { section, .. } in answers {
+        match sections.last_mut().filter(|last| last.resource == section.resource) {
+            Some(last) => last.objects.extend(section.objects),
+            None => sections.push(section),
+        }
+    }
+    output::print(&printer.list(&sections, &version, is_mixed).await?)
 }
 
-pub async fn watch(client: &Client, read: &Read, options: WatchOptions) -> Result<()> {
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Event {
-        r#type: &'static str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        object: Option<Object>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        old_object: Option<Object>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        delete_reason: Option<&'static str>,
-    }
+struct Reader<'a> {
+    cluster: &'a Cluster,
+    read: &'a Read,
+    order: &'a Order,
+}
 
-    let open = async |query| {
-        let mut informer = client.informer(query, options.clone());
-        loop {
-            match informer.next().await? {
-                Change::Disconnected(_) => {}
-                first => return Ok((Some(first), informer)),
+impl Reader<'_> {
+    /// Finding a category takes a discovery, so a word is tried as a resource first.
+    async fn resource_or_category(&self, target: &Target) -> Result<Vec<Answer>> {
+        let word = &target.resource;
+        let mut members = Vec::new();
+        if word == "all" {
+            members = apiserver::category(self.cluster, word).await;
+        }
+        if members.is_empty() {
+            let error = match self.resource(word, target.name.as_deref()).await {
+                Ok(answer) if target.name.is_some() && answer.section.objects.is_empty() => {
+                    return Err(target.absent(&answer.place).into());
+                }
+                Ok(answer) => return Ok(vec![answer]),
+                Err(error) => error,
+            };
+            if error.reason() == Some("NOT_SERVED") && !word.contains(['.', '/']) {
+                members = apiserver::category(self.cluster, word).await;
+            }
+            if members.is_empty() {
+                return Err(error.into());
             }
         }
-    };
-    let ((mut first, mut informer), _) = read.in_namespace(open).await?;
-    let mut table = Table::default();
-    let mut header = read.header().map(|cells| [row([&"EVENT   "]), cells].concat());
-    loop {
-        let change = match first.take() {
-            Some(change) => change,
-            None => informer.next().await?,
+        self.category(target, &members).await
+    }
+
+    /// Reads those of the `members` that informerd gives. It fails only if that is none.
+    async fn category(&self, target: &Target, members: &[String]) -> Result<Vec<Answer>> {
+        let results = stream::iter(members)
+            .map(async |member| (member, self.resource(member, target.name.as_deref()).await));
+        let mut results = results.buffered(CONCURRENT_READS);
+        let mut answers = Vec::new();
+        let mut left_out = LeftOut::default();
+        while let Some((member, result)) = results.next().await {
+            match result {
+                Ok(answer) => answers.push(Answer { is_of_category: true, ..answer }),
+                Err(error) => left_out.add(member, error)?,
+            }
+        }
+        let Some(first) = answers.first() else {
+            return left_out.into_first_error().map_or(Ok(answers), |error| Err(error.into()));
         };
-        let (r#type, object, old_object, reason) = match change {
-            Change::Added(object) => ("ADDED", Some(object), None, None),
-            Change::Updated { object, old } => ("MODIFIED", Some(object), old, None),
-            Change::Deleted { object, reason } => ("DELETED", Some(object), None, Some(reason)),
-            Change::Resynced(object) => ("RESYNC", Some(object), None, None),
-            Change::Synced => ("SYNCED", None, None, None),
-            Change::State(state) if state.stale || !state.missing_namespaces.is_empty() => {
-                warn(&state);
-                continue;
-            }
-            Change::State(_) => {
-                note("the cache is current again");
-                continue;
-            }
-            _ => continue,
-        };
-        let delete_reason = reason.as_ref().map(DeleteReason::as_str_name);
-        let event = Event { r#type, object, old_object, delete_reason };
-        print(&match (read.format(), &event.object) {
-            (Some(Format::Json), _) => serde_json::to_string(&event)? + "\n",
-            (Some(Format::Yaml), _) => format!("---\n{}", output::yaml(&event)?),
-            (_, None) => continue,
-            (Some(Format::Name), Some(object)) => qualified_name(object),
-            (None, Some(object)) => {
-                let cells = [row([&r#type]), read.cells(object)].concat();
-                table.render(&header.take().into_iter().chain([cells]).collect::<Vec<_>>())
-            }
-        })?;
-    }
-}
-
-impl Read {
-    fn format(&self) -> Option<Format> {
-        self.output.or((!self.fields.is_empty()).then_some(Format::Yaml))
-    }
-
-    /// Makes a call in the chosen namespace. Returns its result, and a phrase that names the
-    /// namespace for use in messages. Like kubectl, it ignores the namespace if the resource turns
-    /// out to be cluster-scoped.
-    async fn in_namespace<T>(
-        &self,
-        call: impl AsyncFn(Query) -> Result<T, Error>,
-    ) -> Result<(T, String), Error> {
-        if !self.all_namespaces {
-            let namespace = self.namespace.clone().unwrap_or_else(default_namespace);
-            match call(self.query().namespace(&namespace)).await {
-                Err(error) if error.reason() == Some("CLUSTER_SCOPED") => {}
-                result => return Ok((result?, format!(" in namespace {namespace}"))),
-            }
+        left_out.warn();
+        if target.name.is_some() && answers.iter().all(|it| it.section.objects.is_empty()) {
+            return Err(target.absent(&first.place).into());
         }
-        Ok((call(self.query()).await?, String::new()))
+        Ok(answers)
     }
 
-    fn query(&self) -> Query {
-        let mut query = Query::new(&self.resource)
-            .label_selector(&self.selectors.labels)
-            .field_selector(&self.selectors.field_selector)
-            .cached_scope(self.cached_scope)
-            .fields(&self.fields)
-            .keys_only(self.keys_only)
-            .consistent(self.consistent)
-            .min_resource_version(self.min_resource_version.clone().unwrap_or_default())
-            .gone_uid(self.gone_uid.clone().unwrap_or_default());
-        if matches!(self.format(), None | Some(Format::Name)) && !self.keys_only {
-            query = query.fields(["metadata.creationTimestamp"]);
+    async fn resource(&self, resource: &str, name: Option<&str>) -> Result<Answer, Error> {
+        let Self { cluster, read, order } = self;
+        let Read { selection, printing, .. } = read;
+        let client = &cluster.client;
+        let prepare = |query: Query| printing.project(query).limit(order.limit);
+        if let Some(name) = name {
+            let fetch = async |query| client.get(&prepare(query), name).await;
+            let (found, place) = selection.call(cluster, resource, fetch).await?;
+            Ok(Answer::new(resource, Vec::from_iter(found.object), found.state, place))
+        } else if order.is_sorted() {
+            let key = order.sort_by.clone().unwrap_or_default();
+            let options = PageOptions::new().sort_by(key).reverse(order.reverse);
+            let fetch = async |query| client.page(&prepare(query), &options).await;
+            let (page, place) = selection.call(cluster, resource, fetch).await?;
+            Ok(Answer::new(resource, page.objects, page.state, place))
+        } else {
+            let fetch = async |query| client.list(&prepare(query)).await;
+            let (list, place) = selection.call(cluster, resource, fetch).await?;
+            Ok(Answer::of_list(resource, list, order.limit, place))
         }
-        if let Some(limit) = self.max_staleness {
-            query = query.max_staleness(limit);
-        }
-        if let Some(timeout) = self.request_timeout.filter(|timeout| !timeout.is_zero()) {
-            query = query.timeout(timeout);
-        }
-        query
-    }
-
-    fn render(&self, document: &impl Serialize, objects: &[Object]) -> Result<String> {
-        match self.format() {
-            Some(Format::Json) => output::json(document),
-            Some(Format::Yaml) => output::yaml(document),
-            Some(Format::Name) => Ok(objects.iter().map(qualified_name).collect()),
-            None => {
-                let rows = self.header().into_iter().chain(objects.iter().map(|o| self.cells(o)));
-                Ok(Table::default().render(&rows.collect::<Vec<_>>()))
-            }
-        }
-    }
-
-    fn header(&self) -> Option<Vec<String>> {
-        let cells = row([&"NAMESPACE", &"NAME", &"VERSION", &"AGE"]);
-        (!self.no_headers).then(|| cells[usize::from(!self.all_namespaces)..].into())
-    }
-
-    fn cells(&self, object: &Object) -> Vec<String> {
-        let created = object.decode::<Summary>().ok().and_then(|s| s.metadata.creation_timestamp);
-        let age = created.and_then(|time| time.parse().ok()).map_or("<unknown>".into(), age);
-        let namespace = Some(object.namespace()).filter(|n| !n.is_empty()).unwrap_or("<none>");
-        let cells = row([&namespace, &object.name(), &object.resource_version(), &age]);
-        cells[usize::from(!self.all_namespaces)..].into()
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Summary {
-    api_version: String,
-    kind: String,
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    creation_timestamp: Option<String>,
-}
-
-/// A line as `kubectl -o name` prints it, or the bare name of an object that has no body.
-fn qualified_name(object: &Object) -> String {
-    let name = object.name();
-    let Ok(Summary { api_version, kind, .. }) = object.decode() else { return format!("{name}\n") };
-    match api_version.split_once('/') {
-        Some((group, _)) => format!("{}.{group}/{name}\n", kind.to_lowercase()),
-        None => format!("{}/{name}\n", kind.to_lowercase()),
-    }
-}
-
-fn age(created: Timestamp) -> String {
-    match Timestamp::now().duration_since(created).as_secs().max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7_200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-pub fn warn(state: &State) {
-    if state.stale {
-        let since = state.last_contact.map(|time| format!(" since {time}")).unwrap_or_default();
-        note(&format!("warning: the cache is stale{since}: {}", state.message));
-    }
-    if !state.missing_namespaces.is_empty() {
-        note(&format!("warning: namespaces left out: {}", state.missing_namespaces.join(", ")));
     }
 }

@@ -19,13 +19,14 @@ use crate::flags::{Selectors, duration};
 
 const HELP: &str = "\
 SOURCE is a resource, then options after semicolons: namespace=, selector=, field-selector=,
-changed=, cached-scope, optional. --watches also takes one mapping:
+where=, changed=, changed-when=, cached-scope, optional. --watches also takes one mapping:
   by-path=PATH[;namespace-path=PATH]                   the changed object names primaries
   by-index=INDEX[;value-path=PATH][;all-namespaces]    primaries name the changed object
   by-selector-in-primary=PATH[;all-namespaces]         primaries select the changed object
   by-selector-in-source=PATH[;all-namespaces]          the changed object selects primaries
   key=[NAMESPACE/]NAME                                 every change enqueues one key
-INDEX may be several paths, joined by commas.
+INDEX may be several paths, joined by commas. cel(EXPRESSION) may stand for an INDEX, or for the
+PATH of by-path, namespace-path or value-path.
 
 COMMAND gets the object as JSON on standard input, and INFORMERD_NAMESPACE, INFORMERD_NAME,
 INFORMERD_ATTEMPT, INFORMERD_TRIGGERS (what woke the key, as JSON), INFORMERD_MORE_TRIGGERS
@@ -49,6 +50,12 @@ pub struct Run {
     all_namespaces: bool,
     #[command(flatten)]
     selectors: Selectors,
+    /// Take only the primaries for which this CEL expression on object is true
+    #[arg(long = "where", value_name = "EXPRESSION")]
+    filter: Option<String>,
+    /// Ignore a modification of the primary unless this CEL expression on object and oldObject is true
+    #[arg(long, value_name = "EXPRESSION")]
+    changed_when: Option<String>,
     /// Ignore a modification of the primary unless this path differs; may be repeated
     #[arg(long, value_name = "PATH")]
     changed: Vec<String>,
@@ -124,7 +131,9 @@ impl Run {
             .namespace(&self.namespace)
             .label_selector(&self.selectors.labels)
             .field_selector(&self.selectors.field_selector)
+            .filter(self.filter.clone().unwrap_or_default())
             .changed(&self.changed)
+            .changed_when(self.changed_when.clone().unwrap_or_default())
             .cached_scope(self.cached_scope)
             .optional(self.optional);
         let mut controller = Controller::new(&self.queue, primary)

@@ -70,7 +70,7 @@ fn table(header: &str, rows: Vec<Vec<String>>) -> String {
 
 /// Of an index over several paths, the table has room for the first.
 fn index_cell(name: &str) -> String {
-    match name.split_once(",.") {
+    match name.split_once(",.").filter(|_| !name.starts_with("cel(")) {
         Some((first, rest)) => format!("{first}(+{})", rest.split(",.").count()),
         None => name.into(),
     }

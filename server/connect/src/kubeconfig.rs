@@ -56,6 +56,11 @@ impl Context {
         }
     }
 
+    /// The namespace that the context names, or the pod's.
+    pub fn namespace(&self) -> Option<&str> {
+        self.namespace.as_deref()
+    }
+
     /// Whether this is the pod's own cluster and service account.
     pub fn is_in_cluster(&self) -> bool {
         self.name.is_empty()

@@ -44,16 +44,52 @@ pub fn watched(text: &str) -> Result<(Spec, Mapping), String> {
 }
 
 fn parse(text: &str) -> (Spec, Options<'_>) {
-    let mut parts = text.split(';').map(str::trim);
+    let mut parts = split(text).into_iter().map(str::trim);
     let resource = parts.next().unwrap_or_default();
     let mut options = Options(parts.filter(|part| !part.is_empty()).collect());
     let source = Source::new(resource)
         .label_selector(options.value("selector").unwrap_or_default())
         .field_selector(options.value("field-selector").unwrap_or_default())
         .changed(std::iter::from_fn(|| options.value("changed")))
+        .filter(options.value("where").unwrap_or_default())
+        .changed_when(options.value("changed-when").unwrap_or_default())
         .cached_scope(options.flag("cached-scope"))
         .optional(options.flag("optional"));
     (Spec { source, namespace: options.value("namespace") }, options)
+}
+
+/// Splits at semicolons, other than those in the quoted strings of a CEL expression.
+fn split(mut text: &str) -> Vec<&str> {
+    let mut parts = Vec::new();
+    while let Some(end) = separator(text) {
+        parts.push(&text[..end]);
+        text = &text[end + 1..];
+    }
+    parts.push(text);
+    parts
+}
+
+/// Where the option at the start of `text` ends, if another follows.
+fn separator(text: &str) -> Option<usize> {
+    let first = text.find(';')?;
+    let is_cel = text[..first].split_once('=').is_some_and(|(name, value)| {
+        matches!(name.trim(), "where" | "changed-when") || value.starts_with("cel(")
+    });
+    if !is_cel {
+        return Some(first);
+    }
+    let mut open_quote = None;
+    let mut chars = text.char_indices();
+    while let Some((at, character)) = chars.next() {
+        match (character, open_quote) {
+            (';', None) => return Some(at),
+            ('\'' | '"', None) => open_quote = Some(character),
+            ('\\', Some(_)) => _ = chars.next(),
+            (_, Some(quote)) if character == quote => open_quote = None,
+            _ => {}
+        }
+    }
+    None
 }
 
 /// The options that the parser has not consumed yet.
@@ -91,6 +127,13 @@ mod tests {
             .changed(["data", "x"]);
         assert_eq!(format!("{:?}", spec.source("inherited")), format!("{expected:?}"));
         assert_eq!(format!("{mapping:?}"), r#"Key { namespace: "shop", name: "all" }"#);
+    }
+
+    #[test]
+    fn only_an_expression_may_quote_a_semicolon() {
+        let parts =
+            ["cm", r#"where=a==';\';' || a=="';""#, "field-selector=a=o'x", "by-path=cel(';')"];
+        assert_eq!(split(&parts.join(";")), parts);
     }
 
     #[test]

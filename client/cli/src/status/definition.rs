@@ -41,6 +41,8 @@ fn source_text(source: &Source) -> String {
     text += &option("selector", &source.label_selector);
     text += &option("field-selector", &source.field_selector);
     text.extend(source.changed.iter().map(|path| option("changed", path)));
+    text += &option("where", &source.filter);
+    text += &option("changed-when", &source.changed_when);
     text += &flag("cached-scope", source.cached_scope);
     text + &flag("optional", source.optional)
 }
@@ -102,7 +104,9 @@ fn source_document(source: &Source) -> Value {
         "namespace": source.namespace,
         "labelSelector": source.label_selector,
         "fieldSelector": source.field_selector,
+        "filter": source.filter,
         "changed": source.changed,
+        "changedWhen": source.changed_when,
         "cachedScope": source.cached_scope,
         "optional": source.optional,
     })

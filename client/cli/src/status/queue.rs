@@ -41,7 +41,7 @@ fn tables(queue: &QueueStatus) -> String {
         source.hints.iter().map(|hint| row([&format!("{}: {hint}", source.source)]))
     });
     let hints = queue.hints.iter().map(|hint| row([hint])).chain(source_hints);
-    let sections: [(&str, Vec<_>); 7] = [
+    let sections: [(&str, Vec<_>); 8] = [
         (QUEUE_HEADER, vec![queue_row(queue)]),
         ("SETTING VALUE", definition::rows(&join)),
         (
@@ -57,6 +57,10 @@ fn tables(queue: &QueueStatus) -> String {
             "FAILING-KEY FAILURES LOSSES TERMINAL ERROR",
             queue.last_errors.iter().map(error_row).collect(),
         ),
+        (
+            "FAILING-EXPRESSION ERRORS FIRST-ERROR",
+            queue.sources.iter().filter_map(expression_row).collect(),
+        ),
         ("HINT", hints.collect()),
     ];
     let filled = sections.into_iter().filter(|(_, rows)| !rows.is_empty());
@@ -67,6 +71,11 @@ fn source_row(status: &SourceStatus) -> Vec<String> {
     let SourceStatus { source, resource, changes_seen, changes_dropped, keys_made, .. } = status;
     let state = if status.absent { "ABSENT" } else { "FOLLOWED" };
     row([source, resource, &state, changes_seen, changes_dropped, keys_made])
+}
+
+fn expression_row(status: &SourceStatus) -> Option<Vec<String>> {
+    let report = status.expressions.as_ref().filter(|report| report.errors > 0)?;
+    Some(row([&status.source, &report.errors, &report.first_error]))
 }
 
 fn worker_row(worker: &WorkerStatus) -> Vec<String> {
@@ -121,6 +130,8 @@ fn document(queue: &QueueStatus) -> Value {
         })
     });
     let sources = queue.sources.iter().map(|source| {
+        let expressions = (source.expressions.as_ref())
+            .map(|report| json!({ "errors": report.errors, "firstError": report.first_error }));
         json!({
             "source": source.source,
             "resource": source.resource,
@@ -129,6 +140,7 @@ fn document(queue: &QueueStatus) -> Value {
             "keysMade": source.keys_made,
             "absent": source.absent,
             "hints": source.hints,
+            "expressions": expressions,
         })
     });
     let mut document = queue_document(queue);
