@@ -1,5 +1,6 @@
 import asyncio
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -108,3 +109,28 @@ def test_the_token_and_the_ca_are_read_again_as_they_rotate(
         eventually(lambda: "waiting for" in caplog.text)
         (tmp_path / "ca.crt").rename(ca)
         assert waiting.result(PATIENCE) == []
+
+
+def test_the_token_is_followed_only_while_a_stream_is_open(tmp_path: Path, shop: str) -> None:
+    def threads() -> int:
+        return sum(thread.name == "informerd-token" for thread in threading.enumerate())
+
+    async def with_asyncio(address: str) -> None:
+        async with aio.Client(address, token_file=token) as cache:
+            async with cache.watch("configmaps", namespace=shop) as events:
+                await anext(events)
+                (task,) = (t for t in asyncio.all_tasks() if t.get_name() == "informerd-token")
+            await asyncio.wait([task], timeout=PATIENCE)
+            assert task.cancelled()
+
+    token = tmp_path / "token"
+    token.write_text("any")
+    with sidecar(tmp_path, listen=f"unix://{tmp_path}/sock") as address:
+        with informerd.Client(address, token_file=token) as cache:
+            closed = cache.watch("configmaps", namespace=shop)
+            left_open = cache.watch("configmaps", namespace=shop)
+            with closed:
+                assert next(closed).type == next(left_open).type == "ADDED"
+                eventually(lambda: threads() == 1)
+        eventually(lambda: threads() == 0)
+        asyncio.run(with_asyncio(address))

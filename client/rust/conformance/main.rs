@@ -5,12 +5,13 @@ mod control;
 mod request;
 
 use informerd_client::{
-    Batch, Change, Client, DeleteReason, Error, ErrorKind, List, Object, State, testing,
+    Batch, Change, Client, Count, DeleteReason, Error, ErrorKind, ExpressionReport, List,
+    LiveCount, Object, Page, State, testing,
 };
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin, stdin};
 
-use crate::request::{index, options, query, text, texts};
+use crate::request::{index, options, page_options, query, text, texts};
 
 type Input = Lines<BufReader<Stdin>>;
 
@@ -52,6 +53,14 @@ async fn execute(
             let values = texts(&request["values"]);
             print(list(&client.get_by_index(&query(request)?, &index, values).await?));
         }
+        "page" => print(page(&client.page(&query(request)?, &page_options(request)).await?)),
+        "count" => {
+            print(count(&client.count(&query(request)?, &index(&request["group_by"])).await?))
+        }
+        "watch_count" => {
+            let live = client.watch_count(query(request)?, &index(&request["group_by"]));
+            return tokio::spawn(print_counts(live)).await.expect("the live count does not panic");
+        }
         "finalizer" => print(finalizer(request)?),
         "watch" => return watch(client, request).await,
         "inform" => return inform(client, request).await,
@@ -82,6 +91,12 @@ async fn watch(client: &Client, request: &Value) -> Result<(), Error> {
     let mut watch = client.watch(&query(request)?, &options(request)).await?;
     loop {
         print_batch(watch.next().await?);
+    }
+}
+
+async fn print_counts(mut live: LiveCount) -> Result<(), Error> {
+    loop {
+        print(count(&live.next().await?));
     }
 }
 
@@ -149,6 +164,34 @@ fn state(state: &State) -> Value {
         "resource_version": state.resource_version,
         "stale": state.stale,
         "consistent": state.consistent,
+        "expressions": state.expressions.as_ref().map(report),
+    })
+}
+
+fn report(report: &ExpressionReport) -> Value {
+    json!({"errors": report.errors, "first_error": report.first_error})
+}
+
+fn page(page: &Page) -> Value {
+    json!({
+        "objects": page.objects.iter().map(object).collect::<Vec<_>>(),
+        "state": state(&page.state),
+        "total": page.total,
+        "next_page_token": page.next_page_token,
+    })
+}
+
+fn count(count: &Count) -> Value {
+    let groups =
+        count.groups.iter().map(|group| json!({"value": group.value, "count": group.count}));
+    json!({
+        "count": {
+            "total": count.total,
+            "groups": groups.collect::<Vec<_>>(),
+            "ungrouped": count.ungrouped,
+            "stale": count.stale,
+        },
+        "state": state(&count.state),
     })
 }
 

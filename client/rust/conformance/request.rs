@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use informerd_client::{
-    Controller, Error, Mapping, Query, Source, WatchOptions, path_index, selector_text,
+    Controller, Error, Mapping, PageOptions, Query, Source, WatchOptions, path_index, selector_text,
 };
 use serde_json::Value;
 
@@ -12,6 +12,7 @@ pub fn query(request: &Value) -> Result<Query, Error> {
         .namespace(text(&request["namespace"]))
         .label_selector(selector(&request["label_selector"])?)
         .field_selector(text(&request["field_selector"]))
+        .filter(text(&request["filter"]))
         .cached_scope(request["cached_scope"] == true)
         .fields(texts(&request["fields"]))
         .keys_only(request["keys_only"] == true)
@@ -29,7 +30,16 @@ pub fn options(request: &Value) -> WatchOptions {
         .skip_initial(request["skip_initial"] == true)
         .with_old(request["with_old"] == true)
         .changed(texts(&request["changed"]))
+        .changed_when(text(&request["changed_when"]))
         .resync_period(seconds(&request["resync_period"]).unwrap_or_default())
+}
+
+pub fn page_options(request: &Value) -> PageOptions {
+    PageOptions::new()
+        .sort_by(text(&request["sort_by"]))
+        .reverse(request["reverse"] == true)
+        .page_size(count(&request["page_size"]))
+        .page_token(text(&request["page_token"]))
 }
 
 pub fn controller(join: &Value) -> Result<Controller, Error> {
@@ -59,6 +69,8 @@ fn source(source: &Value) -> Result<Source, Error> {
         .label_selector(selector(&source["label_selector"])?)
         .field_selector(text(&source["field_selector"]))
         .changed(texts(&source["changed"]))
+        .filter(text(&source["filter"]))
+        .changed_when(text(&source["changed_when"]))
         .cached_scope(source["cached_scope"] == true)
         .optional(source["optional"] == true))
 }
