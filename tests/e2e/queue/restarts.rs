@@ -112,7 +112,7 @@ async fn an_item_that_overruns_is_cancelled_and_a_worker_that_keeps_it_loses_its
     world.put("a", "1").await;
     let item_timeout = duration(Duration::from_millis(200));
     let mut slow = world.join(Join { item_timeout, ..world.definition() }).await;
-    assert_eq!(slow.accepted, Some(Accepted { item_timeout: true, single_active: false }));
+    assert_eq!(slow.accepted, Some(Accepted { item_timeout: true, ..Default::default() }));
     let item = slow.expect("a").await;
     assert_eq!(slow.message().await.cancel, [item.id]);
     slow.succeed(&item);
