@@ -45,7 +45,7 @@ impl Walk {
             Step::Key(keys) => found.extend(get(value, keys)),
             Step::Each => found.extend(children(value)),
             Step::Descend => descend(value, MAX_DESCENT, &mut |below| {
-                found.extend(children(below).next().map(|_| below));
+                found.extend(has_parts(below).then_some(below));
             }),
             _ if value.is_null() => {}
             _ if !value.is_array() => return Err(Error::NotAList),
@@ -72,6 +72,11 @@ impl Walk {
     fn reader<'a>(&mut self, item: Value<'a>) -> impl FnMut(&[Step]) -> Vec<Value<'a>> {
         move |steps| self.follow(steps, item).unwrap_or_default()
     }
+}
+
+/// kubectl's `..` gives only such values, and takes a string for a list of bytes.
+fn has_parts(value: Value<'_>) -> bool {
+    children(value).next().is_some() || value.is_string() && value.text() != r#""""#
 }
 
 /// Follows `keys`, which are divided by dots that have no backslash.
