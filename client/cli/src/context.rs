@@ -84,7 +84,7 @@ impl Cluster {
             }
         };
         if let Some(difference) = difference(&own, &status) {
-            let mend = "give the --address of an informerd for that cluster";
+            let mend = "give the --address of an informerd for that cluster, or use -n instead";
             return Err(Usage(format!("{difference}: {mend}")).into());
         }
         if comparable_server(&status).is_none() {
