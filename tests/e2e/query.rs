@@ -1,9 +1,11 @@
 //! What a request can ask of a cache: selectors, indexes, projections, freshness and scopes.
 
 mod cookbook;
+mod expressions;
 mod freshness;
 mod indexes;
 mod projections;
+mod questions;
 mod scopes;
 mod selectors;
 mod takeover;

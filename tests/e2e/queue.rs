@@ -5,6 +5,7 @@
 mod absence;
 mod changes;
 mod diagnosis;
+mod expressions;
 mod handover;
 mod lease;
 mod mappings;

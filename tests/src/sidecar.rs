@@ -9,7 +9,8 @@ use std::{
 
 use informerd_proto::v1::{
     CacheStatus, GetByIndexRequest, GetRequest, GetResponse, ListRequest, Object, StatusRequest,
-    StatusResponse, WatchRequest, cache_client::CacheClient, queue_client::QueueClient,
+    StatusResponse, WatchRequest, cache_client::CacheClient, query_client::QueryClient,
+    queue_client::QueueClient,
 };
 use rustix::process::Signal;
 use serde_json::Value;
@@ -150,6 +151,10 @@ impl Sidecar {
 
     pub fn cache(&self) -> CacheClient<Channel> {
         CacheClient::new(self.channel())
+    }
+
+    pub fn query(&self) -> QueryClient<Channel> {
+        QueryClient::new(self.channel())
     }
 
     pub fn queue(&self) -> QueueClient<Channel> {

@@ -5,7 +5,9 @@ mod cache;
 mod encode;
 mod errors;
 mod events;
+mod listing;
 mod protocol;
+mod query;
 mod queue;
 mod request;
 mod size;
@@ -15,7 +17,9 @@ mod structs;
 
 use std::sync::{Arc, LazyLock};
 
-use informerd_proto::v1::{cache_server::CacheServer, queue_server::QueueServer};
+use informerd_proto::v1::{
+    cache_server::CacheServer, query_server::QueryServer, queue_server::QueueServer,
+};
 use protocol::Grpc;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -52,16 +56,27 @@ pub async fn service(
 ) -> impl HttpService {
     let queue = queue::Service { registry: registry.clone(), queues: queues.clone() };
     let queue = QueueServer::new(queue).max_decoding_message_size(size::MAX_REQUEST_BYTES);
+    let query = query::Service {
+        registry: registry.clone(),
+        snapshots: Arc::default(),
+        stop: stop.clone(),
+    };
+    let query = QueryServer::new(query).max_decoding_message_size(size::MAX_REQUEST_BYTES);
     let cache = CacheServer::new(cache::Service { registry, queues, stop })
         .max_decoding_message_size(size::MAX_REQUEST_BYTES);
 
     // Health is liveness: it stays green while the apiserver is away, as stale reads go on.
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<CacheServer<cache::Service>>().await;
+    reporter.set_serving::<QueryServer<query::Service>>().await;
     reporter.set_serving::<QueueServer<queue::Service>>().await;
     let health = health.max_decoding_message_size(size::MAX_HEALTH_BYTES);
 
-    let routes = Routes::new(cache).add_service(queue).add_service(health).into_axum_router();
+    let routes = Routes::new(cache)
+        .add_service(query)
+        .add_service(queue)
+        .add_service(health)
+        .into_axum_router();
     let reflection = tower::service_fn(|request| REFLECTION.clone().oneshot(request));
     ServiceBuilder::new()
         .option_layer(metrics.map(|metrics| MetricsLayer { protocol: Grpc, metrics }))

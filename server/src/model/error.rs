@@ -24,6 +24,7 @@ pub enum Reason {
     InvalidRequest,
     InvalidSelector,
     InvalidPath,
+    InvalidExpression,
     InvalidVersion,
     InvalidToken,
     UnknownIndex,
@@ -57,6 +58,7 @@ pub enum Reason {
 
     LeaseLost,
     ItemOverdue,
+    PageExpired,
 
     TooManyCaches,
     TooManyIndexes,

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use informerd_syntax::version::ResourceVersion;
 use tokio::time::Instant;
 
+use super::ExpressionReport;
+
 /// Why a reflector's watch is not live. A later variant is the graver one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FaultReason {
@@ -52,9 +54,16 @@ pub struct Freshness {
     pub missing: Vec<String>,
     /// The answer reflects every write that the apiserver had made when the request came.
     pub consistent: bool,
+    /// Set if the request has an expression, whose failures may leave objects out of the answer.
+    pub expressions: Option<ExpressionReport>,
 }
 
 impl Freshness {
+    /// The first failure of the request's expressions.
+    pub fn first_error(&self) -> Option<&str> {
+        self.expressions.as_ref()?.first_error.as_deref()
+    }
+
     /// Takes one more reflector into account.
     pub fn add_fault(&mut self, fault: Option<&Fault>, lost_at: Option<Instant>) {
         if fault.map(|fault| fault.reason) > self.fault.as_ref().map(|fault| fault.reason) {

@@ -2,9 +2,10 @@
 
 use std::{fmt, slice, sync::LazyLock};
 
+use informerd_expression::Expression;
 use informerd_syntax::{path::Path, selector::LabelSelector};
 
-use super::error::{Error, Reason};
+use super::{Error, Reason, expression::parse_wrapped};
 
 static OWNER: LazyLock<Path> =
     LazyLock::new(|| Path::parse(".metadata.ownerReferences[*].uid").expect("a valid path"));
@@ -14,6 +15,7 @@ pub enum IndexBy {
     Label(String),
     /// The values at any of these paths, which are sorted and distinct.
     Paths(Vec<Path>),
+    Expression(Expression),
     /// The label selectors at this path, each under the labels of one of its equalities.
     Selector(Path),
     /// The object's UID. informerd builds this index for its own use, and does not show it.
@@ -25,19 +27,22 @@ impl IndexBy {
         Self::Paths(vec![path])
     }
 
-    /// The paths that the index reads in an object's body.
+    /// The paths that the index is written with.
     pub fn paths(&self) -> &[Path] {
         match self {
             Self::Paths(paths) => paths,
             Self::Selector(path) => slice::from_ref(path),
-            Self::Label(_) | Self::Uid => &[],
+            Self::Label(_) | Self::Expression(_) | Self::Uid => &[],
         }
     }
 
-    /// Parses `owner`, `label:KEY`, or paths with commas between them.
+    /// Parses `owner`, `label:KEY`, `cel(EXPRESSION)`, or paths with commas between them.
     pub fn parse(text: &str) -> Result<Self, Error> {
         if text == "owner" {
             return Ok(Self::path(OWNER.clone()));
+        }
+        if let Some(expression) = parse_wrapped(text)? {
+            return Ok(Self::Expression(expression));
         }
         let Some(key) = text.strip_prefix("label:") else {
             let mut paths = Path::parse_list(text)?;
@@ -65,6 +70,7 @@ impl fmt::Display for IndexBy {
             Self::Paths(paths) => {
                 f.write_str(&paths.iter().map(Path::to_string).collect::<Vec<_>>().join(","))
             }
+            Self::Expression(expression) => write!(f, "cel({expression})"),
             Self::Selector(path) => write!(f, "selector:{path}"),
             Self::Uid => f.write_str("uid"),
         }

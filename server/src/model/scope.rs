@@ -7,6 +7,8 @@ use informerd_syntax::{
     selector::{FieldSelector, LabelSelector},
 };
 
+use super::Inputs;
+
 /// The default is every object, whole.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Scope {
@@ -38,6 +40,22 @@ impl Scope {
     pub fn keeps(&self, path: &Path) -> bool {
         (path.is_in_metadata() || !self.metadata_only)
             && !self.drop.iter().any(|dropped| dropped.overlaps(path))
+    }
+
+    /// A path of `inputs` at which the objects may differ from the apiserver's.
+    pub fn lacks<'a>(&self, inputs: &'a Inputs) -> Option<&'a Path> {
+        let used = inputs.expressions.iter().flat_map(|expression| expression.paths_used());
+        let mut probed = inputs.expressions.iter().flat_map(|expression| expression.paths_probed());
+        let is_gone = |path: &&Path| {
+            self.metadata_only && !path.is_in_metadata()
+                || self.drop.iter().any(|dropped| dropped.hides(path))
+        };
+        inputs
+            .paths
+            .iter()
+            .chain(used)
+            .find(|path| !self.keeps(path))
+            .or_else(|| probed.find(is_gone))
     }
 
     /// Whether an object can be missing because of its labels or fields.

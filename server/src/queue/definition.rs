@@ -10,7 +10,8 @@ use informerd_syntax::path::Path;
 use super::retry::Backoff;
 use crate::{
     auth::ResourceAttributes,
-    model::{Error, IndexBy, Key, Reason, Resource},
+    model::{Error, Extractor, IndexBy, Key, Reason, Resource},
+    read::Changed,
     registry::CacheRequest,
 };
 
@@ -48,7 +49,7 @@ pub struct Source {
     /// The cluster served the resource at the join. If not, `request` has only a guess of it.
     pub is_resolved: bool,
     pub request: CacheRequest,
-    pub changed: Vec<Path>,
+    pub changed: Changed,
     pub mapping: Mapping,
 }
 
@@ -60,10 +61,10 @@ pub enum Mapping {
     /// To the key of its controlling owner.
     Owner,
     /// To the keys that are written in its fields.
-    Path { name: Path, namespace: Option<Path> },
+    Path { name: Extractor, namespace: Option<Extractor> },
     /// To the primaries that an index has under the object's `value`. An `index` of `None` stands
     /// for the index `namespace`.
-    Index { index: Option<IndexBy>, value: Path, all_namespaces: bool },
+    Index { index: Option<IndexBy>, value: Extractor, all_namespaces: bool },
     /// To the primaries that select the object, or that it selects, by the selector at `path`.
     Selector { path: Path, side: SelectorIn, all_namespaces: bool },
     /// To one key, whatever the object.
@@ -179,6 +180,10 @@ impl Definition {
         }
     }
 
+    pub fn has_expressions(&self) -> bool {
+        self.sources().any(|(_, source)| !self.request(source).inputs.expressions.is_empty())
+    }
+
     pub(super) fn fixed_keys(&self) -> impl Iterator<Item = &Key> {
         self.watches.iter().filter_map(|source| match &source.mapping {
             Mapping::Fixed(key) => Some(key),
@@ -190,22 +195,22 @@ impl Definition {
     /// source's objects, so that a cache which drops one of them is not chosen.
     pub(super) fn request(&self, source: &Source) -> CacheRequest {
         let mut request = source.request.clone();
-        request.paths.extend(source.changed.iter().cloned());
+        request.inputs.add(&source.changed);
+        request.inputs.add(source.request.filter.as_ref());
         match &source.mapping {
             Mapping::Itself => {
                 request.bodies = true;
                 for index in self.watches.iter().filter_map(|source| source.mapping.index()) {
-                    request.paths.extend_from_slice(index.paths());
+                    request.inputs.add(&index);
                 }
             }
-            Mapping::Owner => request.paths.push(Path::of(&["metadata", "ownerReferences"])),
+            Mapping::Owner => request.inputs.add(&Path::of(&["metadata", "ownerReferences"])),
             Mapping::Path { name, namespace } => {
-                request.paths.extend(iter::once(name).chain(namespace).cloned());
+                request.inputs.add(name);
+                request.inputs.add(namespace.as_ref());
             }
-            Mapping::Index { value: path, .. }
-            | Mapping::Selector { path, side: SelectorIn::Source, .. } => {
-                request.paths.push(path.clone());
-            }
+            Mapping::Index { value, .. } => request.inputs.add(value),
+            Mapping::Selector { path, side: SelectorIn::Source, .. } => request.inputs.add(path),
             Mapping::Selector { .. } | Mapping::Fixed(_) => {}
         }
         request
@@ -224,11 +229,12 @@ impl Source {
 
     fn means_the_same(&self, other: &Self) -> bool {
         fn meaning(source: &Source) -> impl PartialEq {
-            let CacheRequest { namespace, labels, fields, cached_scope, namespaces, .. } =
-                &source.request;
-            let changed: BTreeSet<_> = source.changed.iter().collect();
-            let scope = (namespace, namespaces, labels, fields, cached_scope);
-            (scope, changed, source.optional, &source.mapping)
+            let CacheRequest {
+                namespace, labels, fields, filter, cached_scope, namespaces, ..
+            } = &source.request;
+            let changed: BTreeSet<_> = source.changed.paths.iter().collect();
+            let scope = (namespace, namespaces, labels, fields, filter, cached_scope);
+            (scope, changed, &source.changed.when, source.optional, &source.mapping)
         }
         let same_resource = if self.is_resolved && other.is_resolved {
             self.resource().to_string() == other.resource().to_string()

@@ -3,6 +3,8 @@
 //! A path is tried on a sample of the cached objects, when `Status` is called. So a hint costs
 //! nothing until someone asks, and it goes away by itself once an object has the path.
 
+use std::slice;
+
 use informerd_syntax::{json::Value, path::Path, selector::LabelSelector};
 
 use super::{
@@ -10,7 +12,7 @@ use super::{
     source::{MAX_NAMED_KEYS, SourceMapper, SourceReport},
 };
 use crate::{
-    model::block_in_place_if_large,
+    model::{Extractor, block_in_place_if_large},
     read::{DecodedObject, View},
 };
 
@@ -70,24 +72,25 @@ pub fn report(mapper: &SourceMapper, primary: Option<&View>) -> SourceReport {
         place: mapper.place.clone(),
         resource: mapper.resource(),
         absent: mapper.view.get().is_none_or(is_gone),
+        expressions: primary.and_then(|primary| mapper.expression_report(primary)),
         observed,
         hints,
     }
 }
 
 fn about_paths(mapper: &SourceMapper, view: &View, primary: &View) -> Vec<String> {
-    let mut hints = check("changed", &mapper.source.changed, Wanted::Anything, view);
-    let one =
-        |field, path: &Path, wanted, view| check(field, std::slice::from_ref(path), wanted, view);
+    let mut hints = check("changed", &mapper.source.changed.paths, Wanted::Anything, view);
+    let names = |field, extractor: &Extractor| match extractor {
+        Extractor::Path(path) => check(field, slice::from_ref(path), Wanted::Names, view),
+        Extractor::Expression(_) => Vec::new(),
+    };
     match &mapper.source.mapping {
         Mapping::Path { name, namespace } => {
-            hints.extend(one("by_path.name", name, Wanted::Names, view));
-            for path in namespace.iter() {
-                hints.extend(one("by_path.namespace", path, Wanted::Names, view));
-            }
+            hints.extend(names("by_path.name", name));
+            hints.extend(namespace.iter().flat_map(|it| names("by_path.namespace", it)));
         }
         Mapping::Index { index, value, .. } => {
-            hints.extend(one("by_index.value", value, Wanted::Names, view));
+            hints.extend(names("by_index.value", value));
             for index in index.iter() {
                 hints.extend(check(
                     "by_index.index",
@@ -99,7 +102,7 @@ fn about_paths(mapper: &SourceMapper, view: &View, primary: &View) -> Vec<String
         }
         Mapping::Selector { path, side, .. } => {
             let holder = if *side == SelectorIn::Primary { primary } else { view };
-            hints.extend(one("by_selector", path, Wanted::Selectors, holder));
+            hints.extend(check("by_selector", slice::from_ref(path), Wanted::Selectors, holder));
         }
         Mapping::Itself | Mapping::Owner | Mapping::Fixed(_) => {}
     }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use informerd_expression::Failure;
 use informerd_syntax::{json::Value, path::Path, selector::LabelSelector};
-use tokio::task::coop::consume_budget;
 
 use super::definition::{Mapping, SelectorIn, key};
 use crate::{
-    model::{Key, Resource, block_in_place_if_large},
-    read::{DecodedObject, View, indexed},
+    model::{Extractor, Key, Pace, Resource, block_in_place_if_large},
+    read::{DecodedObject, Filter, View, indexed},
     store::{Index, MAX_VALUE_BYTES, Object, selector_lookup},
 };
 
@@ -21,18 +21,24 @@ impl Mapping {
     }
 
     /// The keys that `object` names in its own fields.
-    pub(super) fn named_by(&self, object: &DecodedObject, primary: &Resource) -> Vec<Key> {
+    pub(super) fn named_by(
+        &self,
+        object: &DecodedObject,
+        primary: &Resource,
+    ) -> Result<Vec<Key>, Failure> {
         block_in_place_if_large(object.json_len(), || match self {
-            Self::Owner => owner(object, primary).into_iter().collect(),
+            Self::Owner => Ok(owner(object, primary).into_iter().collect()),
             Self::Path { name, namespace } => at_paths(object, name, namespace.as_ref(), primary),
-            _ => Vec::new(),
+            _ => Ok(Vec::new()),
         })
     }
 
     /// The keys of the matching primaries that are tied to any of `versions` of one object, by an
-    /// index or by a selector. `index` is the primary's index for this mapping.
+    /// index or by a selector. `index` is the primary's index for this mapping. A failure on the last
+    /// version is counted in `source`.
     pub(super) async fn look_up(
         &self,
+        source: &Filter,
         primary: &View,
         index: Option<&Index>,
         versions: &[&DecodedObject],
@@ -58,7 +64,9 @@ impl Mapping {
         };
         match self {
             Self::Index { value, .. } => {
-                let values = versions.iter().flat_map(|object| scalars(value, object));
+                let Some((new, old)) = versions.split_last() else { return Vec::new() };
+                let of_old = old.iter().filter_map(|old| value.values(old.text()).ok());
+                let values = of_old.chain(source.recorded(new, value.values(new.text()))).flatten();
                 keys_of(primary, under(values.collect()), |_| true).await
             }
             Self::Selector { path, side: SelectorIn::Primary, .. } => {
@@ -89,11 +97,12 @@ async fn keys_of(
     test: impl Fn(&DecodedObject) -> bool,
 ) -> Vec<Key> {
     let mut keys = Vec::new();
+    let mut pace = Pace::default();
     for object in candidates.into_iter().map(DecodedObject::new) {
         if test(&object) && primary.filter.matches(&object) {
             keys.push(object.key().clone());
         }
-        consume_budget().await;
+        pace.keep().await;
     }
     keys
 }
@@ -104,10 +113,6 @@ fn selectors(path: &Path, object: &DecodedObject) -> Vec<LabelSelector> {
 
 fn any_selects(selectors: &[LabelSelector], object: &Object) -> bool {
     selectors.iter().any(|selector| selector.matches(|key| object.label(key)))
-}
-
-fn scalars(path: &Path, object: &DecodedObject) -> Vec<String> {
-    path.select(object.text()).into_iter().filter_map(Value::scalar).map(String::from).collect()
 }
 
 /// The namespace of a primary that `object` refers to by name alone.
@@ -138,17 +143,18 @@ fn owner(object: &DecodedObject, primary: &Resource) -> Option<Key> {
     key(default_namespace(object, primary), &name).ok()
 }
 
-/// The keys that `object` has at the paths `name` and `namespace`.
+/// The keys that `object` has as `name` and `namespace`.
 fn at_paths(
     object: &DecodedObject,
-    name: &Path,
-    namespace: Option<&Path>,
+    name: &Extractor,
+    namespace: Option<&Extractor>,
     primary: &Resource,
-) -> Vec<Key> {
-    let namespaces = namespace.map(|path| scalars(path, object)).unwrap_or_default();
-    let mut keys = pair(&scalars(name, object), &namespaces, default_namespace(object, primary));
+) -> Result<Vec<Key>, Failure> {
+    let namespaces = namespace.map(|it| it.values(object.text())).transpose()?.unwrap_or_default();
+    let mut keys =
+        pair(&name.values(object.text())?, &namespaces, default_namespace(object, primary));
     keys.retain(|key| key.namespace().is_empty() != primary.namespaced);
-    keys
+    Ok(keys)
 }
 
 /// Pairs each name with its namespace. If the two lists differ in length, some references have no

@@ -19,8 +19,8 @@ use super::{
     trigger::{ChangeKind, Trigger},
 };
 use crate::{
-    model::{Handle, Key},
-    read::{DecodedObject, Event, Options, View, Watch, differs},
+    model::{ExpressionReport, Handle, IndexBy, Key},
+    read::{DecodedObject, Event, Filter, Options, View, Watch},
     store::Index,
 };
 
@@ -63,12 +63,15 @@ pub struct SourceReport {
     pub observed: Observed,
     pub absent: bool,
     pub hints: Vec<String>,
+    pub expressions: Option<ExpressionReport>,
 }
 
 /// One batch of a source's events on its way to becoming keys.
 pub struct Mapped<'a> {
     pub queue: &'a str,
     pub primary: &'a View,
+    /// The source's filter, which counts the failures of its expressions.
+    pub filter: &'a Filter,
     /// The objects of a snapshot are counted, but enqueue no key. The queue enqueues every known
     /// key at the snapshot's end.
     pub in_snapshot: bool,
@@ -99,6 +102,22 @@ impl SourceMapper {
     /// The resource's full name, if it is known.
     pub fn resource(&self) -> String {
         self.view.get().map_or_else(|| self.source.name(), |view| view.cache.resource.to_string())
+    }
+
+    /// The failures of the source's expressions, and of the index that it looks in. That spans the
+    /// primary's cache, so it is left out for a queue of one namespace.
+    pub fn expression_report(&self, primary: &View) -> Option<ExpressionReport> {
+        let own = self.view.get()?.filter.report();
+        let sees_all = primary.filter.namespace.is_empty();
+        let index = self
+            .index
+            .as_ref()
+            .filter(|index| sees_all && matches!(index.by, IndexBy::Expression(_)));
+        let reports = own.into_iter().chain(index.map(|index| index.expression_errors.report()));
+        reports.reduce(|a, b| ExpressionReport {
+            errors: a.errors + b.errors,
+            first_error: a.first_error.or(b.first_error),
+        })
     }
 
     /// The keys that this source's objects name now.
@@ -141,17 +160,22 @@ impl SourceMapper {
         let object = new.key();
         if let Some(old) = old.filter(|_| kind == ChangeKind::Modified)
             && old.is_terminating() == new.is_terminating()
-            && !differs(&self.source.changed, old, new)
+            && batch.filter.recorded(new, self.source.changed.test(old, new)) == Some(false)
         {
             self.observed.lock().changes_dropped += 1;
-            return self.log(batch, object, "dropped an update: no path in `changed` differs");
+            let why = match self.source.changed.when {
+                None => "dropped an update: no path in `changed` differs",
+                Some(_) => "dropped an update: `changed` or `changed_when` does not hold",
+            };
+            return self.log(batch, object, why);
         }
         match &self.source.mapping {
             Mapping::Itself => keys.push(object.clone()),
             Mapping::Fixed(key) => keys.push(key.clone()),
             mapping => {
                 let versions: Vec<_> = old.into_iter().chain([new]).collect();
-                keys.extend(mapping.look_up(batch.primary, self.index.as_deref(), &versions).await);
+                let index = self.index.as_deref();
+                keys.extend(mapping.look_up(batch.filter, batch.primary, index, &versions).await);
             }
         }
         keys.sort_unstable();
@@ -183,8 +207,12 @@ impl SourceMapper {
         if !mapping.names_keys() {
             return Vec::new();
         }
-        let old_keys = old.map(|old| mapping.named_by(old, &primary.resource)).unwrap_or_default();
-        let new_keys = mapping.named_by(new, &primary.resource);
+        let old_keys =
+            old.and_then(|old| mapping.named_by(old, &primary.resource).ok()).unwrap_or_default();
+        let new_keys = batch
+            .filter
+            .recorded(new, mapping.named_by(new, &primary.resource))
+            .unwrap_or_default();
         if *mapping == Mapping::Owner {
             let lacks_controller =
                 new_keys.is_empty() && references(new, &primary.resource).next().is_some();

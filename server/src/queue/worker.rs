@@ -42,6 +42,8 @@ const CANCEL_GRACE: Duration = Duration::from_secs(5);
 const HUNG_GRACE: Duration = Duration::from_secs(1);
 /// A process whose stream broke, and which has not come back after this long, counts as gone.
 const RECONNECT_GRACE: Duration = Duration::from_secs(10);
+/// How often a worker whose queue has expressions looks for a failure of one.
+const EXPRESSION_ERROR_PERIOD: Duration = Duration::from_secs(1);
 
 /// What the workers of all queues share.
 pub struct Host {
@@ -63,6 +65,7 @@ pub struct Worker {
     queue: Arc<Queue>,
     /// For each of the queue's sources, its place in this worker's join.
     places: Vec<String>,
+    has_expressions: bool,
     /// `None` if the queue has no Lease.
     candidate: Option<Candidate>,
     /// The term that this worker belongs to, once it has been elected.
@@ -95,6 +98,7 @@ impl Worker {
             process,
             options,
             places: queue.definition.places_in(definition),
+            has_expressions: definition.has_expressions(),
             candidate: queue.definition.lease.as_ref().map(|lease| host.leases.enter(lease)),
             term: OnceLock::new(),
             departure: Departure::Vanished,
@@ -126,6 +130,22 @@ impl Worker {
     pub fn hears_of_leading(&self) -> bool {
         let Definition { single_active, lease, .. } = &self.queue.definition;
         *single_active || lease.is_some() && !self.options.process.is_empty()
+    }
+
+    /// Waits until an expression of the queue has failed, and describes the first failure.
+    pub async fn expression_error(&self) -> String {
+        let Some(primary) = self.queue.primary().filter(|_| self.has_expressions) else {
+            return pending().await;
+        };
+        loop {
+            for (source, place) in self.queue.sources.iter().zip(&self.places) {
+                if let Some(error) = source.expression_report(primary).and_then(|it| it.first_error)
+                {
+                    return format!("{place}: {error}");
+                }
+            }
+            tokio::time::sleep(EXPRESSION_ERROR_PERIOD).await;
+        }
     }
 
     /// Waits until the worker leads, which without a Lease it does from the start.

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use informerd_syntax::path::Path;
+use informerd_expression::Failure;
 
-use super::{DecodedObject, Filter, Fingerprint, Projection, differs};
+use super::{Changed, DecodedObject, Filter, Fingerprint, Projection};
 use crate::store::{Change, DeleteReason};
 
 /// Which changes a reader gets. Readers with equal sieves share the verdicts that read a body.
 pub(super) struct Sieve {
     pub filter: Arc<Filter>,
-    /// If there are any paths, an update passes only if it changes one of them.
-    changed: Vec<Path>,
+    changed: Changed,
     filter_fingerprint: Fingerprint,
     changed_fingerprint: Fingerprint,
 }
@@ -34,7 +33,7 @@ pub enum Event {
 }
 
 impl Sieve {
-    pub fn new(filter: Arc<Filter>, changed: Vec<Path>) -> Self {
+    pub fn new(filter: Arc<Filter>, changed: Changed) -> Self {
         Self {
             filter_fingerprint: Fingerprint::of(format!("{filter:?}")),
             changed_fingerprint: Fingerprint::of(("changed", &changed)),
@@ -46,16 +45,19 @@ impl Sieve {
     /// About how many bytes [`Self::event`] reads. It may read both versions.
     pub fn cost(&self, change: &Change) -> usize {
         let object = change.object();
-        2 * (self.filter.cost(object) + self.changed.len() * object.json_len())
+        2 * (self.filter.cost(object) + self.changed.passes() * object.json_len())
     }
 
-    /// Returns `None` if the filter hides the change, or if it is an update that leaves the paths
-    /// in `changed` as they were.
+    /// Returns `None` if the filter hides the change, or if it is an update that does not count
+    /// as a change.
     pub fn event(&self, change: Change) -> Option<Event> {
         let decoded = DecodedObject::of_change;
-        let matching = |object| Some(decoded(object)).filter(|object| self.matches(object));
+        // A failure on the old version was counted when that was new.
+        let matching = |old| Some(decoded(old)).filter(|old| self.test(old) == Ok(true));
         match change {
-            Change::Added(new) => matching(new).map(Event::Added),
+            Change::Added(new) => {
+                Some(decoded(new)).filter(|new| self.matches(new)).map(Event::Added)
+            }
             Change::Deleted { old, last, reason } => {
                 Some(Event::Deleted { old: matching(old)?, last: decoded(last), reason })
             }
@@ -75,15 +77,21 @@ impl Sieve {
     }
 
     fn matches(&self, object: &DecodedObject) -> bool {
-        let matches = || self.filter.matches(object);
-        let reads_body = self.filter.fields.paths().next().is_some();
-        if reads_body { object.shared(self.filter_fingerprint, matches) } else { matches() }
+        self.filter.recorded(object, self.test(object)).unwrap_or(false)
+    }
+
+    fn test(&self, object: &DecodedObject) -> Result<bool, Failure> {
+        let test = || self.filter.test(object);
+        if self.filter.passes() > 0 { object.shared(self.filter_fingerprint, test) } else { test() }
     }
 
     /// A version has one version before it, so `new` can keep the verdict for the pair.
     fn differs(&self, old: &DecodedObject, new: &DecodedObject) -> bool {
-        self.changed.is_empty()
-            || new.shared(self.changed_fingerprint, || differs(&self.changed, old, new))
+        if self.changed.passes() == 0 {
+            return true;
+        }
+        let verdict = new.shared(self.changed_fingerprint, || self.changed.test(old, new));
+        self.filter.recorded(new, verdict).unwrap_or(true)
     }
 }
 

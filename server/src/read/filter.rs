@@ -1,15 +1,13 @@
 //! Which objects a request is about.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
-use informerd_syntax::{
-    path::Path,
-    selector::{FieldFilter, LabelSelector},
-};
+use informerd_expression::{Expression, Failure};
+use informerd_syntax::selector::{FieldFilter, LabelSelector};
 
 use super::DecodedObject;
 use crate::{
-    model::{IndexBy, Key, block_in_place_if_large},
+    model::{ExpressionErrors, ExpressionReport, IndexBy, Key, block_in_place_if_large, evaluate},
     store::{Contents, Object, Route, Term},
 };
 
@@ -21,18 +19,59 @@ const MANY: usize = 1024;
 /// An index, and the values of which a matching object has one.
 type Equality<'a> = (IndexBy, Vec<&'a str>);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Filter {
     /// An empty string means all namespaces.
     pub namespace: String,
     pub labels: LabelSelector,
     pub fields: FieldFilter,
+    pub expression: Option<Expression>,
+    /// The failures of this expression and of the request's others. `None` if it has no expression.
+    pub errors: Option<ExpressionErrors>,
 }
 
 impl Filter {
+    /// An object on which the expression fails does not match.
+    pub fn matches(&self, object: &DecodedObject) -> bool {
+        self.recorded(object, self.test(object)).unwrap_or(false)
+    }
+
+    /// Like [`Self::matches`], but it returns a failure and does not count it.
+    pub(super) fn test(&self, object: &DecodedObject) -> Result<bool, Failure> {
+        let is_selected = self.selects(object);
+        match self.expression.as_ref().filter(|_| is_selected) {
+            Some(expression) => {
+                evaluate(object.json_len(), |limit| expression.holds(&[object.text()], limit))
+            }
+            None => Ok(is_selected),
+        }
+    }
+
+    /// The result of one of the request's expressions for `object`. A failure is counted.
+    pub fn recorded<T>(&self, object: &Object, result: Result<T, Failure>) -> Option<T> {
+        if let (Some(errors), Err(failure)) = (&self.errors, &result) {
+            errors.record(object.key(), failure);
+        }
+        result.ok()
+    }
+
+    pub fn report(&self) -> Option<ExpressionReport> {
+        self.errors.as_ref().map(ExpressionErrors::report)
+    }
+
+    /// Whether every object of the namespace matches.
+    pub(super) fn takes_all(&self) -> bool {
+        self.labels.is_empty() && self.fields.is_empty() && self.expression.is_none()
+    }
+
+    /// How many times the filter reads an object's body.
+    pub(super) fn passes(&self) -> usize {
+        self.fields.paths().count() + usize::from(self.expression.is_some())
+    }
+
     /// The object is decompressed only if its namespace and labels match, and the field selector
     /// needs more than its name.
-    pub fn matches(&self, object: &DecodedObject) -> bool {
+    fn selects(&self, object: &DecodedObject) -> bool {
         let key = object.key();
         key.is_in(&self.namespace)
             && block_in_place_if_large(self.cost(object), || {
@@ -47,7 +86,7 @@ impl Filter {
         // Even an object with no labels takes some time.
         const OVERHEAD: usize = 64;
         (1 + self.labels.terms()) * (OVERHEAD + object.labels_len())
-            + self.fields.paths().count() * object.json_len()
+            + self.passes() * object.json_len()
     }
 
     /// The namespace of every matching object, which the field selector may name too.
@@ -73,7 +112,7 @@ impl Filter {
     /// How many candidates in key order are enough for `limit`. With no selectors that is one
     /// more, which shows that the limit left some out.
     pub(super) fn most_needed(&self, limit: Option<usize>) -> usize {
-        let limit = limit.filter(|_| self.labels.is_empty() && self.fields.is_empty());
+        let limit = limit.filter(|_| self.takes_all());
         limit.map_or(usize::MAX, |limit| limit.saturating_add(1))
     }
 
@@ -123,14 +162,9 @@ impl Filter {
     }
 }
 
-/// Whether two versions differ at any of `paths`. With no paths, any two versions differ.
-pub fn differs(paths: &[Path], old: &DecodedObject, new: &DecodedObject) -> bool {
-    paths.is_empty()
-        || block_in_place_if_large(new.json_len() * paths.len(), || {
-            paths.iter().any(|path| {
-                let old = path.select(old.text());
-                let new = path.select(new.text());
-                !old.iter().map(|value| value.text()).eq(new.iter().map(|value| value.text()))
-            })
-        })
+/// It identifies the filter in tokens, and so leaves out the errors.
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (&self.namespace, &self.labels, &self.fields, &self.expression).fmt(f)
+    }
 }

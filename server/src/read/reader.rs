@@ -2,10 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use informerd_syntax::{
-    path::Path,
-    selector::{FieldSelector, LabelSelector},
-};
+use informerd_expression::Expression;
+use informerd_syntax::selector::{FieldSelector, LabelSelector};
 
 use super::{
     access::require_read,
@@ -18,7 +16,7 @@ use super::{
 };
 use crate::{
     auth::Caller,
-    model::{Deadline, Error, Freshness, IndexBy, Key, Reason, Scope},
+    model::{Deadline, Error, Freshness, Inputs, Key, Reason, Scope},
     registry::{CacheRequest, Registry, ResolvedName},
 };
 
@@ -35,6 +33,7 @@ pub struct Query {
     pub namespace: String,
     pub labels: LabelSelector,
     pub fields: FieldSelector,
+    pub filter: Option<Expression>,
     pub projection: Projection,
     /// A cache that holds only a part of what is asked for will do.
     pub cached_scope: bool,
@@ -57,7 +56,7 @@ pub struct Found {
 
 /// What a read does, which decides the permission that it takes.
 #[derive(Clone, Copy)]
-enum Verb<'a> {
+pub(super) enum Verb<'a> {
     Get(&'a str),
     List,
     Lookup,
@@ -79,15 +78,19 @@ impl Reader {
             let message = "`name` must be an object's name, without its namespace or a slash";
             return Err(Reason::InvalidRequest.because(message));
         }
-        let view = self.open(query, Verb::Get(name), &[]).await?;
+        let view = self.open(query, Verb::Get(name), &Inputs::default()).await?;
         let (object, freshness) = view.get(name)?;
         Ok(Found { object, freshness, partial: view.cache.scope.is_partial() })
     }
 
     pub async fn list(&self, query: &Query, limit: Option<usize>) -> Result<Listing, Error> {
-        let view = self.open(query, Verb::List, &[]).await?;
+        self.open_to_list(query, &Inputs::default()).await?.list(limit)
+    }
+
+    pub(super) async fn open_to_list(&self, query: &Query, inputs: &Inputs) -> Result<View, Error> {
+        let view = self.open(query, Verb::List, inputs).await?;
         view.index_selectors(&self.registry, self.deadline).await;
-        view.list(limit)
+        Ok(view)
     }
 
     /// Lists the objects that have any of `values` in the index of this name.
@@ -103,20 +106,28 @@ impl Reader {
             return Err(Reason::InvalidRequest.because(message));
         }
         if index == KEY_INDEX {
-            return self.open(query, Verb::Lookup, &[]).await?.lookup_keys(values, limit);
+            let view = self.open(query, Verb::Lookup, &Inputs::default()).await?;
+            return view.lookup_keys(values, limit);
         }
         let name = self.registry.resolve(&query.resource, self.deadline).await?;
         let by = index_by(&self.registry, &name.resource, index)?;
-        let view = self.open(query, Verb::Lookup, by.as_ref().map_or(&[], IndexBy::paths)).await?;
+        let view = self.open(query, Verb::Lookup, &by.as_ref().into()).await?;
         let index = match by {
             Some(by) => Some(view.index(&self.registry, &by, self.deadline).await?),
             None => None,
         };
+        // An index spans the cache, so its failures may name objects that a narrower caller may not see.
+        let sees_all = self.caller.is_none() || query.namespace.is_empty();
+        if let (Some(errors), Some(index), true) = (&view.filter.errors, &index, sees_all) {
+            errors.adopt(index.expression_errors.report());
+        }
         view.lookup(index.as_deref(), values, limit)
     }
 
     pub(super) async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {
-        let view = self.open(query, Verb::Watch, &options.changed).await?;
+        let mut inputs = options.inputs.clone();
+        inputs.add(&options.changed);
+        let view = self.open(query, Verb::Watch, &inputs).await?;
         view.index_selectors(&self.registry, self.deadline).await;
         if let Some(token) = options.token {
             view.reach_token(token, &options.changed, self.deadline.shortened()).await;
@@ -124,14 +135,24 @@ impl Reader {
         Ok(Watch::new(view, options))
     }
 
-    /// A view that is as fresh as was asked, of a cache that keeps `paths`. The caller is
+    /// A view that is as fresh as was asked, of a cache that keeps `inputs`. The caller is
     /// authorized before any cache starts.
-    async fn open(&self, query: &Query, verb: Verb<'_>, paths: &[Path]) -> Result<View, Error> {
-        let attempt = || self.try_open(query, verb, paths);
+    pub(super) async fn open(
+        &self,
+        query: &Query,
+        verb: Verb<'_>,
+        inputs: &Inputs,
+    ) -> Result<View, Error> {
+        let attempt = || self.try_open(query, verb, inputs);
         self.registry.discovery.retry_if_outdated(&[&query.resource], self.deadline, attempt).await
     }
 
-    async fn try_open(&self, query: &Query, verb: Verb<'_>, paths: &[Path]) -> Result<View, Error> {
+    async fn try_open(
+        &self,
+        query: &Query,
+        verb: Verb<'_>,
+        inputs: &Inputs,
+    ) -> Result<View, Error> {
         let ResolvedName { resource, versioned } =
             self.registry.resolve(&query.resource, self.deadline).await?;
         if matches!(verb, Verb::Get(_)) && resource.namespaced && query.namespace.is_empty() {
@@ -145,7 +166,8 @@ impl Reader {
             labels: query.labels.clone(),
             fields: query.fields.clone(),
             bodies: query.projection.needs_bodies(),
-            paths: paths.to_vec(),
+            filter: query.filter.clone(),
+            inputs: inputs.clone(),
             shown: match &query.projection {
                 Projection::Fields(paths, _) => paths.clone(),
                 Projection::Whole | Projection::Keys => Vec::new(),
@@ -154,6 +176,7 @@ impl Reader {
             cache_selected: query.cache_selected,
             ..CacheRequest::default()
         };
+        request.inputs.add(query.filter.as_ref());
         self.authorize(query, verb, &mut request).await?;
         let mut view = View::open(&self.registry, &request, self.deadline).await?;
         if let Some(mut barrier) = query.barrier.clone() {

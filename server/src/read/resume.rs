@@ -3,11 +3,11 @@
 //! In the store that made it, a token is a position. In any other it is a resource version, which
 //! counts only if the other store has the same source and its log reaches back to that version.
 
-use informerd_syntax::{path::Path, token::Token};
+use informerd_syntax::token::Token;
 use ring::digest::{SHA256, digest};
 use tokio::time::timeout_at;
 
-use super::{Barrier, Filter, View};
+use super::{Barrier, Changed, Filter, View};
 use crate::{
     model::Deadline,
     registry::Cache,
@@ -36,7 +36,7 @@ impl View {
     }
 
     /// Waits for the version of a token from a replica that was ahead. If that fails, the watch resets.
-    pub(super) async fn reach_token(&self, token: Token, changed: &[Path], deadline: Deadline) {
+    pub(super) async fn reach_token(&self, token: Token, changed: &Changed, deadline: Deadline) {
         let Cache { store, progress, .. } = &*self.cache;
         let namespace = &self.filter.namespace;
         let own = store.read().history(namespace).map(|history| history.version);
@@ -57,7 +57,7 @@ impl View {
 }
 
 /// Identifies in a token what a watch is sent. Every replica computes the same value.
-pub(super) fn watch_digest(store: &Store, filter: &Filter, changed: &[Path]) -> u64 {
+pub(super) fn watch_digest(store: &Store, filter: &Filter, changed: &Changed) -> u64 {
     digest_of(&format!("{} {filter:?} {changed:?}", store.transform.source))
 }
 
@@ -72,7 +72,7 @@ fn digest_of(text: &str) -> u64 {
 }
 
 /// Whether the token was made for these objects and this filter.
-pub(super) fn fits(token: &Token, store: &Store, filter: &Filter, changed: &[Path]) -> bool {
+pub(super) fn fits(token: &Token, store: &Store, filter: &Filter, changed: &Changed) -> bool {
     token.filter == watch_digest(store, filter, changed)
         || token.filter == list_digest(store, filter)
 }

@@ -9,7 +9,10 @@ use std::{mem, sync::Arc, vec};
 use informerd_syntax::token::Token;
 
 use super::{DecodedObject, Filter, Projection};
-use crate::{model::Freshness, store::Object};
+use crate::{
+    model::{Error, Freshness, Pace},
+    store::Object,
+};
 
 /// The most that one message holds, unless it is a single object. A reader that has stalled keeps
 /// about this much in each buffer on the way to it.
@@ -17,17 +20,23 @@ const BATCH_BYTES: usize = 48 << 10;
 /// How much JSON one step may read before other tasks get the thread.
 const WORK_BYTES: usize = 512 << 10;
 
-/// How much of its two allowances one step has used.
-#[derive(Default)]
+/// How much of its allowances one step has used.
 pub(super) struct Budget {
     bytes: usize,
     work: usize,
+    /// The work of an expression does not follow from the size of the JSON, so it is timed.
+    pace: Option<Pace>,
 }
 
 impl Budget {
+    pub fn new(filter: &Filter) -> Self {
+        Self { bytes: 0, work: 0, pace: filter.errors.is_some().then(Pace::default) }
+    }
+
     /// Counts `cost` bytes of JSON as read. Returns false if the allowance was already used up.
     pub fn spend_work(&mut self, cost: usize) -> bool {
-        let allowed = self.work < WORK_BYTES;
+        let is_late = self.work > 0 && self.pace.as_ref().is_some_and(Pace::is_spent);
+        let allowed = self.work < WORK_BYTES && !is_late;
         self.work += cost;
         allowed
     }
@@ -41,8 +50,7 @@ impl Budget {
     }
 }
 
-/// The matching objects of a snapshot, in the apiserver's order. The scan shares the objects with
-/// the store, and drops its reference to each as it passes it.
+/// The matching objects of a snapshot. The scan shares the objects with the store, and drops its reference to each as it passes it.
 pub(super) struct Scan {
     candidates: vec::IntoIter<Arc<Object>>,
     /// An object that matched, but did not fit in the last step.
@@ -50,10 +58,14 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    /// The `candidates` may be in any order, and may repeat.
+    /// Goes through `candidates` in the apiserver's order. They may be in any order, and may repeat.
     pub fn new(mut candidates: Vec<Arc<Object>>) -> Self {
         candidates.sort_by(|a, b| a.key().cmp(b.key()));
         candidates.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        Self::in_order(candidates)
+    }
+
+    pub fn in_order(candidates: Vec<Arc<Object>>) -> Self {
         Self { candidates: candidates.into_iter(), next_match: None }
     }
 
@@ -68,7 +80,7 @@ impl Scan {
         projection: &Projection,
         limit: usize,
     ) -> Vec<DecodedObject> {
-        let mut budget = Budget::default();
+        let mut budget = Budget::new(filter);
         let mut found = Vec::new();
         loop {
             if let Some(object) = &self.next_match {
@@ -111,14 +123,13 @@ pub struct Page {
 
 impl Listing {
     pub(super) fn new(
-        objects: Vec<Arc<Object>>,
+        scan: Scan,
         filter: Arc<Filter>,
         limit: Option<usize>,
         freshness: Freshness,
         partial: bool,
     ) -> Self {
         let remaining = limit.unwrap_or(usize::MAX);
-        let scan = Scan::new(objects);
         Self { scan, filter, remaining, started: false, freshness, partial, token: None }
     }
 
@@ -133,8 +144,30 @@ impl Listing {
             self.remaining -= objects.len();
             let truncated = self.remaining == 0 && self.scan.next_match.is_some();
             let last = truncated || self.scan.is_done();
+            if let Some(report) = self.filter.report() {
+                self.freshness.expressions = Some(report);
+            }
             if last || !objects.is_empty() {
                 return Page { objects, last, truncated };
+            }
+        }
+    }
+
+    /// Hands every object that is left to `visit`, which may decode it and evaluate an expression.
+    /// Returns the freshness, with the failures of that expression.
+    pub(super) async fn visit(
+        mut self,
+        mut visit: impl FnMut(DecodedObject) -> Result<(), Error>,
+    ) -> Result<Freshness, Error> {
+        loop {
+            let page = self.next(&Projection::Keys).await;
+            let mut pace = Pace::default();
+            for object in page.objects {
+                visit(object)?;
+                pace.keep().await;
+            }
+            if page.last {
+                return Ok(Freshness { expressions: self.filter.report(), ..self.freshness });
             }
         }
     }

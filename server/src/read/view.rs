@@ -9,11 +9,17 @@ use informerd_syntax::token::Token;
 use tokio::time::timeout_at;
 
 use super::{
-    decoded::DecodedObject, filter::Filter, resume::list_digest, scan::Listing,
+    decoded::DecodedObject,
+    filter::Filter,
+    resume::list_digest,
+    scan::{Listing, Scan},
     wait::wait_for_cache,
 };
 use crate::{
-    model::{Deadline, Error, FaultReason, Freshness, Handle, IndexBy, Key, Reason, Resource},
+    model::{
+        Deadline, Error, ExpressionErrors, FaultReason, Freshness, Handle, IndexBy, Key, Reason,
+        Resource,
+    },
     registry::{Cache, CacheRequest, Registry},
     store::{Contents, Index, MAX_VALUE_BYTES, Object},
 };
@@ -38,7 +44,10 @@ pub fn index_by(
 ) -> Result<Option<IndexBy>, Error> {
     match name {
         "namespace" => Ok(None),
-        _ if name == "owner" || name.starts_with("label:") || name.contains(['.', '[', '{']) => {
+        _ if name == "owner"
+            || name.starts_with("label:")
+            || name.contains(['.', '[', '{', '(']) =>
+        {
             IndexBy::parse(name).map(Some)
         }
         name => {
@@ -46,8 +55,8 @@ pub fn index_by(
             named.remove(name).map(Some).ok_or_else(|| {
                 let names: String = named.keys().map(|name| format!("{name}, ")).collect();
                 Reason::UnknownIndex.because(format!(
-                    "{resource} has no index {name:?}: use {names}namespace, owner, label:KEY or a \
-                     path such as .spec.nodeName"
+                    "{resource} has no index {name:?}: use {names}namespace, owner, label:KEY, \
+                     cel(EXPRESSION) or a path such as .spec.nodeName"
                 ))
             })
         }
@@ -69,8 +78,14 @@ impl View {
                 .map_or_else(|| request.namespace.clone(), |(name, _)| name.to_owned());
             registry.selectable_fields.check(&cache, &namespace, field, deadline).await?;
         }
-        let filter =
-            Filter { namespace: request.namespace.clone(), labels: request.labels.clone(), fields };
+        let errors = || ExpressionErrors::new(&cache.store.counters.expression_errors);
+        let filter = Filter {
+            namespace: request.namespace.clone(),
+            labels: request.labels.clone(),
+            fields,
+            expression: request.filter.clone(),
+            errors: (!request.inputs.expressions.is_empty()).then(errors),
+        };
         let view = Self {
             filter: filter.into(),
             cached_scope: request.cached_scope,
@@ -83,10 +98,17 @@ impl View {
     }
 
     /// Reads one moment of the cache, unless the namespace has left it meanwhile.
-    fn read<T>(&self, read: impl FnOnce(&Contents) -> T) -> Result<(T, Freshness), Error> {
+    pub(super) fn read<T>(
+        &self,
+        read: impl FnOnce(&Contents) -> T,
+    ) -> Result<(T, Freshness), Error> {
         let contents = self.cache.store.read();
         let state = contents.freshness(&self.filter.namespace);
-        let state = Freshness { consistent: self.is_consistent, ..state };
+        let state = Freshness {
+            consistent: self.is_consistent,
+            expressions: self.filter.report(),
+            ..state
+        };
         if !state.missing.is_empty() && !self.cached_scope {
             return Err(self.unknown(
                 "is not held by the cache now",
@@ -109,8 +131,17 @@ impl View {
         // A slash would reach into a namespace from a view of none.
         let (object, state) =
             self.read(|contents| contents.get(&key).filter(|_| key.name() == name).cloned())?;
-        let why = match object.map(DecodedObject::new) {
-            Some(object) if self.filter.matches(&object) => return Ok((object, state)),
+        let object = object.map(DecodedObject::new);
+        let matches = object.as_ref().is_some_and(|object| self.filter.matches(object));
+        let state = Freshness { expressions: self.filter.report(), ..state };
+        let why = match object {
+            Some(object) if matches => return Ok((object, state)),
+            Some(_) if state.first_error().is_some() => {
+                "does not match, because `filter` fails on it"
+            }
+            Some(_) if self.filter.expression.is_some() => {
+                "does not match the selectors or `filter`"
+            }
             Some(_) => "does not match the selectors",
             None if self.within_selectors && state.missing.is_empty() => "not found",
             None => {
@@ -137,7 +168,8 @@ impl View {
             (self.filter.candidates(contents, limit), token)
         })?;
         let partial = self.cache.scope.is_partial();
-        let mut listing = Listing::new(objects, self.filter.clone(), limit, state, partial);
+        let mut listing =
+            Listing::new(Scan::new(objects), self.filter.clone(), limit, state, partial);
         listing.token = Some(token);
         Ok(listing)
     }
@@ -148,7 +180,13 @@ impl View {
         let keys: Vec<_> = keys.iter().map(|key| Key::new("", key)).collect();
         let (objects, state) = self
             .read(|contents| keys.iter().filter_map(|key| contents.get(key)).cloned().collect())?;
-        Ok(Listing::new(objects, self.filter.clone(), limit, state, self.cache.scope.is_partial()))
+        Ok(Listing::new(
+            Scan::new(objects),
+            self.filter.clone(),
+            limit,
+            state,
+            self.cache.scope.is_partial(),
+        ))
     }
 
     /// An index of the cache, built. It is kept while the handle is.
@@ -185,14 +223,25 @@ impl View {
             if self.filter.has_few_candidates(&store.read()) {
                 return;
             }
-            if !store.read().has_index(&by) && registry.memory_in_excess().is_some() {
-                return;
-            }
-            let Some(index) = store.automatic_index(&by) else { continue };
-            // A build reads every object, as a scan of all namespaces would. A scan of one is faster.
-            if !self.filter.namespace().is_empty() {
-                continue;
-            }
+            self.index_automatically(&by, registry, deadline).await;
+        }
+    }
+
+    /// Adds an automatic index, if there is room for it.
+    pub(super) async fn index_automatically(
+        &self,
+        by: &IndexBy,
+        registry: &Registry,
+        deadline: Deadline,
+    ) {
+        let store = &self.cache.store;
+        if !store.read().has_index(by) && registry.memory_in_excess().is_some() {
+            return;
+        }
+        // A build reads every object, as a scan of all namespaces would. A scan of one is faster.
+        if let Some(index) =
+            store.automatic_index(by).filter(|_| self.filter.namespace().is_empty())
+        {
             timeout_at(deadline.for_sync(FaultReason::Syncing), index.built()).await.ok();
         }
     }
@@ -216,7 +265,13 @@ impl View {
         let most = self.filter.most_needed(limit);
         let (objects, state) =
             self.read(|contents| indexed(contents, index, &values, namespace, most))?;
-        Ok(Listing::new(objects, self.filter.clone(), limit, state, self.cache.scope.is_partial()))
+        Ok(Listing::new(
+            Scan::new(objects),
+            self.filter.clone(),
+            limit,
+            state,
+            self.cache.scope.is_partial(),
+        ))
     }
 }
 

@@ -30,22 +30,22 @@ mod tests;
 
 use std::{mem, ops::Deref, sync::Arc, time::Duration};
 
-use informerd_syntax::{path::Path, token::Token};
+use informerd_syntax::token::Token;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Event, Filter, Projection, View,
+    Changed, Event, Filter, Projection, View,
     event::Sieve,
     resume::{self, Since},
     scan::{Budget, Scan},
 };
 use crate::{
-    model::{Freshness, jittered},
+    model::{Freshness, Inputs, jittered},
     store::{Change, Contents, Cursor, Store},
 };
 
 /// After this long without a batch, the reader gets an empty one.
-const HEARTBEAT: Duration = Duration::from_secs(10);
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
 /// How many log entries are copied each time that the store's lock is taken.
 const READ_AHEAD: u64 = 16;
 
@@ -57,8 +57,9 @@ pub struct Options {
     pub skip_initial: bool,
     /// Makes the watch exact, from this point on.
     pub exact: Option<Since>,
-    /// If there are any paths, an update is sent only if it changes one of them.
-    pub changed: Vec<Path>,
+    pub changed: Changed,
+    /// What else the reader will look at in the objects.
+    pub inputs: Inputs,
     pub resync_period: Option<Duration>,
     /// How the events will be encoded. This and `with_old` decide how many fit in a batch.
     pub projection: Projection,
@@ -149,7 +150,8 @@ struct StoreWatch {
     progress: Progress,
     /// Its version is that of the last moment at which the reader had caught up.
     freshness: Freshness,
-    /// The fault or the missing namespaces have changed since the last batch.
+    /// Since the last batch, the fault or the missing namespaces have changed, or an expression has
+    /// failed for the first time.
     freshness_changed: bool,
     heartbeat_at: Instant,
     resync_at: Option<Instant>,
@@ -281,7 +283,7 @@ impl StoreWatch {
 
     /// Turns log entries into events, until the entries or the step's budget run out.
     fn read_log(&mut self, store: &Store, events: &mut Vec<Event>) -> Progress {
-        let mut budget = Budget::default();
+        let mut budget = Budget::new(&self.sieve.filter);
         loop {
             let contents = store.read();
             if !self.cursor.is_behind() {
@@ -364,6 +366,8 @@ impl StoreWatch {
     fn update_freshness(&mut self, contents: &Contents, caught_up: bool) {
         let mut freshness = contents.freshness(&self.sieve.filter.namespace);
         self.freshness_changed |= freshness.fault != self.freshness.fault;
+        freshness.expressions = self.sieve.filter.report();
+        self.freshness_changed |= freshness.first_error() != self.freshness.first_error();
         if caught_up {
             let history = contents.history(&self.sieve.filter.namespace);
             self.version = history.map(|history| history.version);

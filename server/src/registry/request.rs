@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use informerd_expression::Expression;
 use informerd_syntax::{
     path::Path,
     selector::{FieldFilter, FieldSelector, LabelSelector},
 };
 
-use crate::model::{Error, Namespaces, Reason, Resource, Scope};
+use crate::model::{Error, Inputs, Namespaces, Reason, Resource, Scope};
 
 #[derive(Clone, Debug, Default)]
 pub struct CacheRequest {
@@ -18,10 +19,11 @@ pub struct CacheRequest {
     pub namespace: String,
     pub labels: LabelSelector,
     pub fields: FieldSelector,
+    pub filter: Option<Expression>,
     /// The reply has more of the objects than their metadata.
     pub bodies: bool,
-    /// Paths that the answer depends on, beside those of `fields`. They must be kept whole.
-    pub paths: Vec<Path>,
+    /// What the answer depends on, beside the paths of `fields`. That includes `filter`.
+    pub inputs: Inputs,
     /// Paths that the reply shows. They may lack dropped parts, but not be dropped themselves.
     pub shown: Vec<Path>,
     /// A cache that holds only a part will do.

@@ -108,7 +108,8 @@ pub fn route(
 fn gap(request: &CacheRequest, candidate: &Candidate) -> Result<Option<CoverageGap>, Error> {
     let scope = candidate.scope;
     let filter = request.field_filter(scope)?;
-    let damaged = request.paths.iter().chain(filter.paths()).find(|path| !scope.keeps(path));
+    let damaged =
+        scope.lacks(&request.inputs).or_else(|| filter.paths().find(|path| !scope.keeps(path)));
     let dropped =
         || request.shown.iter().find(|path| scope.drop.iter().any(|drop| drop.hides(path)));
     Ok(if let Some(path) = damaged.or_else(dropped) {

@@ -15,12 +15,12 @@ use parking_lot::RwLockWriteGuard;
 pub(super) use table::Table;
 use table::{Edits, Step};
 use tokio::sync::SetOnce;
-pub(super) use values::values_of;
-pub use values::{MAX_VALUE_BYTES, selector_lookup};
+use values::Omission;
+pub use values::{MAX_VALUE_BYTES, selector_lookup, values_of};
 
 use super::{Change, Contents, Counter, Store};
 use crate::{
-    model::{Handle, IndexBy, Key, Tracked},
+    model::{ExpressionErrors, Handle, IndexBy, Key, Tracked},
     store::Object,
 };
 
@@ -31,8 +31,9 @@ const MAX_AUTOMATIC: usize = 8;
 pub struct Index {
     pub by: IndexBy,
     built: SetOnce<()>,
-    /// Counts the objects with a value that is too long to index, or is not a scalar.
+    /// Counts the objects with a value that could not be indexed.
     failures: Counter,
+    pub expression_errors: ExpressionErrors,
 }
 
 pub struct IndexStats {
@@ -76,9 +77,11 @@ impl Index {
         json: impl FnOnce() -> &'a str,
         is_new: bool,
     ) -> Vec<Box<str>> {
-        let (values, failed) = values_of(&self.by, object, json);
-        if failed && is_new {
-            self.failures.inc();
+        let (values, omission) = values_of(&self.by, object, json);
+        let Some(omission) = omission.filter(|_| is_new) else { return values };
+        self.failures.inc();
+        if let Omission::Failed(failure) = omission {
+            self.expression_errors.record(object.key(), &failure);
         }
         values
     }
@@ -120,6 +123,7 @@ impl Store {
             by: by.clone(),
             built: SetOnce::new_with(contents.objects.is_empty().then_some(())),
             failures: Counter::default(),
+            expression_errors: ExpressionErrors::new(&self.counters.expression_errors),
         });
         contents.indexes.push(Table::new(index.clone(), automatic));
         if !index.built.initialized() {
@@ -241,6 +245,14 @@ impl Contents {
     ) -> Option<Vec<Arc<Object>>> {
         let keys = self.indexed_keys(by, values, namespace, most)?;
         Some(keys.filter_map(|key| self.get(key).cloned()).collect())
+    }
+
+    /// How many objects of a namespace have each value, and how many have any. Returns `None` if the
+    /// index is not there or not built.
+    pub fn count_by(&self, by: &IndexBy, namespace: &str) -> Option<(Vec<(Arc<str>, u64)>, u64)> {
+        let table = self.table(by).filter(|table| table.index.built.initialized())?;
+        table.index.touch();
+        Some(table.count(namespace))
     }
 
     pub fn indexes(&self) -> impl Iterator<Item = IndexStats> {

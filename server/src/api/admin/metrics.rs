@@ -158,6 +158,11 @@ impl Page {
             ("cache_errors", "Failed lists and watches", &counters.errors),
             ("cache_panics", "Reflectors restarted after a panic", &counters.panics),
             ("cache_resets", "RESET events sent to watchers", &counters.resets),
+            (
+                "cache_expression_errors",
+                "Failures of CEL expressions on objects",
+                &counters.expression_errors,
+            ),
         ] {
             self.counter(&labels, name, help, counter.get());
         }

@@ -9,15 +9,15 @@ use tonic::{Request, Response, Status};
 use super::{
     encode::{self, Format},
     events::Events,
-    request::{self, Common},
+    listing::Pages,
+    request::{self, Common, limit, reader},
     status,
     stream::{self, Frames, Reply},
 };
 use crate::{
-    model::{Error, Reason},
     net::Source,
     queue::Queues,
-    read::{Listing, Options, Reader, Subscription},
+    read::{Options, Subscription},
     registry::Registry,
 };
 
@@ -30,24 +30,9 @@ pub struct Service {
 }
 
 impl Service {
-    /// The reader for a call, and the call's message.
-    fn reader<T>(&self, request: Request<T>) -> (Reader, T) {
-        let (headers, mut extensions, message) = request.into_parts();
-        let reader = Reader {
-            registry: self.registry.clone(),
-            caller: extensions.remove(),
-            deadline: request::deadline(&headers),
-        };
-        (reader, message)
-    }
-
     fn reply<T>(&self, source: impl Source<Message = Frames>) -> Answer<Reply<T>> {
         Ok(stream::reply(source, self.registry.limits().stall_timeout, &self.stop))
     }
-}
-
-fn limit(limit: u32) -> Option<usize> {
-    (limit > 0).then_some(limit as usize)
 }
 
 #[tonic::async_trait]
@@ -57,7 +42,7 @@ impl Cache for Service {
     type WatchStream = Reply<pb::WatchResponse>;
 
     async fn get(&self, request: Request<pb::GetRequest>) -> Answer<pb::GetResponse> {
-        let (reader, mut request) = self.reader(request);
+        let (reader, mut request) = reader(&self.registry, request);
         let (query, format) = Common::from(&mut request).parse()?;
         let found = reader.get(&query, &request.name).await?;
         Ok(Response::new(pb::GetResponse {
@@ -67,37 +52,37 @@ impl Cache for Service {
     }
 
     async fn list(&self, request: Request<pb::ListRequest>) -> Answer<Self::ListStream> {
-        let (reader, mut request) = self.reader(request);
+        let (reader, mut request) = reader(&self.registry, request);
         let (query, format) = Common::from(&mut request).parse()?;
         let listing = reader.list(&query, limit(request.limit)).await?;
-        self.reply(Pages::new(listing, format, |reply| reply))
+        self.reply(Pages::new(listing, format, |reply, _| reply))
     }
 
     async fn get_by_index(
         &self,
         request: Request<pb::GetByIndexRequest>,
     ) -> Answer<Self::GetByIndexStream> {
-        let (reader, mut request) = self.reader(request);
+        let (reader, mut request) = reader(&self.registry, request);
         let (query, format) = Common::from(&mut request).parse()?;
         let listing =
             reader.lookup(&query, &request.index, &request.values, limit(request.limit)).await?;
-        self.reply(Pages::new(listing, format, |reply| {
+        self.reply(Pages::new(listing, format, |reply, _| {
             let pb::ListResponse { objects, state, truncated, .. } = reply;
             pb::GetByIndexResponse { objects, state, truncated }
         }))
     }
 
     async fn watch(&self, request: Request<pb::WatchRequest>) -> Answer<Self::WatchStream> {
-        let (reader, mut request) = self.reader(request);
+        let (reader, mut request) = reader(&self.registry, request);
         let (query, format) = Common::from(&mut request).parse()?;
         let options = Options {
             token: request::resume_token(&request.resume_token)?,
             skip_initial: request.skip_initial,
-            exact: None,
-            changed: request::paths("changed", &request.changed)?,
+            changed: request::changed(&request.changed, &request.changed_when)?,
             resync_period: request::resync_period(request.resync_period)?,
             projection: query.projection.clone(),
             with_old: request.with_old,
+            ..Options::default()
         };
         let subscription = Subscription::open(reader, query, options).await?;
         self.reply(Events { subscription, format })
@@ -114,51 +99,5 @@ impl Cache for Service {
             cluster: sees_cluster.then(|| status::cluster(&self.registry.upstream)),
             config_error: status::config_error(&self.registry, caller).await?,
         }))
-    }
-}
-
-/// The messages of a list or a lookup.
-struct Pages<T> {
-    /// `None` after the last page; an error once the snapshot was let go.
-    listing: Result<Option<Listing>, Error>,
-    format: Format,
-    wrap: fn(pb::ListResponse) -> T,
-}
-
-impl<T> Pages<T> {
-    fn new(listing: Listing, format: Format, wrap: fn(pb::ListResponse) -> T) -> Self {
-        let format = Format { partial: listing.partial, ..format };
-        Self { listing: Ok(Some(listing)), format, wrap }
-    }
-}
-
-impl<T: prost::Message + 'static> Source for Pages<T> {
-    type Message = Frames;
-
-    async fn next(&mut self) -> Result<Option<Frames>, Error> {
-        let Some(listing) = self.listing.as_mut().map_err(|error| error.clone())? else {
-            return Ok(None);
-        };
-        let page = listing.next(&self.format.projection).await;
-        let token = listing.token.filter(|_| page.last && !page.truncated);
-        let reply = pb::ListResponse {
-            objects: page.objects.iter().map(|object| self.format.object(object)).collect(),
-            state: Some(encode::state(&listing.freshness)),
-            truncated: page.truncated,
-            resume_token: token.map(|token| token.to_string()).unwrap_or_default(),
-        };
-        if page.last {
-            self.listing = Ok(None);
-        }
-        Ok(Some(Frames::of(&(self.wrap)(reply))))
-    }
-
-    fn release(&mut self) {
-        if matches!(self.listing, Ok(Some(_))) {
-            self.listing = Err(Reason::ReaderStalled.because(
-                "the list was not read for longer than limits.stallTimeout, and is incomplete: \
-                 call again, and read it through before the slow work",
-            ));
-        }
     }
 }

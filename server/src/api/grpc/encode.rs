@@ -7,7 +7,7 @@ use informerd_syntax::json;
 
 use super::structs::to_struct;
 use crate::{
-    model::{FaultReason, Freshness, block_in_place_if_large},
+    model::{ExpressionReport, FaultReason, Freshness, block_in_place_if_large},
     read::{DecodedObject, Projection},
 };
 
@@ -66,6 +66,11 @@ pub fn state(state: &Freshness) -> pb::State {
         message: state.fault.as_ref().map(|t| t.message.to_string()).unwrap_or_default(),
         missing_namespaces: state.missing.clone(),
         consistent: state.consistent,
-        expressions: None,
+        expressions: state.expressions.as_ref().map(expression_report),
     }
+}
+
+pub fn expression_report(report: &ExpressionReport) -> pb::ExpressionReport {
+    let first_error = report.first_error.as_deref().unwrap_or_default().to_owned();
+    pb::ExpressionReport { errors: report.errors, first_error }
 }

@@ -17,15 +17,15 @@ fn code(reason: Reason) -> Code {
     use Reason::*;
     match reason {
         ObjectNotFound => Code::NotFound,
-        InvalidRequest | InvalidSelector | InvalidPath | InvalidVersion | InvalidToken
-        | UnknownIndex | ClusterScoped | TooLarge => Code::InvalidArgument,
+        InvalidRequest | InvalidSelector | InvalidPath | InvalidExpression | InvalidVersion
+        | InvalidToken | UnknownIndex | ClusterScoped | TooLarge => Code::InvalidArgument,
         NotServed | NotWatchable | NotCached | OutOfScope | UnknownQueue | QueueConflict
         | LeaseRequired | LeaseRefused => Code::FailedPrecondition,
         Forbidden | SecretNotNamed | CallerForbidden => Code::PermissionDenied,
         Unauthenticated => Code::Unauthenticated,
         NotSynced | NotCaughtUp | TooStale | ReaderStalled | NotLeader | QueueStopped
         | ShuttingDown | ReviewFailed | TokenLapsed => Code::Unavailable,
-        LeaseLost | ItemOverdue => Code::Aborted,
+        LeaseLost | ItemOverdue | PageExpired => Code::Aborted,
         TooManyCaches | TooManyIndexes | TooManyStreams | TooManyQueues | TooManyKeys => {
             Code::ResourceExhausted
         }
@@ -97,6 +97,7 @@ mod tests {
             InvalidRequest => "INVALID_REQUEST", InvalidArgument;
             InvalidSelector => "INVALID_SELECTOR", InvalidArgument;
             InvalidPath => "INVALID_PATH", InvalidArgument;
+            InvalidExpression => "INVALID_EXPRESSION", InvalidArgument;
             InvalidVersion => "INVALID_VERSION", InvalidArgument;
             InvalidToken => "INVALID_TOKEN", InvalidArgument;
             UnknownIndex => "UNKNOWN_INDEX", InvalidArgument;
@@ -125,6 +126,7 @@ mod tests {
             TokenLapsed => "TOKEN_LAPSED", Unavailable;
             LeaseLost => "LEASE_LOST", Aborted;
             ItemOverdue => "ITEM_OVERDUE", Aborted;
+            PageExpired => "PAGE_EXPIRED", Aborted;
             TooManyCaches => "TOO_MANY_CACHES", ResourceExhausted;
             TooManyIndexes => "TOO_MANY_INDEXES", ResourceExhausted;
             TooManyStreams => "TOO_MANY_STREAMS", ResourceExhausted;

@@ -13,7 +13,18 @@ use crate::{
 
 const HEALTH_CHECK: &str = "/grpc.health.v1.Health/Check";
 const STATUS: &str = "/informerd.v1.Cache/Status";
-const METHODS: [&str; 7] = ["Get", "List", "GetByIndex", "Watch", "Status", "Work", "Enqueue"];
+const METHODS: [&str; 10] = [
+    "Get",
+    "List",
+    "GetByIndex",
+    "Watch",
+    "Status",
+    "Count",
+    "WatchCount",
+    "Page",
+    "Work",
+    "Enqueue",
+];
 
 #[derive(Clone, Copy)]
 pub struct Grpc;

@@ -68,10 +68,12 @@ impl Queue for Service {
         let deadline = request::deadline(&headers);
         let id = parse::queue_id(access::identity(caller.as_ref()).into(), &join.queue)?;
         let options = parse::worker_options(&join)?;
+        let spellings = parse::resources(&join)?;
         let accepted = pb::Accepted {
             single_active: join.single_active,
             item_timeout: options.item_timeout.is_some(),
-            expressions: false,
+            expressions: parse::sources(&join)
+                .any(|it| !it.filter.is_empty() || !it.changed_when.is_empty()),
         };
         let attempt = || async {
             let mut definition = parse::definition(&self.registry, &join, deadline).await?;
@@ -80,7 +82,6 @@ impl Queue for Service {
             }
             self.queues.join(id.clone(), definition, options.clone(), deadline).await
         };
-        let spellings = parse::resources(&join)?;
         let joined =
             self.registry.discovery.retry_if_outdated(&spellings, deadline, attempt).await?;
 
@@ -223,6 +224,7 @@ async fn close(worker: Option<Worker>, closed: Result<(), Status>, end: oneshot:
 async fn send_items(worker: &Worker, items: &mpsc::Sender<pb::WorkResponse>) {
     let format = Format { partial: worker.is_partial(), ..Format::default() };
     let mut is_told = !worker.hears_of_leading();
+    let mut is_warned = false;
     while let Ok(room) = items.reserve().await {
         let mut message = pb::WorkResponse::default();
         tokio::select! {
@@ -230,6 +232,10 @@ async fn send_items(worker: &Worker, items: &mpsc::Sender<pb::WorkResponse>) {
             () = items.closed() => return,
             () = worker.leading(), if !is_told => (message.leading, is_told) = (true, true),
             ids = worker.overrun() => message.cancel = ids,
+            error = worker.expression_error(), if !is_warned => {
+                message.expression_error = error;
+                is_warned = true;
+            }
             first = worker.next(), if is_told => message.items = batch(worker, first, &format),
         }
         room.send(message);

@@ -7,7 +7,7 @@ use tokio::{task::yield_now, time::sleep};
 
 use super::{Queue, Restart};
 use crate::{
-    model::{Key, block_in_place_if_large, jittered},
+    model::{Key, Pace, block_in_place_if_large, jittered},
     queue::{
         item::may_miss_objects,
         source::{MAX_NAMED_KEYS, Mapped, SourceMapper},
@@ -72,6 +72,7 @@ impl Feed<'_> {
         let mut batch = Mapped {
             queue: &self.queue.id.name,
             primary: self.primary,
+            filter: &view.filter,
             in_snapshot: true,
             room: 0,
             keys: Vec::new(),
@@ -81,6 +82,7 @@ impl Feed<'_> {
         loop {
             let Batch { events, .. } = watch.next().await;
             writes::let_other_caches_catch_up(self.registry, &view.cache, &events).await;
+            let mut pace = Pace::default();
             for event in &events {
                 match event {
                     Event::Reset => {
@@ -105,6 +107,7 @@ impl Feed<'_> {
                 if batch.keys.len() >= CHUNK {
                     self.add(take(&mut batch.keys)).await;
                 }
+                pace.keep().await;
             }
             self.add(take(&mut batch.keys)).await;
             yield_now().await;

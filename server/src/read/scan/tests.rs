@@ -29,7 +29,7 @@ async fn pages(
     projection: Projection,
 ) -> (Vec<Vec<usize>>, bool) {
     let mut listing =
-        Listing::new(objects.to_vec(), red().into(), limit, Freshness::default(), false);
+        Listing::new(Scan::new(objects.to_vec()), red().into(), limit, Freshness::default(), false);
     let mut pages = Vec::new();
     loop {
         let page = listing.next(&projection).await;

@@ -90,6 +90,10 @@ fn large(letter: &str) -> String {
     letter.repeat(20_000)
 }
 
+fn data_changed() -> Changed {
+    Changed { paths: vec![informerd_syntax::path::Path::of(&["data"])], when: None }
+}
+
 fn resume(token: Option<Token>) -> Options {
     assert!(token.is_some());
     Options { token, ..Options::default() }
@@ -194,7 +198,7 @@ async fn a_token_of_another_store_filter_or_future_gives_reset_and_a_snapshot() 
         fixture.watch(Options { skip_initial: true, ..resume(foreign) }),
         fixture.watch(resume(Some(future))),
         fixture.watch_labels("color=red", resume(Some(token))),
-        fixture.watch(Options { changed: vec![Path::of(&["data"])], ..resume(Some(token)) }),
+        fixture.watch(Options { changed: data_changed(), ..resume(Some(token)) }),
     ];
     for mut watch in watches {
         assert_eq!(drain(&mut watch).await, "RESET +a SYNCED");
@@ -334,7 +338,7 @@ async fn the_version_does_not_run_ahead_of_the_events() {
 #[tokio::test(start_paused = true)]
 async fn changed_hides_other_updates_but_no_add_or_delete() {
     let mut fixture = Fixture::new(LARGE_LOG);
-    let options = Options { changed: vec![Path::of(&["data"])], ..Options::default() };
+    let options = Options { changed: data_changed(), ..Options::default() };
     let mut watch = fixture.live_watch(options).await;
     fixture.put("a", "red", "1");
     fixture.put("a", "blue", "1");

@@ -120,7 +120,7 @@ fn a_dropped_path_is_refused_and_its_parent_may_be_shown_but_not_depended_on() {
     assert_eq!(showing(".data.big"), Err(Reason::OutOfScope));
     assert_eq!(showing(".data.big.part"), Err(Reason::OutOfScope));
     assert_eq!(showing(".data"), Ok(to(0)));
-    let depending = CacheRequest { paths: paths(".data"), ..loosely.clone() };
+    let depending = CacheRequest { inputs: paths(".data").first().into(), ..loosely.clone() };
     assert_eq!(try_route(&depending, &caches, false), Err(Reason::OutOfScope));
 }
 

@@ -1,6 +1,9 @@
 //! The pairs of one index, and edits of them.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use informerd_heap::shared_allocation;
 
@@ -68,6 +71,24 @@ impl Table {
         (self.pairs.range((value.into(), Key::new(namespace, ""))..))
             .take_while(move |(other, key)| **other == *value && key.is_in(namespace))
             .map(|(_, key)| key)
+    }
+
+    /// How many keys of a namespace have each value, and how many have any.
+    pub(super) fn count(&self, namespace: &str) -> (Vec<(Arc<str>, u64)>, u64) {
+        let pairs =
+            || self.pairs.iter().filter(|(_, key)| namespace.is_empty() || key.is_in(namespace));
+        let mut counts: Vec<(Arc<str>, u64)> = Vec::new();
+        for (value, _) in pairs() {
+            match counts.last_mut() {
+                Some((last, count)) if Arc::ptr_eq(last, value) => *count += 1,
+                _ => counts.push((value.clone(), 1)),
+            }
+        }
+        let keys = match self.multi_valued {
+            true => pairs().map(|(_, key)| key).collect::<HashSet<_>>().len() as u64,
+            false => counts.iter().map(|(_, count)| count).sum(),
+        };
+        (counts, keys)
     }
 
     pub(super) fn apply(&mut self, edits: &Edits) {

@@ -1,5 +1,6 @@
 //! The values that an object has in an index.
 
+use informerd_expression::{Failure, Limit};
 use informerd_syntax::selector::LabelSelector;
 
 use crate::{model::IndexBy, store::Object};
@@ -7,20 +8,39 @@ use crate::{model::IndexBy, store::Object};
 /// Longer values are not indexed, and may not be looked up.
 pub const MAX_VALUE_BYTES: usize = 4096;
 
-/// The values of `object`, and whether it has one that can't be indexed. An array gives each of its
-/// items. `json` is called only for an index that reads the body.
+/// Why an object lacks a value that it might have had.
+pub enum Omission {
+    /// The value is too long, or is not a scalar.
+    Unfit,
+    Failed(Failure),
+}
+
+/// The values of `object`. An array gives each of its items. `json` is called only for an index that
+/// reads the body. An expression gets the lower limit, since every change of the cache waits for it.
 pub fn values_of<'a>(
     by: &IndexBy,
     object: &Object,
     json: impl FnOnce() -> &'a str,
-) -> (Vec<Box<str>>, bool) {
-    let mut failed = false;
+) -> (Vec<Box<str>>, Option<Omission>) {
+    let mut is_unfit = false;
     let values = match by {
         IndexBy::Label(key) => object.label(key).map(Box::from).into_iter().collect(),
         IndexBy::Uid => vec![object.uid().into()],
         IndexBy::Selector(path) => {
             let selectors = path.select(json()).into_iter().filter_map(LabelSelector::from_json);
             selectors.flat_map(|selector| selector_values(&selector)).collect()
+        }
+        IndexBy::Expression(expression) => {
+            let values = match expression.values(json(), Limit::Quick) {
+                Ok(values) => values,
+                Err(failure) => return (Vec::new(), Some(Omission::Failed(failure))),
+            };
+            is_unfit = values.iter().any(|value| value.len() > MAX_VALUE_BYTES);
+            values
+                .into_iter()
+                .filter(|value| value.len() <= MAX_VALUE_BYTES)
+                .map(Box::from)
+                .collect()
         }
         IndexBy::Paths(paths) => {
             let json = json();
@@ -29,13 +49,13 @@ pub fn values_of<'a>(
                 .filter(|value| !value.is_null())
                 .filter_map(|value| {
                     let text = value.scalar().filter(|text| text.len() <= MAX_VALUE_BYTES);
-                    failed |= text.is_none();
+                    is_unfit |= text.is_none();
                     text.map(Box::from)
                 })
                 .collect()
         }
     };
-    (values, failed)
+    (values, is_unfit.then_some(Omission::Unfit))
 }
 
 /// An object that `selector` selects has one of these labels. The empty value stands for any object.

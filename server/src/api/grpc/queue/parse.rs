@@ -10,7 +10,7 @@ use informerd_syntax::{
 
 use super::super::request;
 use crate::{
-    model::{Deadline, Error, Key, Reason, Resource},
+    model::{Deadline, Error, Extractor, Key, Reason, Resource},
     queue,
     queue::{
         Backoff, Definition, Mapping, Outcome, QueueId, ReportedWrite, SelectorIn, Source,
@@ -76,9 +76,12 @@ fn backoff(given: pb::Backoff) -> Result<Backoff, Error> {
 /// The names of the join's resources, as it spells them.
 pub fn resources(join: &pb::Join) -> Result<Vec<&str>, Error> {
     at_most(MAX_SOURCES, "sources", 1 + join.owns.len() + join.watches.len())?;
+    Ok(sources(join).map(|source| source.resource.as_str()).collect())
+}
+
+pub fn sources(join: &pb::Join) -> impl Iterator<Item = &pb::Source> {
     let watches = join.watches.iter().flat_map(|watch| &watch.source);
-    let sources = join.primary.iter().chain(&join.owns).chain(watches);
-    Ok(sources.map(|source| source.resource.as_str()).collect())
+    join.primary.iter().chain(&join.owns).chain(watches)
 }
 
 /// Parses a join that [`resources`] has accepted. It starts no cache.
@@ -129,7 +132,8 @@ async fn source(
     deadline: Deadline,
 ) -> Result<Source, Error> {
     let source = source.ok_or_else(|| invalid("a source with a `resource` is required"))?;
-    let changed = request::paths("changed", &source.changed)?;
+    let changed = request::changed(&source.changed, &source.changed_when)?;
+    let filter = request::filter(&source.filter)?;
     let labels = LabelSelector::parse(&source.label_selector)?;
     let fields = FieldSelector::parse(&source.field_selector)?;
     let resolved = match registry.resolve(&source.resource, deadline).await {
@@ -149,11 +153,8 @@ async fn source(
         labels,
         fields,
         namespace: source.namespace,
-        bodies: false,
-        paths: Vec::new(),
-        shown: Vec::new(),
+        filter,
         cached_scope: source.cached_scope,
-        cache_selected: false,
         ..CacheRequest::default()
     };
     let (spelling, optional) = (source.resource, source.optional);
@@ -192,7 +193,7 @@ fn by_selector(by: pb::BySelector) -> Result<Mapping, Error> {
 }
 
 fn mapping(registry: &Registry, primary: &Source, to: To) -> Result<Mapping, Error> {
-    let optional = |text: &str| (!text.is_empty()).then(|| Path::parse(text)).transpose();
+    let optional = |text: &str| (!text.is_empty()).then(|| Extractor::parse(text)).transpose();
     Ok(match to {
         To::ByPath(by) => Mapping::Path {
             name: optional(&by.name)?.ok_or_else(|| invalid("`by_path` needs a path as `name`"))?,
@@ -204,7 +205,8 @@ fn mapping(registry: &Registry, primary: &Source, to: To) -> Result<Mapping, Err
                 Err(error) if error.reason == Reason::UnknownIndex && !primary.is_resolved => None,
                 index => index?,
             },
-            value: optional(&by.value)?.unwrap_or_else(|| Path::of(&["metadata", "name"])),
+            value: optional(&by.value)?
+                .unwrap_or_else(|| Extractor::Path(Path::of(&["metadata", "name"]))),
             all_namespaces: by.all_namespaces,
         },
         To::Key(key) => Mapping::Fixed(queue::key(&key.namespace, &key.name)?),

@@ -7,6 +7,7 @@ use informerd_syntax::path::Path;
 use tokio::task::yield_now;
 
 use crate::{
+    api::grpc::encode,
     auth::Caller,
     model::{Error, Key},
     queue::{
@@ -96,7 +97,7 @@ fn source_status(report: SourceReport) -> pb::SourceStatus {
         keys_made: report.observed.keys_made,
         absent: report.absent,
         hints: report.hints,
-        expressions: None,
+        expressions: report.expressions.as_ref().map(encode::expression_report),
     }
 }
 
@@ -125,18 +126,23 @@ fn source(source: &Source) -> pb::Source {
         namespace: source.request.namespace.clone(),
         label_selector: source.request.labels.to_string(),
         field_selector: source.request.fields.to_string(),
-        changed: source.changed.iter().map(Path::to_string).collect(),
+        changed: source.changed.paths.iter().map(Path::to_string).collect(),
         cached_scope: source.request.cached_scope,
         optional: source.optional,
-        ..Default::default()
+        filter: text(source.request.filter.as_ref()),
+        changed_when: text(source.changed.when.as_ref()),
     }
+}
+
+fn text(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 fn mapping(watched: &Source) -> pb::Mapping {
     let mut mapping = pb::Mapping { source: Some(source(watched)), ..Default::default() };
     match &watched.mapping {
         Mapping::Path { name, namespace } => {
-            let namespace = namespace.as_ref().map(Path::to_string).unwrap_or_default();
+            let namespace = text(namespace.as_ref());
             mapping.to = Some(To::ByPath(pb::ByPath { name: name.to_string(), namespace }));
         }
         Mapping::Index { index, value, all_namespaces } => {

@@ -12,6 +12,7 @@ fn filter(namespace: &str, labels: &str, fields: &str) -> Arc<Filter> {
         namespace: namespace.into(),
         labels: LabelSelector::parse(labels).unwrap(),
         fields: FieldSelector::parse(fields).unwrap().bind("", "configmaps", true).unwrap(),
+        ..Filter::default()
     })
 }
 
