@@ -2,9 +2,13 @@
 
 mod check;
 mod context;
+mod kubectl;
+mod query;
 mod read;
 mod run;
 mod status;
+mod tree;
+mod wide;
 
 use std::process::Stdio;
 
@@ -91,5 +95,40 @@ async fn bad_connection_flags_are_named() {
     assert_fails(&address, "status --address nowhere", 2, &["nowhere", "host:port"]).await;
     assert_fails(&address, &format!("status --token-file {file}"), 2, &["plaintext"]).await;
     assert_fails(&address, &format!("status --ca-file {file}"), 2, &["no PEM certificate"]).await;
+    assert_fails(&address, "status --tls-server-name a", 2, &["needs a CA file"]).await;
     assert_fails(&address, "status --wait soon", 2, &["not a duration"]).await;
+}
+
+#[tokio::test]
+async fn arguments_that_make_no_sense_are_refused_before_any_call() {
+    let address = free_address().to_string();
+    for (line, cause) in [
+        ("get po -o table", "custom-columns="),
+        ("get po -o jsonpath", "needs a value"),
+        ("get po -o jsonpath={.a[}", "character 5"),
+        ("get po -o jsonpath-file=/nonexistent", "/nonexistent"),
+        ("get po -o custom-columns=NAME", "HEADER:PATH"),
+        ("get po -o json --show-labels", "--show-labels"),
+        ("get po/a b", "KIND/NAME"),
+        ("get po a b --sort-by .a", "for lists"),
+        ("get po -w --limit 1", "--limit"),
+        ("get po,svc -w", "one resource"),
+        ("tree po", "KIND/NAME"),
+    ] {
+        assert_fails(&address, line, 2, &[cause]).await;
+    }
+}
+
+#[tokio::test]
+async fn bash_completes_commands_flags_and_formats() {
+    let script = output("unused", "completion bash").await;
+    for (words, expected) in [("cou", "count"), ("get --sort", "--sort-by"), ("get -o wi", "wide")]
+    {
+        let ask = r#"COMP_WORDS=(informerctl $1); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+            _informerctl informerctl "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
+        let folder = Scratch::new();
+        let file = folder.write("complete", format!("{script}\n{ask}"));
+        let done = finish(Command::new("bash").arg(file).arg(words)).await;
+        assert_eq!(done.stdout.trim(), expected, "{done:?}");
+    }
 }

@@ -3,7 +3,7 @@
 use informerd_tests::{Relay, Scratch, Sidecar};
 use serde_json::{Value, json};
 
-use super::{command, finish, output};
+use super::{assert_fails, command, finish, output};
 use crate::fixture::{Space, assert_mentions};
 
 #[tokio::test]
@@ -42,4 +42,29 @@ async fn the_namespace_comes_from_merged_files_of_which_one_is_missing() {
     let list = format!("/nonexistent:{}", file.display());
     let done = finish(command(sidecar.address(), "get cm a -o name").env("KUBECONFIG", list)).await;
     assert_eq!((&*done.stdout, &*done.stderr), ("configmap/a\n", ""));
+}
+
+#[tokio::test]
+async fn a_named_context_gives_the_namespace_and_must_be_of_informerds_cluster() {
+    let (plane, space) = Space::shared().await;
+    space.put("a", "1").await;
+    let sidecar = Sidecar::start(&plane.kubeconfig(), &[]).await;
+    let (at, folder) = (sidecar.address(), Scratch::new());
+    let elsewhere = Relay::start(plane.address()).await;
+    let kubeconfig = json!({
+        "current-context": "far",
+        "contexts": [
+            {"name": "near", "context": {"cluster": "near", "namespace": space.name}},
+            {"name": "far", "context": {"cluster": "far", "namespace": space.name}},
+        ],
+        "clusters": [
+            {"name": "near", "cluster": {"server": plane.url()}},
+            {"name": "far", "cluster": {"server": elsewhere.url()}},
+        ],
+    });
+    let file = folder.write("kubeconfig", kubeconfig.to_string());
+    let line = |name| format!("--kubeconfig {} --context {name} get cm a -o name", file.display());
+    assert_eq!(output(at, &line("near")).await, "configmap/a\n");
+    assert_fails(at, &line("far"), 2, &[&plane.url(), &elsewhere.url(), "\"far\""]).await;
+    assert_fails(at, &line("typo"), 2, &["typo"]).await;
 }

@@ -153,4 +153,14 @@ async fn a_shared_service_is_read_with_a_ca_file_and_a_token_file() {
     let get = format!("get cm a -n {} -o name --ca-file {}", space.name, ca.display());
     let line = format!("{get} --token-file {}", token.display());
     assert_eq!(output(service.address(), &line).await, "configmap/a\n");
+
+    // As through a port-forward, the address is not one that the certificate has.
+    let port = service.address().rsplit_once(':').unwrap().1;
+    let forwarded = format!("127.1:{port}");
+    assert_fails(&forwarded, &line, 2, &["127.1"]).await;
+    let named = format!("{line} --tls-server-name localhost");
+    assert_eq!(output(&forwarded, &named).await, "configmap/a\n");
+    let mut misnamed = command(service.address(), &format!("{line} --wait 0"));
+    let misnamed = finish(misnamed.env("INFORMERD_TLS_SERVER_NAME", "other.example")).await;
+    assert_mentions(misnamed.stderr, &["certificate", "other.example"]);
 }
