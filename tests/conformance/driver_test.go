@@ -40,9 +40,15 @@ type line struct {
 		ResourceVersion string `json:"resource_version"`
 		Stale           bool
 		Consistent      bool
+		Expressions     *report
 	}
 	ListToken string `json:"list_token"`
 	Error     struct{ Code, Reason, Message string }
+
+	Count         *count
+	Total         uint64
+	NextPageToken string `json:"next_page_token"`
+	Expressions   *report
 
 	Event        string
 	OldObject    *object `json:"old_object"`

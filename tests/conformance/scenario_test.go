@@ -19,6 +19,8 @@ var steps = []struct {
 	name string
 	run  func(*world)
 }{
+	// This step waits the longest, so it starts first.
+	{"streams_outlive_their_token", streamsOutliveTheirToken},
 	{"a_call_waits_for_the_sidecar", waitsForTheSidecar},
 	{"reads_take_every_option", readsTakeEveryOption},
 	{"reads_wait_for_writes_and_refuse_stale_answers", readsAreFresh},
@@ -46,6 +48,14 @@ var steps = []struct {
 	{"an_ignored_consistent_is_noticed", ignoredConsistentIsNoticed},
 	{"a_watch_is_consistent_until_it_has_synced", consistentEndsWithTheFirstSync},
 	{"a_watch_goes_on_from_a_list_and_on_another_replica", watchGoesOnFromAList},
+	{"reads_take_expressions", readsTakeExpressions},
+	{"an_informer_and_a_controller_take_expressions", streamsTakeExpressions},
+	{"an_ignored_expression_is_noticed", ignoredExpressionsAreNoticed},
+	{"a_failing_expression_is_logged_once", failuresAreReportedOnce},
+	{"counts_follow_the_cache", countsFollowTheCache},
+	{"a_live_count_joins_its_streams", liveCountJoinsItsStreams},
+	{"pages_are_sorted_and_of_one_snapshot", pagesAreOfOneSnapshot},
+	{"a_denied_socket_fails_at_once", deniedSocketFailsAtOnce},
 	{"event_vectors", playEvents},
 	{"status_vectors", playStatuses},
 	{"selector_vectors", playSelectors},

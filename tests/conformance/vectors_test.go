@@ -227,6 +227,11 @@ func playStatuses(w *world) {
 		begin()
 		statusVector{Code: "RESOURCE_EXHAUSTED", Domain: "informerd"}.end(next("the first call"))
 		c := next("a retry after a full replica")
+		if op != "watch" {
+			// This is how a caller is refused when it is past its share.
+			statusVector{Code: "UNAVAILABLE", Domain: "informerd"}.end(c)
+			c = next("a retry after a refusal")
+		}
 		accept(c, true)
 		for _, vector := range all {
 			if vector.Retry {

@@ -2,6 +2,7 @@
 //! four libraries share.
 
 mod controller;
+mod expressions;
 
 use std::time::Duration;
 
