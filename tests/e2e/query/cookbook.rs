@@ -69,10 +69,11 @@ async fn every_command_prints_what_the_cookbook_shows() {
         let log = home.path().join(n.to_string());
         let mut process = Process::spawn_logged(&mut shell, &log);
         let printed = move || fs::read_to_string(&log).unwrap();
-        if command.contains("Cache/Watch") {
+        let watch_starts = [("Cache/Watch", "SYNCED"), ("Query/WatchCount", "complete")];
+        if let Some((_, start)) = watch_starts.iter().find(|(rpc, _)| command.contains(rpc)) {
             eventually(command, async || {
                 assert_eq!(process.exited(), None, "{command}\n{}", printed());
-                printed().contains("SYNCED").then_some(())
+                printed().contains(start).then_some(())
             })
             .await;
             watches.push((example, process, printed));
