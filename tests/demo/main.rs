@@ -63,7 +63,15 @@ async fn tour(address: &str) {
     let request = r#"{"resource": "pods", "index": ".spec.nodeName", "values": ["node-c"], "keys_only": true}"#;
     terminal.run(&grpcurl("GetByIndex", request)).await;
 
-    heading("3. Watch: see a change as it happens, and only the fields you want");
+    heading("3. A question that the apiserver can't answer: where do the pods of nginx run?");
+    terminal
+        .run(
+            "informerctl count pods -A --by .spec.nodeName \\\n    \
+             --where 'object.spec.containers.exists(c, c.image.startsWith(\"nginx:\"))'",
+        )
+        .await;
+
+    heading("4. Watch: see a change as it happens, and only the fields you want");
     let request = r#"{"resource": "deploy", "skip_initial": true, "fields": [".spec.replicas"]}"#;
     let mut watch = terminal.start(&grpcurl("Watch", request));
     watch.show_until(|output| output.contains("SYNCED") && output.ends_with("\n}\n")).await;
@@ -71,7 +79,7 @@ async fn tour(address: &str) {
     watch.show_until(|output| output.contains("MODIFIED") && output.ends_with("\n}\n")).await;
     drop(watch);
 
-    heading("4. Work queue: a shell script is a controller");
+    heading("5. Work queue: a shell script is a controller");
     terminal.run("cat tests/demo/budget.sh").await;
     let controller = terminal.start(
         "informerctl run budgets deploy -n shop --watches 'pdb;by-path=.metadata.name' \\\n    \

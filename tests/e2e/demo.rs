@@ -22,6 +22,9 @@ async fn the_demo_gives_its_tour_then_exits_and_leaves_nothing() {
     let output = within("the demo", demo).await.unwrap();
     assert!(output.status.success(), "{output:?}");
     let tour = String::from_utf8(output.stdout).unwrap();
+    // Of the seven pods, three run nginx.
+    let words = Vec::from_iter(tour.split_whitespace()).join(" ");
+    assert_mentions(words, &["VALUE COUNT node-a 1 node-b 1 node-c 1 =="]);
     assert_mentions(
         tour,
         &[r#""invoices""#, "web-7d9c6b5f48-t5hn9", "MODIFIED", "MAX UNAVAILABLE"],
