@@ -8,6 +8,7 @@ replace informerd/client/go => ../client/go
 require (
 	go.etcd.io/etcd/client/v3 v3.6.17
 	golang.org/x/sync v0.24.0
+	google.golang.org/grpc v1.83.2
 	informerd/client/go v0.0.0
 	k8s.io/api v0.36.6
 	k8s.io/apimachinery v0.36.6
@@ -53,7 +54,6 @@ require (
 	golang.org/x/time v0.14.0 // indirect
 	google.golang.org/genproto/googleapis/api v0.0.0-20260803160001-6ac0973c030d // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260803160001-6ac0973c030d // indirect
-	google.golang.org/grpc v1.83.2 // indirect
 	google.golang.org/grpc/cmd/protoc-gen-go-grpc v1.6.2 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 	gopkg.in/evanphx/json-patch.v4 v4.13.0 // indirect

@@ -25,8 +25,8 @@ bench-again: bench-build ## As bench, on the control plane that bench-cluster ke
 	. $(BENCH)/cluster.env && $(BENCH_DRIVER) $(ARGS)
 
 bench-build: client/python/.venv/.compiled $(BENCH_NODE)/informer.js
-	cargo build --release --locked -p informerd -p informerd-bench --features bench
-	go -C tests build -o $(BENCH)/bin/ ./bench/cluster ./bench/kube-probe ./bench/peers/client-go
+	cargo build --release --locked -p informerd -p informerctl -p informerd-bench --features bench
+	go -C tests build -o $(BENCH)/bin/ ./bench/cluster ./bench/grpc-probe ./bench/kube-probe ./bench/peers/client-go
 	go -C tests/controller-runtime build -o $(BENCH)/bin/ ./operator
 
 # As pip would. A module that is imported from source leaves a larger process.
@@ -41,7 +41,7 @@ $(BENCH_NODE)/informer.js: $(BENCH_NODE)/informer.ts client/typescript/node_modu
 
 # `lint-rust` covers the Rust, and `lint-go` vets the Go.
 lint-bench: build-python $(BENCH_NODE)/informer.js
-	! gofmt -l tests/bench/cluster tests/bench/kube-probe tests/bench/peers/client-go | grep .
+	! gofmt -l tests/bench/cluster tests/bench/grpc-probe tests/bench/kube-probe tests/bench/peers/client-go | grep .
 	cd tests/bench && $(PYTHON) -m ruff format --check && $(PYTHON) -m ruff check
 	cd tests/bench && $(PYTHON) -m mypy --cache-dir $(PYTHON_ENV)/mypy
 	cd $(BENCH_NODE) && $(NODE_BIN)/prettier --check informer.ts \

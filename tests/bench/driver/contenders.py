@@ -20,6 +20,7 @@ PEERS = ROOT / "tests/bench/peers"
 RELEASE = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release"
 PROBE = RELEASE / "bench-probe"
 CLIENT_GO = ROOT / ".tools/bench/bin/client-go"
+GRPC_PROBE = ROOT / ".tools/bench/bin/grpc-probe"
 
 TITLES = {
     "informerd": "informerd",

@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from .contenders import Sidecar
-from .process import PATIENCE
+from .process import PATIENCE, BenchError, Process
 
 REQUESTS = re.compile(r'^informerd_kube_requests_total\{outcome="(.+)",reason="(.+)"} (\d+)$', re.M)
 
@@ -22,6 +22,25 @@ def free_addresses() -> tuple[str, str]:
         first.bind(("127.0.0.1", 0))
         second.bind(("127.0.0.1", 0))
         return f"127.0.0.1:{first.getsockname()[1]}", f"127.0.0.1:{second.getsockname()[1]}"
+
+
+def admin_page(admin: str, path: str) -> str | None:
+    """A page of the admin port, or None unless its status is 200."""
+    with closing(http.client.HTTPConnection(admin, timeout=PATIENCE)) as connection:
+        connection.request("GET", path)
+        reply = connection.getresponse()
+        return reply.read().decode() if reply.status == http.client.OK else None
+
+
+def await_ready(informerd: Process, admin: str) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        informerd.check_running()
+        with suppress(ConnectionRefusedError):
+            if admin_page(admin, "/readyz") is not None:
+                return
+        time.sleep(0.05)
+    raise BenchError(f"informerd was not ready after {PATIENCE} s")
 
 
 class Listener(Sidecar):
@@ -51,23 +70,9 @@ class Listener(Sidecar):
         self._kube_dir.cleanup()
 
     def await_sync(self) -> None:
-        deadline = time.monotonic() + PATIENCE
-        while time.monotonic() < deadline:
-            self.check_running()
-            with suppress(ConnectionRefusedError):
-                if self._get("/readyz") is not None:
-                    return
-            time.sleep(0.05)
-        raise self._failure("never became ready")
+        await_ready(self, self._admin)
 
     def requests(self) -> Counter[str]:
         """The listener's requests so far, under names such as `served/watch`."""
-        found = REQUESTS.findall(self._get("/metrics") or "")
+        found = REQUESTS.findall(admin_page(self._admin, "/metrics") or "")
         return Counter({f"{outcome}/{reason}": int(count) for outcome, reason, count in found})
-
-    def _get(self, path: str) -> str | None:
-        """A page of the admin port, or None unless its status is 200."""
-        with closing(http.client.HTTPConnection(self._admin, timeout=PATIENCE)) as connection:
-            connection.request("GET", path)
-            reply = connection.getresponse()
-            return reply.read().decode() if reply.status == http.client.OK else None

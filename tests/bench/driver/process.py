@@ -58,10 +58,10 @@ class Process:
         figures: Figures = json.loads(line)
         return figures
 
-    def ask(self) -> Figures:
-        """Sends an empty line, and waits for the answer."""
+    def ask(self, line: str = "") -> Figures:
+        """Sends a line, and waits for the answer."""
         assert self._child.stdin
-        self._child.stdin.write(b"\n")
+        self._child.stdin.write(f"{line}\n".encode())
         return self.read()
 
     def wait(self) -> None:
@@ -93,10 +93,13 @@ class Process:
         status = Path(f"/proc/{self._child.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
-    def _failure(self, what: str) -> BenchError:
+    def log(self) -> str:
+        """The end of its standard error."""
         self._log.seek(0)
-        log = self._log.read()[-2000:].decode(errors="replace")
-        return BenchError(f"{' '.join(self._command)} {what}\n{log}")
+        return self._log.read()[-2000:].decode(errors="replace")
+
+    def _failure(self, what: str) -> BenchError:
+        return BenchError(f"{' '.join(self._command)} {what}\n{self.log()}")
 
 
 def output(*command: object, **env: object) -> Figures:

@@ -7,10 +7,18 @@ from pathlib import Path
 from . import chart
 from .contenders import TITLES
 from .results import Results
-from .targets import Target, kube_targets, number, runtime_targets, targets
+from .service import MEMORY_MIB
+from .targets import (
+    TENANT_SLOWDOWN,
+    Target,
+    kube_targets,
+    number,
+    question_targets,
+    runtime_targets,
+    targets,
+    tenant_misses,
+)
 
-BEGIN_GENERATED = "<!-- `make bench-docs` writes from here -->\n"
-BEGIN_DUMPED = "<!-- `make bench-docs` with a dump writes from here -->\n"
 END = "<!-- to here -->\n"
 
 SYNC_COLUMNS = {
@@ -69,6 +77,23 @@ KUBE_FIGURES = {
     "A list at version 0 from the apiserver, with gzip, s": "kube/list/gzip",
     "GET of a pod, p50, through informerd, µs": "kube/get/informerd",
     "That GET direct, µs": "kube/get/direct",
+}
+
+QUESTION_FIGURES = {
+    "Pods that pass the filter on restarts": "questions/filter/matches",
+    "Pods that pass the heavier filter": "questions/heavy-filter/matches",
+    "Groups in the count by node": "questions/count/groups",
+}
+
+GREEDY_WAYS = {
+    "stalled": "stalled Lists and watches",
+    "scans": "costly scans",
+    "filters": "watches with costly filters",
+    "indexes": "costly indexes",
+    "queues": "queues and keys",
+    "caches": "caches on demand",
+    "connections": "silent connections",
+    "all": "all at once",
 }
 
 
@@ -132,15 +157,54 @@ def runs(results: Results) -> str:
     return f"Runs behind each median: {usual}.{''.join(others)}"
 
 
-def markdown(results: Results) -> str:
-    if not results.samples:
-        return ""
+def question_tables(results: Results) -> str:
+    title = f"Questions to {results.pods * 2:,} pods"
+    verdicts = target_table(results, title, question_targets())
+    sizes = [[label, f"{results[name]:,.0f}"] for label, name in QUESTION_FIGURES.items()]
+    return verdicts + table("The size of the answers", ["measure", "figure"], sizes)
+
+
+def tenant_table(results: Results) -> str:
+    def figure(way: str, name: str) -> float:
+        return results[f"tenants/{way}/{name}"]
+
+    def against_quiet(way: str, name: str) -> str:
+        return f"{number(figure(way, name))} ({figure(way, name) / figure('quiet', name):.1f}x)"
+
+    quiet = [number(figure("quiet", name)) for name in ("get", "delay", "peak")]
+    rows = [
+        ["at most", f"{TENANT_SLOWDOWN}x", f"{TENANT_SLOWDOWN}x", f"{MEMORY_MIB}", "", "", "", ""],
+        ["none", *quiet, "", f"{figure('quiet', 'cores'):.2f}", "", ""],
+    ]
+    for way, label in GREEDY_WAYS.items():
+        if f"tenants/{way}/get" not in results.samples:
+            held = [number(figure(way, "peak")), f"{figure(way, 'used'):.0f}%"]
+            rows.append([label, "", "", *held, "", "", "**missed**: the victim was not served"])
+            continue
+        misses = ", ".join(tenant_misses(results, way))
+        rows.append(
+            [
+                label,
+                against_quiet(way, "get"),
+                against_quiet(way, "delay"),
+                number(figure(way, "peak")),
+                f"{figure(way, 'used'):.0f}%",
+                f"{figure(way, 'cores'):.2f}",
+                f"{figure(way, 'greedy_cores'):.2f}",
+                f"**missed**: {misses}" if misses else "met",
+            ]
+        )
+    header = ["greed", "Get, p99, µs", "event delay, p99, µs", "peak RSS, MiB", "limit used"]
+    header += ["informerd's cores", "greedy client's cores", ""]
+    return table(f"Beside a greedy caller, {results.pods:,} pods", header, rows)
+
+
+def comparison_tables(results: Results) -> str:
     pods = results.pods
     binaries = {"informerd": "baseline/this", "baseline": "baseline/other"}
     caches = {"informerd": "runtime/informerd", "stock": "runtime/stock"}
     return (
-        f"Measured on {results.machine}. {runs(results)}\n\n"
-        + target_table(results, "Targets", targets(pods))
+        target_table(results, "Targets", targets(pods))
         + peer_table(results, f"{pods:,} pods", "sync")
         + peer_table(results, f"{pods * 10:,} pods, with the growth from {pods:,}", "scale")
         + peer_table(results, f"{pods // 5:,} ConfigMaps of random bytes", "configmaps")
@@ -153,14 +217,35 @@ def markdown(results: Results) -> str:
     )
 
 
+def parts(results: Results) -> dict[str, str]:
+    """The text of each part of the page that was measured, by the command that writes it."""
+    apart = {"questions": question_tables, "tenants": tenant_table}
+    found = {
+        "make bench-docs": (results.of(results.sections() - set(apart)), comparison_tables),
+        **{f"make bench-docs ARGS={name}": (results.of({name}), it) for name, it in apart.items()},
+    }
+    return {
+        command: f"{tables(own)}Measured on {own.machine}. {runs(own)}\n\n"
+        for command, (own, tables) in found.items()
+        if own.samples
+    }
+
+
+def markdown(results: Results) -> str:
+    return "".join(parts(results).values())
+
+
 def publish(results: Results, docs: Path) -> None:
-    """Rewrites the part of the page that is for this workload, and the chart if it was measured."""
-    text = markdown(results)
+    """Rewrites the measured parts of the page for this workload, and the chart if it was
+    measured."""
+    texts = parts(results)
     if "sync/informerd/event_cpu" in results.samples:
-        text = f"![Memory and CPU of informerd beside other informers](performance.svg)\n\n{text}"
+        image = "![Memory and CPU of informerd beside other informers](performance.svg)"
+        texts["make bench-docs"] = f"{image}\n\n{texts['make bench-docs']}"
         (docs / "performance.svg").write_text(chart.draw(results))
     page = docs / "performance.md"
-    begin = BEGIN_DUMPED if results.dumped else BEGIN_GENERATED
-    before, rest = page.read_text().split(begin)
-    _, after = rest.split(END, 1)
-    page.write_text(f"{before}{begin}\n{text}{END}{after}")
+    for command, text in texts.items():
+        begin = f"<!-- `{command}`{' with a dump' if results.dumped else ''} writes from here -->\n"
+        before, rest = page.read_text().split(begin)
+        _, after = rest.split(END, 1)
+        page.write_text(f"{before}{begin}\n{text}{END}{after}")

@@ -2,7 +2,8 @@
 
 import json
 import statistics
-from dataclasses import asdict, dataclass, field
+from collections.abc import Container
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +26,14 @@ class Results:
     def __getitem__(self, name: str) -> float:
         """The median."""
         return statistics.median(self.samples[name])
+
+    def of(self, sections: Container[str]) -> Self:
+        """The samples of those sections alone."""
+        kept = {name: it for name, it in self.samples.items() if name.split("/")[0] in sections}
+        return replace(self, samples=kept)
+
+    def sections(self) -> set[str]:
+        return {name.split("/")[0] for name in self.samples}
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1))

@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .results import Results
+from .service import MEMORY_MIB
+
+# How many times slower at p99 a greedy caller may make another.
+TENANT_SLOWDOWN = 3
 
 
 def number(value: float) -> str:
@@ -142,3 +146,38 @@ def kube_targets() -> list[Target]:
                "µs", worst("kube/get/added"), None, 1000),
     ]
     # fmt: on
+
+
+def question_targets() -> list[Target]:
+    def versus(measure: str, unit: str, ours: str, other: str, limit: float) -> Target:
+        return Target(measure, unit, worst(f"questions/{ours}"), f"questions/{other}", limit)
+
+    # fmt: off
+    return [
+        versus("CPU for a CEL filter on restarts, against a List of everything",
+               "ms", "filter/cpu", "list/cpu", 2),
+        versus("The same for a heavier one, with a regular expression on every variable",
+               "ms", "heavy-filter/cpu", "list/cpu", 2),
+        versus("CPU for a count by `.spec.nodeName`, against that List",
+               "ms", "count/cpu", "list/cpu", 1 / 100),
+        versus("The newest 20 from informerctl, against `kubectl get --sort-by`",
+               "s", "newest/informerctl", "newest/kubectl", 1 / 10),
+        versus("CPU per event with a live count, against a plain watcher",
+               "µs", "event/follow", "event/watch", 1.5),
+    ]
+    # fmt: on
+
+
+def tenant_misses(results: Results, way: str) -> list[str]:
+    """The targets that were missed beside a caller that is greedy in this way."""
+
+    def slowdown(figure: str) -> float:
+        return results[f"tenants/{way}/{figure}"] / results[f"tenants/quiet/{figure}"]
+
+    met = {
+        "Get": slowdown("get") <= TENANT_SLOWDOWN,
+        "failed Gets": not results[f"tenants/{way}/failed"],
+        "delay": slowdown("delay") <= TENANT_SLOWDOWN,
+        "RSS": results[f"tenants/{way}/peak"] <= MEMORY_MIB,
+    }
+    return [target for target, is_met in met.items() if not is_met]

@@ -5,7 +5,7 @@ docs/performance.md states each method: change the two together.
 
 from collections.abc import Callable
 
-from . import controllers, kube, memory, reads, syncs, watchers
+from . import controllers, kube, memory, questions, reads, syncs, tenants, watchers
 from .bench import Bench
 
 SECTIONS: dict[str, Callable[[Bench], None]] = {
@@ -26,9 +26,11 @@ SECTIONS: dict[str, Callable[[Bench], None]] = {
         watchers.delay,
         controllers.controllers,
         kube.kube,
+        tenants.tenants,
         syncs.configmaps,
         memory.memory,
         controllers.runtime,
+        questions.questions,
         memory.kinds,
         syncs.scale,
         memory.largest,
