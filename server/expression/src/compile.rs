@@ -13,7 +13,7 @@ use informerd_syntax::path::Path;
 
 use crate::{
     Error, library,
-    meter::{FACTOR, OPERAND, POSITIONS, RANGE},
+    meter::{FACTOR, KEY, OPERAND, POSITIONS, RANGE, VALUE_COST},
     reads::{Need, Place, Read, Step},
 };
 
@@ -101,7 +101,7 @@ struct Walk<'a> {
     reads: BTreeSet<Read>,
     depth: usize,
     deepest: usize,
-    /// How many nodes have been visited.
+    /// How many nodes have been visited. One with a long name or literal counts as several.
     nodes: usize,
 }
 
@@ -139,7 +139,7 @@ impl Walk<'_> {
     }
 
     fn visit(&mut self, node: &mut IdedExpr) -> Walked {
-        self.nodes += 1;
+        self.nodes += 1 + own_bytes(node) / VALUE_COST;
         self.depth += 1;
         self.deepest = self.deepest.max(self.depth);
         if self.depth > MAX_DEPTH {
@@ -164,6 +164,11 @@ impl Walk<'_> {
                     return Ok(place);
                 }
                 self.read(place, Need::Presence);
+            }
+            // Its result may be far larger than its operand, and `||` would drop that unmetered.
+            Expr::Call(call) if call.func_name == "range" => {
+                self.call(node.id, call)?;
+                wrap(node, OPERAND, &[]);
             }
             Expr::Call(call) => return self.call(node.id, call),
             Expr::Comprehension(comprehension) => self.comprehension(comprehension)?,
@@ -229,7 +234,11 @@ impl Walk<'_> {
             (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, [container, key]) => {
                 let step = text(key).map_or(Step::Each, |key| Step::Key(key.into()));
                 self.operand(key)?;
-                return Ok(then(self.container(container)?, step));
+                let place = self.container(container)?;
+                if place.is_some() && step == Step::Each {
+                    wrap(key, KEY, &[]);
+                }
+                return Ok(then(place, step));
             }
             (operators::IN, [key, container]) if let Some(key) = text(key) => {
                 let place = self.visit(container)?;
@@ -294,6 +303,9 @@ impl Walk<'_> {
         self.operand(&mut loop_.accu_init)?;
         let outer = self.scope.len();
         let nodes = self.nodes;
+        // Each round copies the names of its variables.
+        let names = loop_.iter_var.len() + loop_.iter_var2.as_ref().map_or(0, String::len);
+        self.nodes += names / VALUE_COST;
         self.scope.push((loop_.accu_var.clone(), None));
         // One variable is a list's item or a map's key. Of two, the first is the index or the key.
         if let Some(second) = &loop_.iter_var2 {
@@ -320,6 +332,16 @@ impl Walk<'_> {
 
 fn then(place: Option<Place>, step: Step) -> Option<Place> {
     place.map(|place| place.then(step))
+}
+
+/// The bytes that the interpreter may copy or hash each time it comes to this very node.
+fn own_bytes(node: &IdedExpr) -> usize {
+    match &node.expr {
+        Expr::Literal(LiteralValue::Bytes(bytes)) => bytes.inner().len(),
+        Expr::Ident(name) => name.len(),
+        Expr::Select(select) => select.field.len(),
+        _ => text(node).map_or(0, str::len),
+    }
 }
 
 /// The text of a string literal.

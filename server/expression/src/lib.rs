@@ -12,6 +12,8 @@
 mod compile;
 mod decode;
 mod error;
+#[cfg(any(test, feature = "laws"))]
+pub mod laws;
 mod library;
 mod meter;
 mod quantity;

@@ -11,8 +11,8 @@ use cel::{
     common::{
         traits::{Indexer, Iterable},
         types::{
-            CelBytes, CelInt, CelList, CelMap, CelOptional, CelString, DYN_TYPE, INT_TYPE,
-            MAP_TYPE, Type,
+            CelBytes, CelDouble, CelInt, CelList, CelMap, CelOptional, CelString, DYN_TYPE,
+            INT_TYPE, MAP_TYPE, Type,
         },
         value::{CowVal, Val},
     },
@@ -23,6 +23,8 @@ pub const OPERAND: &str = "@operand";
 /// `@factor(value, call, position, divisor)` also charges for its size times that of the largest
 /// other operand of the same call, over `divisor`. It is for functions that are not linear.
 pub const FACTOR: &str = "@factor";
+/// `@key(value)` refuses a double that is no index. The interpreter would copy the list into its error.
+pub const KEY: &str = "@key";
 /// `@range(value, nodes)` charges for a loop whose body has so many nodes.
 pub const RANGE: &str = "@range";
 
@@ -69,6 +71,7 @@ pub fn charge(cost: usize) -> Result<(), ExecutionError> {
 pub fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     env.add_overload(OPERAND, OPERAND, vec![DYN_TYPE], operand)?;
     env.add_overload(FACTOR, FACTOR, vec![DYN_TYPE, INT_TYPE, INT_TYPE, INT_TYPE], factor)?;
+    env.add_overload(KEY, KEY, vec![DYN_TYPE], key)?;
     env.add_overload(RANGE, RANGE, vec![DYN_TYPE, INT_TYPE], range)
 }
 
@@ -110,6 +113,15 @@ fn factor<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
         other.unwrap_or_default()
     });
     charge(own.saturating_add(own.saturating_mul(other) / divisor))?;
+    Ok(arguments.swap_remove(0))
+}
+
+fn key<'b, 'v>(mut arguments: Vec<CowVal<'b, 'v>>) -> Outcome<'b, 'v> {
+    let number = arguments[0].downcast_ref::<CelDouble>().map(|number| *number.inner());
+    if number.is_some_and(|number| f64::from(number as i32) != number) {
+        let (got, want) = ("a fraction or a huge number".into(), "an index".into());
+        return Err(ExecutionError::UnexpectedType { got, want });
+    }
     Ok(arguments.swap_remove(0))
 }
 

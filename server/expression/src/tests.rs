@@ -37,7 +37,7 @@ const TRUTHS: &[&str] = &[
     "object.spec.containers.exists(c, has(c.ports) && 443 in c.ports)",
     "object.spec.containers.exists_one(c, c.image.matches('^shop/.*:\\\\d'))",
     "object.spec.containers.filter(c, c.name != 'app')[0].image == 'envoy:3'",
-    "object.spec.containers[1].name == 'proxy'",
+    "object.spec.containers[1].name == 'proxy' && object.spec.containers[0.0].name == 'app'",
     "object.spec.containers.all(i, c, (i == 0) == (c.name == 'app'))",
     "object.spec.containers.all(object, object.name != '')",
     "object.metadata.labels.map(k, k).join(',') == 'a.io/b,tier,z'",
@@ -64,6 +64,12 @@ fn conditions_mean_what_they_do_in_kubernetes() {
         assert_eq!(holds(text, POD), Ok(true), "{text}");
         assert_eq!(holds(&format!("!({text})"), POD), Ok(false), "{text}");
     }
+}
+
+#[test]
+fn the_fuzzers_laws_hold() {
+    TRUTHS.iter().for_each(|text| laws::expression(text, POD));
+    ["1.5Gi", "-1n", "1e29"].into_iter().for_each(laws::quantity);
 }
 
 #[test]
@@ -105,6 +111,7 @@ fn a_refusal_has_the_position_and_the_cause() {
         ("__(1)", "there is no function `__`"),
         ("object.a.matches('(')", "column 18: in the regular expression"),
         ("object.a.matches('(a{999}){999}')", "in the regular expression"),
+        (&format!("'a'.matches('{}')", "(a)".repeat(33)), "at most 32 groups"),
         ("Pod{a: 1}", "no message types"),
         (&"1".repeat(5000), "at most 4096 bytes"),
         (&format!("{}1{}", "(".repeat(2000), ")".repeat(2000)), "32 levels"),
@@ -135,6 +142,8 @@ fn a_failure_names_the_cause_and_quotes_no_value() {
         (format!("quantity({note}).sign() == 1"), "quantity cannot take"),
         (format!("'a'.matches({note} + '(')"), "matches cannot take"),
         (format!("{{{note}: 1, {note}: 2}} == {{}}"), "a key twice"),
+        ("object.spec.containers[0.5] == null".into(), "found a fraction"),
+        ("object.spec.containers[1e300] == null".into(), "a huge number"),
         (note.into(), "type string, not a bool"),
     ] {
         let failure = holds(&text, POD).unwrap_err().to_string();
@@ -164,6 +173,10 @@ fn each_way_to_multiply_work_meets_the_limit() {
         "object.text.matches('(a{30}){30}b')",
         "size(object.text.findAll('a')) > 0",
         "object.deep == object.deep",
+        "object.list.all(a, lists.range(256) || true)",
+        &format!("object.list.all(a, '{}'.charAt(0) == 'a')", "a".repeat(3000)),
+        &format!("object.list.all(a, !has(object.{}))", "a".repeat(3000)),
+        &format!("object.list.all({}, true)", "a".repeat(3000)),
     ] {
         // No operator absorbs this failure.
         assert_eq!(holds(&format!("{text} || true"), &object), Err(Failure::TooCostly), "{text}");

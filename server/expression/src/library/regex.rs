@@ -20,6 +20,8 @@ use crate::meter::charge;
 const PROGRAM_BYTES: [usize; 4] = [1 << 10, 4 << 10, 16 << 10, 64 << 10];
 /// About the size of one state of a program.
 const STATE_BYTES: usize = 32;
+/// A search takes memory for each state times each capturing group, which the program's size omits.
+const MAX_GROUPS: usize = 32;
 const MAX_REMEMBERED: usize = 8;
 
 type Outcome<T> = Result<T, ExecutionError>;
@@ -48,13 +50,21 @@ pub fn check_pattern(text: &str) -> Result<(), String> {
 }
 
 impl Pattern {
-    fn compile(text: &str) -> Result<Self, regex_lite::Error> {
+    fn compile(text: &str) -> Result<Self, String> {
         let within = |program_bytes| {
             let regex = RegexBuilder::new(text).size_limit(program_bytes).build()?;
             Ok(Self { regex, program_bytes })
         };
         let [smallest, larger @ ..] = PROGRAM_BYTES;
-        larger.into_iter().fold(within(smallest), |tried, bytes| tried.or_else(|_| within(bytes)))
+        let fitted = larger
+            .into_iter()
+            .fold(within(smallest), |tried, bytes| tried.or_else(|_| within(bytes)));
+        let pattern = fitted.map_err(|error: regex_lite::Error| error.to_string())?;
+        // The whole match counts as a group.
+        if pattern.regex.captures_len() > MAX_GROUPS + 1 {
+            return Err(format!("at most {MAX_GROUPS} groups may capture: write `(?:` for `(`"));
+        }
+        Ok(pattern)
     }
 
     /// It charges for the compilation even if the pattern is remembered, so that the cost of an
