@@ -1,5 +1,5 @@
 # For `promtool test rules`. Each alert has a series that fires it and one that must not.
-rule_files: [../../deploy/alerts.yaml]
+rule_files: [../../deploy/alerts.yaml, ../../deploy/chart/files/caller-alerts.yaml]
 evaluation_interval: 1m
 
 tests:
@@ -72,3 +72,32 @@ tests:
           - exp_labels: {pod: refused, severity: warning}
             exp_annotations:
               summary: The config file has a mistake, so informerd would not start again.
+
+  - interval: 1m
+    input_series:
+      - {series: 'informerd_cache_expression_errors_total{resource="always"}', values: 0+1x40}
+      - {series: 'informerd_cache_expression_errors_total{resource="once"}', values: 0+0x17 9+0x22}
+      - {series: 'informerd_caller_refusals_total{caller="greedy", limit="maxStreams"}', values: 0+1x40}
+      - {series: 'informerd_caller_refusals_total{caller="burst", limit="maxStreams"}', values: 0+0x17 9+0x22}
+      - {series: 'informerd_caller_usage{caller="greedy", limit="maxStreams"}', values: 90+0x40}
+      - {series: 'informerd_caller_limit{caller="greedy", limit="maxStreams"}', values: 100+0x40}
+      - {series: 'informerd_caller_usage{caller="large", limit="maxStreams"}', values: 90+0x40}
+      - {series: 'informerd_caller_limit{caller="large", limit="maxStreams"}', values: 1000+0x40}
+    alert_rule_test:
+      - alertname: InformerdExpressionsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {resource: always, severity: warning}
+            exp_annotations: {summary: An expression keeps failing on objects of always.}
+
+      - alertname: InformerdCallerRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {caller: greedy, limit: maxStreams, severity: warning}
+            exp_annotations: {summary: greedy keeps being refused at its limit maxStreams.}
+
+      - alertname: InformerdCallerNearLimit
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {caller: greedy, limit: maxStreams, severity: info}
+            exp_annotations: {summary: greedy uses over 80% of its limit maxStreams.}

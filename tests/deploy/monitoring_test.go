@@ -12,9 +12,14 @@ import (
 )
 
 func TestThePrometheusRuleHasTheAlertRules(t *testing.T) {
-	var rules any
-	rig.Check(t, yaml.Unmarshal([]byte(rig.ReadFile(t, rig.Root+"/deploy/alerts.yaml")), &rules))
-	rig.Equal(t, "the rules", rendered[struct{ Spec any }](t, "prometheusrule.yaml").Spec, rules)
+	type rules struct{ Groups []any }
+	var groups []any
+	for _, path := range []string{"/deploy/alerts.yaml", "/deploy/chart/files/caller-alerts.yaml"} {
+		var file rules
+		rig.Check(t, yaml.Unmarshal([]byte(rig.ReadFile(t, rig.Root+path)), &file))
+		groups = append(groups, file.Groups...)
+	}
+	rig.Equal(t, "the groups", rendered[struct{ Spec rules }](t, "prometheusrule.yaml").Spec.Groups, groups)
 }
 
 // dashboardQueries returns the PromQL of the dashboard's panels.

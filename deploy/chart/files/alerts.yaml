@@ -57,3 +57,11 @@ groups:
           severity: warning
         annotations:
           summary: "A worker of the queue {{ $labels.name }} has held a key for over 10 minutes."
+
+      - alert: InformerdExpressionsFailing
+        expr: increase(informerd_cache_expression_errors_total[5m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "An expression keeps failing on objects of {{ $labels.resource }}."

@@ -3,5 +3,8 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "informerd.metadata" (list . .Values.prometheusRule.labels) }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  groups:
+    {{- range list "files/alerts.yaml" "files/caller-alerts.yaml" }}
+    {{- ($.Files.Get . | fromYaml).groups | toYaml | nindent 4 }}
+    {{- end }}
 {{- end }}
