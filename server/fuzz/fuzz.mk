@@ -4,16 +4,25 @@ FUZZ := --manifest-path server/fuzz/Cargo.toml
 FUZZ_SECONDS ?= 60
 FUZZ_COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,\
 	level=4 inline-8bit-counters pc-table trace-compares)
+FUZZ_HOST = $(shell rustc --print host-tuple)
 
 LINTS += lint-fuzz
-.PHONY: fuzz
+.PHONY: fuzz fuzz-build
 
-fuzz: ## Fuzz the parsers for FUZZ_SECONDS
-	mkdir -p server/fuzz/corpus
-	cargo rustc $(FUZZ) --locked --target-dir server/fuzz/target -- -Copt-level=2 $(FUZZ_COVERAGE)
-	cd server/fuzz && target/debug/parsers corpus seeds -timeout=5 -max_total_time=$(FUZZ_SECONDS)
+fuzz: fuzz-parsers fuzz-expressions ## Fuzz the parsers, and then CEL, for FUZZ_SECONDS each
 
-# Without the default feature libFuzzer itself is not built.
+# RUSTFLAGS reaches every crate. With --target it spares the build scripts, which lack libFuzzer.
+fuzz-build:
+	RUSTFLAGS='$(FUZZ_COVERAGE)' cargo build $(FUZZ) --locked --target $(FUZZ_HOST) \
+		--target-dir server/fuzz/target
+
+fuzz-parsers fuzz-expressions: fuzz-%: fuzz-build
+	mkdir -p server/fuzz/corpus/$*
+	cd server/fuzz && target/$(FUZZ_HOST)/debug/$* corpus/$* seeds/$* -timeout=10 \
+		-max_total_time=$(FUZZ_SECONDS)
+
+# Without the default features neither libFuzzer nor CEL is built. The laws are in the workspace's
+# crates, where `lint-rust` checks them.
 lint-fuzz:
 	cargo fmt $(FUZZ) --check
 	cargo clippy $(FUZZ) --locked --no-default-features -- -D warnings
