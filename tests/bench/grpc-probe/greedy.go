@@ -32,6 +32,9 @@ const (
 	maxConnections = 8192
 )
 
+// firstRequestTimeout is how long informerd keeps a silent connection.
+const firstRequestTimeout = 10 * time.Second
+
 // The libraries' waits after a refusal.
 const (
 	minRetryDelay = 50 * time.Millisecond
@@ -121,10 +124,6 @@ func (g greedy) keep(calls int, call func(ctx context.Context, c client, number 
 				time.Sleep(delay/2 + rand.N(delay/2))
 			}
 		}()
-		// A burst of connections would overflow the listener's backlog.
-		if number%8 == 7 {
-			time.Sleep(time.Millisecond)
-		}
 	}
 }
 
@@ -156,6 +155,8 @@ func (g greedy) stall(streams int) {
 	g.keep(maxSnapshots, func(ctx context.Context, c client, _ int) error {
 		return hold(c.List(ctx, &pb.ListRequest{Resource: "pods"}))
 	})
+	// The Lists must have the snapshots before the watches ask for them.
+	time.Sleep(200 * time.Millisecond)
 	g.keep(streams-maxSnapshots, func(ctx context.Context, c client, number int) error {
 		return hold(c.Watch(ctx, &pb.WatchRequest{Resource: "pods", SkipInitial: number%2 == 0}))
 	})
@@ -210,15 +211,20 @@ func (g greedy) cache() {
 	})
 }
 
-// connect opens connections that send nothing.
+// connect opens connections that send nothing. They start evenly over the time that informerd gives
+// each to speak, since opening them all again at one moment would measure this client.
 func (g greedy) connect() {
-	g.keep(maxConnections, func(context.Context, client, int) error {
-		conn, err := net.Dial("tcp", g.address)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		_, err = conn.Read(make([]byte, 1))
-		return status.Errorf(codes.Unavailable, "informerd closed the connection: %v", err)
-	})
+	start := time.Now()
+	for number := range time.Duration(maxConnections) {
+		time.Sleep(time.Until(start.Add(number * firstRequestTimeout / maxConnections)))
+		g.keep(1, func(context.Context, client, int) error {
+			conn, err := net.Dial("tcp", g.address)
+			if err != nil {
+				return err
+			}
+			// This returns when informerd closes the connection.
+			_, _ = conn.Read(make([]byte, 1))
+			return conn.Close()
+		})
+	}
 }

@@ -66,11 +66,11 @@ func timeVictim(service client, events, rate int) figures {
 	}
 }
 
-// awaitAnswer calls again after UNAVAILABLE, as a library does.
+// awaitAnswer calls again after a refusal or a timeout, as a library does.
 func (c client) awaitAnswer() {
 	for {
 		_, err := c.Status(context.Background(), &pb.StatusRequest{})
-		if status.Code(err) != codes.Unavailable {
+		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
 			check(err)
 			return
 		}

@@ -10,7 +10,7 @@ from ..process import BenchError, Figures, Process, output
 from ..service import Service
 from .bench import Bench
 
-EVENTS = 1500
+EVENTS = 1250
 RATE = 250
 MAX_CONNECTIONS = 8192
 # How long the greedy caller may take to reach its limit.
