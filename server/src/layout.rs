@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 const ORDERS: [(&str, &str); 3] = [
-    ("", "model config store upstream registry auth read queue net api cli"),
+    ("", "model config quota store upstream registry auth read queue net api cli"),
     (
         "queue",
         "retry definition failures schedule trigger state processes writes item mapping source \

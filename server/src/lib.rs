@@ -9,6 +9,9 @@ mod model;
 // The config file.
 mod config;
 
+// Each caller's share of a shared service, and what it uses of that.
+mod quota;
+
 // The objects of one resource, with their indexes and their change log.
 mod store;
 

@@ -5,6 +5,7 @@
 //! uses up no limit.
 
 mod auth_layer;
+mod connections;
 mod http1;
 mod http2;
 mod limit_layer;
@@ -17,11 +18,12 @@ mod tls;
 mod unix;
 
 pub use auth_layer::AuthLayer;
+pub use connections::{Connection, Connections};
 pub use http1::serve_https;
 pub use http2::{HttpService, serve_http2};
-pub use limit_layer::{Calls, LimitLayer, keep_place};
+pub use limit_layer::{Calls, LimitLayer, Place, keep_place};
 pub use listener::{Address, Listener, Stream};
 pub use metrics_layer::{CallMetrics, KubeLabels, MetricsLayer};
 pub use protocol::{Body, CallKind, Protocol};
-pub use stall::{Source, guard_against_stalls};
+pub use stall::{Paced, Source, guard_against_stalls};
 pub use tls::Tls;

@@ -47,6 +47,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     config::{Config, Limits},
     model::{Deadline, Error, Handle, IndexBy, Reason, Resource, Tracked},
+    quota::{Account, Accounts},
     store::LogBudget,
     upstream::Upstream,
 };
@@ -58,6 +59,7 @@ pub struct Registry {
     pub upstream: Arc<Upstream>,
     pub discovery: Discovery,
     pub selectable_fields: SelectableFields,
+    pub accounts: Arc<Accounts>,
     on_demand: bool,
     table: Table,
     lifecycle: Mutex<Lifecycle>,
@@ -93,6 +95,8 @@ impl Registry {
         let limits = watch::Sender::new(config.limits);
         let log_budget = LogBudget::new(config.limits.log_bytes);
         let discovery = Discovery::new(upstream.clone());
+        let accounts = Arc::new(Accounts::default());
+        accounts.configure(&config);
         let mut lifecycle = Lifecycle::default();
         lifecycle.configured.set(config.caches);
         let registry = Arc::new(Self {
@@ -105,6 +109,7 @@ impl Registry {
             selectable_fields: SelectableFields::new(upstream.clone()),
             upstream,
             discovery,
+            accounts,
             on_demand,
             lifecycle: lifecycle.into(),
             limits,
@@ -122,6 +127,7 @@ impl Registry {
     /// Makes the caches, their indexes and the limits follow a changed config.
     pub fn reload(&self, config: Config) {
         self.limits.send_replace(config.limits);
+        self.accounts.configure(&config);
         self.log_budget.set_limit(config.limits.log_bytes);
         let configured = &mut self.lifecycle.lock().configured;
         configured.set(config.caches);
@@ -235,9 +241,13 @@ impl Registry {
     }
 
     /// Whether a cache on demand is held by calls alone, and so can soon make room for another.
-    pub fn will_have_room(&self) -> bool {
-        let is_brief =
-            |cache: &Arc<Tracked<Cache>>| cache.is_held() && cache.store.read().log.watchers() == 0;
+    /// With a `payer`, only its own caches count.
+    pub fn will_have_room(&self, payer: Option<&Arc<Account>>) -> bool {
+        let is_brief = |cache: &Arc<Tracked<Cache>>| {
+            cache.is_held()
+                && cache.store.read().log.watchers() == 0
+                && payer.is_none_or(|payer| cache.is_paid_by(payer))
+        };
         self.memory_in_excess().is_none()
             && self.table.all().iter().any(|cache| cache.on_demand && is_brief(cache))
     }
@@ -299,6 +309,7 @@ impl Registry {
             timeout(period, limits.changed()).await.ok();
             let idle_timeout = self.limits().idle_timeout;
             self.lifecycle.lock().on_demand.retire_idle(&self.table, idle_timeout);
+            self.accounts.forget_idle();
             let running = self.table.all();
             let log_budget = self.log_budget.clone();
             // Freeing a large index takes a while.

@@ -48,7 +48,8 @@ fn declare() -> Result<Env, DeclarationError> {
 pub fn product_divisor(function: &str) -> Option<usize> {
     match function {
         // The result may be as large as the product.
-        "replace" | "join" | "split" => Some(1),
+        "replace" | "join" => Some(1),
+        "split" => Some(4),
         "indexOf" | "lastIndexOf" => Some(8),
         // They compare items, each of which has a size of at least this.
         "distinct" | "sets.contains" | "sets.equivalent" | "sets.intersects" => {

@@ -36,6 +36,8 @@ pub const POSITIONS: usize = 4;
 /// The most work for one object.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Limit {
+    /// For an index, since every change of its cache waits for the evaluation.
+    Index = 128 << 10,
     /// Short enough to run between other tasks.
     Quick = 512 << 10,
     Full = 8 << 20,

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     model::Fault,
-    net::{CallMetrics, Stream},
+    net::{CallMetrics, Connection, Connections, Stream},
     queue::Queues,
     registry::Registry,
 };
@@ -29,19 +29,31 @@ pub struct Admin {
     registry: Arc<Registry>,
     queues: Arc<Queues>,
     calls: CallMetrics,
+    connections: Arc<Connections>,
     /// Set once the configured caches have synced. It stays so, because a namespace
     /// that joins later must not take every replica out of service.
     ready: AtomicBool,
 }
 
 impl Admin {
-    pub fn new(registry: Arc<Registry>, queues: Arc<Queues>, calls: CallMetrics) -> Arc<Self> {
-        Arc::new(Self { registry, queues, calls, ready: AtomicBool::new(false) })
+    pub fn new(
+        registry: Arc<Registry>,
+        queues: Arc<Queues>,
+        calls: CallMetrics,
+        connections: Arc<Connections>,
+    ) -> Arc<Self> {
+        Arc::new(Self { registry, queues, calls, connections, ready: AtomicBool::new(false) })
     }
 
     /// Serves one connection until `stop`.
-    pub async fn serve(self: Arc<Self>, io: Stream, stop: CancellationToken) {
+    pub async fn serve(
+        self: Arc<Self>,
+        io: Stream,
+        connection: Arc<Connection>,
+        stop: CancellationToken,
+    ) {
         let service = service_fn(|request: http::Request<_>| {
+            connection.note_request();
             std::future::ready(Ok::<_, Infallible>(self.answer(request.uri().path())))
         });
         // The timer drops a client that sends no request.
@@ -58,7 +70,7 @@ impl Admin {
                 lines if lines.is_empty() => (StatusCode::OK, TEXT, "ok\n".into()),
                 lines => (StatusCode::SERVICE_UNAVAILABLE, TEXT, lines),
             },
-            "/metrics" => match metrics::page(&self.registry, &self.queues, &self.calls) {
+            "/metrics" => match metrics::page(self) {
                 Ok(page) => (StatusCode::OK, prometheus_text::CONTENT_TYPE, page),
                 Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
             },

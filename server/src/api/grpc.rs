@@ -82,6 +82,7 @@ pub async fn service(
         .option_layer(metrics.map(|metrics| MetricsLayer { protocol: Grpc, metrics }))
         .option_layer(reviewer.map(|reviewer| AuthLayer { protocol: Grpc, reviewer }))
         .layer(LimitLayer::new(Grpc, calls))
+        .map_request(queue::check_outlines)
         .map_response(size::explain_refusal)
         .map_response(stream::install)
         .service(Routes::from(routes.fallback_service(reflection)).prepare())

@@ -29,20 +29,23 @@ use pages::Pages;
 use request::Read;
 use shapes::Shapes;
 use tokio::time::Instant;
-use tokio_util::{
-    sync::CancellationToken,
-    task::{TaskTracker, task_tracker::TaskTrackerToken},
-};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    auth::Delegates,
-    net::{Body, CallKind, CallMetrics, Calls, HttpService, KubeLabels, keep_place},
+    auth::{Delegate, Delegates},
+    model::{Error, Reason},
+    net::{
+        self, Body, CallKind, CallMetrics, Calls, Connection, HttpService, KubeLabels, keep_place,
+    },
+    quota::{ANONYMOUS, paced},
     registry::Registry,
 };
 
 pub struct Kube {
     registry: Arc<Registry>,
     delegates: Arc<Delegates>,
+    /// Each caller is held to its share.
+    is_shared: bool,
     calls: Arc<Calls>,
     metrics: Option<CallMetrics>,
     shapes: Shapes,
@@ -54,8 +57,8 @@ pub struct Kube {
     tasks: TaskTracker,
 }
 
-/// A request's place within `limits.maxStreams`. Its reply keeps it, as does an upgraded connection.
-type Place = Arc<TaskTrackerToken>;
+/// A request's place within the limits. Its reply keeps it, as does an upgraded connection.
+type Place = Arc<net::Place>;
 
 enum Outcome {
     /// The cache answered a request of this kind.
@@ -68,6 +71,7 @@ enum Outcome {
 pub fn service(
     registry: Arc<Registry>,
     delegates: Arc<Delegates>,
+    is_shared: bool,
     calls: Arc<Calls>,
     metrics: Option<CallMetrics>,
     stop: CancellationToken,
@@ -79,6 +83,7 @@ pub fn service(
         lagging: DashMap::new(),
         registry,
         delegates,
+        is_shared,
         calls,
         metrics,
         stop,
@@ -91,26 +96,56 @@ pub fn service(
 }
 
 impl Kube {
-    async fn handle(&self, request: Request<Incoming>) -> Response<Body> {
-        let place = match self.calls.admit(CallKind::Ordinary) {
+    async fn handle(&self, mut request: Request<Incoming>) -> Response<Body> {
+        let mut caller = self.delegates.of(request.headers_mut());
+        let place = match self.admit(&mut caller, &Connection::of(&request)).await {
             Ok(place) => Arc::new(place),
             Err(full) => {
                 let reply = status::retry_later(StatusCode::TOO_MANY_REQUESTS, &full.message);
-                return self.record(reply, Outcome::Refused("max-streams"));
+                let why =
+                    if full.reason == Reason::OverShare { "over-share" } else { "max-streams" };
+                return self.record(reply, Outcome::Refused(why));
             }
         };
-        let (reply, outcome) = self.route(request, &place).await;
+        let (reply, outcome) = self.route(request, &caller, &place).await;
         self.record(keep_place(reply, place), outcome)
+    }
+
+    /// Takes a place for a request. In a shared service it first finds the caller's account, and the
+    /// question about a new token counts against the share of the anonymous.
+    async fn admit(
+        &self,
+        caller: &mut Delegate,
+        connection: &Connection,
+    ) -> Result<net::Place, Error> {
+        let admit = |account| self.calls.admit(CallKind::Ordinary, connection, account);
+        if !self.is_shared {
+            return admit(None);
+        }
+        let accounts = &self.registry.accounts;
+        let mut username = caller.known_username();
+        if username.is_none() {
+            let _place =
+                self.calls.admit(CallKind::Ordinary, connection, Some(&accounts.of(ANONYMOUS)))?;
+            username = Box::pin(caller.username()).await;
+        }
+        caller.account = Some(accounts.of(username.as_deref().unwrap_or(ANONYMOUS)));
+        admit(caller.account.as_ref())
     }
 
     async fn route(
         &self,
         mut request: Request<Incoming>,
+        caller: &Delegate,
         place: &Place,
     ) -> (Response<Body>, Outcome) {
-        let caller = self.delegates.of(request.headers_mut());
         let bypass = match Read::parse(&request) {
-            Ok(read) => match Box::pin(self.answer(&read, &caller, &mut request, place)).await {
+            Ok(read) => match paced(
+                caller.account.as_ref(),
+                Box::pin(self.answer(&read, caller, &mut request, place)),
+            )
+            .await
+            {
                 Ok(reply) if reply.status() == StatusCode::GONE => {
                     return (reply, Outcome::Refused("expired-continue"));
                 }
@@ -124,7 +159,7 @@ impl Kube {
             },
             Err(bypass) => bypass,
         };
-        match self.forward(request, &caller, place).await {
+        match self.forward(request, caller, place).await {
             Ok(reply) => (reply, Outcome::PassedOn(bypass)),
             Err((reply, why)) => (*reply, Outcome::Refused(why)),
         }

@@ -42,6 +42,14 @@ impl ResourceAttributes {
         Self::new(verb, &resource, "", "")
     }
 
+    /// The permission for objects of any name, if this is for one.
+    pub fn for_all_names(&self) -> Option<Self> {
+        // A namespace counts as being inside itself.
+        let is_namespace = self.group.is_empty() && self.resource == "namespaces";
+        let namespace = if is_namespace { String::new() } else { self.namespace.clone() };
+        (!self.name.is_empty()).then(|| Self { name: String::new(), namespace, ..self.clone() })
+    }
+
     pub fn to_list_anything() -> Self {
         Self { version: "*".into(), ..Self::builtin("list", "*", "*") }
     }

@@ -5,6 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
@@ -14,9 +15,12 @@ use serde_json::{Value, json};
 use tokio::time::{sleep_until, timeout};
 
 use super::{ALLOWED_TTL, CACHE_CAPACITY, REVIEW_TIMEOUT, ResourceAttributes, TtlCache};
-use crate::upstream::JSON;
+use crate::{quota::Account, upstream::JSON};
 
-const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+const ACCESS_REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+const IDENTITY_REVIEWS: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+/// A username decides only whose share a request counts against, and never what it may do.
+const USERNAME_TTL: Duration = Duration::from_secs(3600);
 const MAX_REVIEW_BYTES: usize = 1 << 20;
 
 /// The hash of a token. Comparing two takes a time that says nothing of either token.
@@ -28,6 +32,7 @@ pub struct Delegates {
     own: Option<(TokenId, Arc<Client>)>,
     /// The answers that keep watches open.
     decisions: TtlCache<(TokenId, ResourceAttributes), bool>,
+    usernames: TtlCache<TokenId, Option<Arc<str>>>,
 }
 
 /// The caller of one request.
@@ -39,12 +44,19 @@ pub struct Delegate {
     authorization: Option<HeaderValue>,
     /// `None` unless the request has exactly one bearer token.
     pub token: Option<TokenId>,
+    /// Whose share the request counts against, in a shared service.
+    pub account: Option<Arc<Account>>,
 }
 
 impl Delegates {
     pub fn new(anonymous: Arc<Client>, own: Option<(&str, Arc<Client>)>) -> Arc<Self> {
         let own = own.map(|(token, client)| (id_of(token), client));
-        Arc::new(Self { anonymous, own, decisions: TtlCache::new(CACHE_CAPACITY) })
+        Arc::new(Self {
+            anonymous,
+            own,
+            decisions: TtlCache::new(CACHE_CAPACITY),
+            usernames: TtlCache::new(CACHE_CAPACITY),
+        })
     }
 
     /// The caller of a request. The token of `--write-kubeconfig` is taken out of `headers`.
@@ -58,7 +70,7 @@ impl Delegates {
             _ => &self.anonymous,
         };
         let authorization = headers.get(header::AUTHORIZATION).cloned();
-        Delegate { all: self.clone(), client: client.clone(), authorization, token }
+        Delegate { all: self.clone(), client: client.clone(), authorization, token, account: None }
     }
 }
 
@@ -98,19 +110,57 @@ impl Delegate {
         }
     }
 
+    /// The caller's username, if that is known already. A token's user never changes.
+    pub fn known_username(&self) -> Option<Arc<str>> {
+        self.all.usernames.peek(self.token.as_ref()?)?
+    }
+
+    /// Asks whose token this is, with a SelfSubjectReview. Returns `None` if it is no one's, or if the
+    /// apiserver does not answer. Before Kubernetes 1.28, each valid token counts as a user of its own.
+    pub async fn username(&self) -> Option<Arc<str>> {
+        let token = self.token.as_ref()?;
+        let ask = async {
+            let username =
+                match timeout(REVIEW_TIMEOUT, self.create(IDENTITY_REVIEWS, json!({}))).await {
+                    Ok(Some((StatusCode::CREATED, review))) => {
+                        review["status"]["userInfo"]["username"].as_str().map(Arc::from)
+                    }
+                    Ok(Some((StatusCode::FORBIDDEN | StatusCode::NOT_FOUND, _))) => {
+                        Some(format!("token {}", URL_SAFE_NO_PAD.encode(&token[..9])).into())
+                    }
+                    _ => None,
+                };
+            let lifetime = if username.is_some() { USERNAME_TTL } else { Duration::ZERO };
+            (username, lifetime)
+        };
+        self.all.usernames.get(token, ask).await.value
+    }
+
     async fn review(&self, permission: &ResourceAttributes) -> Option<bool> {
-        let mut request = Request::post(REVIEWS)
-            .header(header::CONTENT_TYPE, JSON)
-            .header(header::USER_AGENT, "informerd");
-        if let Some(authorization) = &self.authorization {
-            request = request.header(header::AUTHORIZATION, authorization);
-        }
-        let body = Full::from(json!({"spec": {"resourceAttributes": permission}}).to_string());
-        let request = request.body(body.map_err(Into::into).boxed_unsync()).ok()?;
-        let (head, body) = self.forward(request).await.ok()?.into_parts();
+        let (code, review) = self
+            .create(ACCESS_REVIEWS, json!({"spec": {"resourceAttributes": permission}}))
+            .await?;
+        Some(code == StatusCode::CREATED && review["status"]["allowed"] == true)
+    }
+
+    /// Creates a review. It changes nothing, so it is sent again if a closing connection loses it.
+    async fn create(&self, path: &str, review: Value) -> Option<(StatusCode, Value)> {
+        let send = async || {
+            let mut request = Request::post(path)
+                .header(header::CONTENT_TYPE, JSON)
+                .header(header::USER_AGENT, "informerd");
+            if let Some(authorization) = &self.authorization {
+                request = request.header(header::AUTHORIZATION, authorization);
+            }
+            let body = Full::from(review.to_string()).map_err(Into::into).boxed_unsync();
+            self.forward(request.body(body).ok()?).await.ok()
+        };
+        let (head, body) = match send().await {
+            Some(reply) => reply.into_parts(),
+            None => send().await?.into_parts(),
+        };
         let body = Limited::new(body, MAX_REVIEW_BYTES).collect().await.ok()?.to_bytes();
-        let review: Value = serde_json::from_slice(&body).ok()?;
-        Some(head.status == StatusCode::CREATED && review["status"]["allowed"] == true)
+        Some((head.status, serde_json::from_slice(&body).unwrap_or_default()))
     }
 }
 

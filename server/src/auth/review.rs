@@ -29,8 +29,12 @@ struct TokenStatus {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct AccessStatus {
     allowed: bool,
+    #[serde(default)]
+    denied: bool,
+    evaluation_error: Option<String>,
 }
 
 /// `None` for a token that is not valid here.
@@ -61,6 +65,10 @@ pub async fn access(
     });
     let status: AccessStatus =
         create(upstream, "authorization.k8s.io", "subjectaccessreviews", spec).await?;
+    if !status.allowed && !status.denied && status.evaluation_error.is_some_and(|it| !it.is_empty())
+    {
+        return Err("one of its authorizers has failed, and might have allowed the call".into());
+    }
     if !status.allowed {
         // An apiserver that is starting has not loaded its roles, and clients take a no as final.
         upstream.ready().await.map_err(|error| describe(&error))?;
@@ -80,16 +88,21 @@ async fn create<S: DeserializeOwned>(
         status: S,
     }
     let path = format!("/apis/{group}/v1/{resource}");
-    let reply = upstream.request(Method::POST, &path, Some(&json!({"spec": spec}))).await.map_err(
-        |error| match error {
-            Error::Status { code: StatusCode::FORBIDDEN, .. } => {
-                format!(
-                    "informerd may not create {resource}: apply what `informerd rbac --auth` prints"
-                )
-            }
-            other => describe(&other),
-        },
-    )?;
+    let body = json!({"spec": spec});
+    let send = || upstream.request(Method::POST, &path, Some(&body));
+    // A review changes nothing, so one that a closing connection has lost is sent again.
+    let reply = match send().await {
+        Err(Error::Unreachable(_)) => send().await,
+        reply => reply,
+    };
+    let reply = reply.map_err(|error| match error {
+        Error::Status { code: StatusCode::FORBIDDEN, .. } => {
+            format!(
+                "informerd may not create {resource}: apply what `informerd rbac --auth` prints"
+            )
+        }
+        other => describe(&other),
+    })?;
     let review = serde_json::from_slice::<Review<S>>(&reply);
     review.map(|review| review.status).map_err(|_| "its reply is unreadable".into())
 }

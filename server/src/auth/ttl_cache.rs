@@ -39,6 +39,13 @@ impl<K: Clone + Eq + Hash, V: Clone> TtlCache<K, V> {
         answer
     }
 
+    /// Returns the cached answer, and asks nothing.
+    pub fn peek(&self, key: &K) -> Option<V> {
+        let slots = self.slots.lock();
+        let answer = slots.get(key)?.get().filter(|answer| Instant::now() < answer.until)?;
+        Some(answer.value.clone())
+    }
+
     fn slot(&self, key: &K) -> Slot<V> {
         let now = Instant::now();
         let is_current = |answer: &Expiring<V>| now < answer.until;

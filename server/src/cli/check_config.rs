@@ -12,7 +12,7 @@ pub struct Args {
 
 /// A line for each cache, and one for the limits.
 pub fn run(args: &Args) -> anyhow::Result<String> {
-    let Config { caches, limits, warnings } = Config::load(&args.file)?;
+    let Config { caches, limits, callers, warnings } = Config::load(&args.file)?;
     for warning in warnings {
         eprintln!("informerd: warning: {warning}");
     }
@@ -28,5 +28,11 @@ pub fn run(args: &Args) -> anyhow::Result<String> {
         writeln!(report, "no caches: serve it with --cache or --on-demand")?;
     }
     writeln!(report, "limits: {limits}")?;
+    if limits.per_caller != Default::default() {
+        writeln!(report, "per caller: {}", limits.per_caller)?;
+    }
+    for (username, shares) in &callers {
+        writeln!(report, "caller {username:?}: {shares}")?;
+    }
     Ok(report)
 }

@@ -16,7 +16,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::flags::{Caches, Cluster};
 use crate::{
     api::{self, admin::Admin, grpc},
-    net::{self, Address, CallMetrics, Calls, Listener, Tls},
+    net::{self, Address, CallMetrics, Calls, Connection, Connections, Listener, Tls},
     queue::Queues,
     registry::Registry,
     upstream::Upstream,
@@ -81,6 +81,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         args.security.check(address).await?;
     }
     let tls = args.security.tls(Tls::GRPC).await?;
+    let is_shared = args.security.auth || tls.is_some();
     // An exec plugin may wait for a person, and a large dump takes long to read.
     let upstream = tokio::select! {
         upstream = connect(args.cluster, args.from) => upstream?,
@@ -100,9 +101,10 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let registry = Registry::start(upstream, config.clone(), on_demand, stop.clone());
     let queues = Queues::new(registry.clone(), args.replicated);
-    let reviewer = args.security.reviewer(&registry.upstream);
+    let reviewer = args.security.reviewer(&registry);
     let metrics = admin_listener.is_some().then(CallMetrics::default);
     let calls = Calls::new(registry.follow_limits(), stop.clone());
+    let connections = Connections::of_callers(registry.follow_limits());
     let service = grpc::service(
         registry.clone(),
         queues.clone(),
@@ -115,28 +117,39 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
     for listener in listeners {
         tracing::info!("listening on {}", listener.address);
         let (tls, service, end) = (tls.clone(), service.clone(), stop.clone());
-        let connection = move |io| net::serve_http2(io, tls.clone(), service.clone(), end.clone());
-        tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
+        let connection = move |io, connection: Arc<Connection>| {
+            net::serve_http2(io, tls.clone(), connection.attach(service.clone()), end.clone())
+        };
+        tasks.spawn(listener.serve(connections.clone(), connection, stop.clone(), tasks.clone()));
     }
     if let Some(KubeListener { listener, tls, delegates }) = kube {
         tracing::info!("Kubernetes API: listening on {}", listener.address);
         let service = api::kube::service(
             registry.clone(),
             delegates,
+            is_shared,
             calls,
             metrics.clone(),
             stop.clone(),
             tasks.clone(),
         );
         let end = stop.clone();
-        let connection = move |io| net::serve_https(io, tls.clone(), service.clone(), end.clone());
-        tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
+        let connection = move |io, connection: Arc<Connection>| {
+            net::serve_https(io, tls.clone(), connection.attach(service.clone()), end.clone())
+        };
+        tasks.spawn(listener.serve(connections.clone(), connection, stop.clone(), tasks.clone()));
     }
     if let Some((listener, metrics)) = admin_listener.zip(metrics) {
         tracing::info!("probes and metrics: listening on {}", listener.address);
-        let (admin, end) = (Admin::new(registry.clone(), queues.clone(), metrics), stop.clone());
-        let connection = move |io| admin.clone().serve(io, end.clone());
-        tasks.spawn(listener.serve(connection, stop.clone(), tasks.clone()));
+        let (admin, end) =
+            (Admin::new(registry.clone(), queues.clone(), metrics, connections), stop.clone());
+        let connection = move |io, connection| admin.clone().serve(io, connection, end.clone());
+        tasks.spawn(listener.serve(
+            Connections::of_admin(),
+            connection,
+            stop.clone(),
+            tasks.clone(),
+        ));
     }
 
     tokio::select! {

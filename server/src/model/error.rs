@@ -55,6 +55,7 @@ pub enum Reason {
     ShuttingDown,
     ReviewFailed,
     TokenLapsed,
+    OverShare,
 
     LeaseLost,
     ItemOverdue,

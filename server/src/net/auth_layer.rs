@@ -16,6 +16,7 @@ use http::{HeaderMap, Request, Response, header::AUTHORIZATION};
 use tower::{Layer, Service};
 
 use super::{
+    Connection,
     protocol::{Body, CallKind, Protocol},
     revocation::end_on_revocation,
 };
@@ -70,7 +71,9 @@ where
         let mut inner = mem::replace(&mut self.inner, clone);
         let checked = async move {
             let token = bearer_token(request.headers())?;
-            let caller = Caller::authenticate(reviewer, token).await?;
+            let caller =
+                Caller::authenticate(reviewer, token, Connection::of(&request).tokens.clone())
+                    .await?;
             request.extensions_mut().insert(caller.clone());
             let Ok(response) = inner.call(request).await;
             // The call may have waited for minutes, so its permissions are checked again.

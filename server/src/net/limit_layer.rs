@@ -19,14 +19,18 @@ use tokio_util::{
 };
 use tower::{Layer, Service};
 
-use super::protocol::{Body, CallKind, Protocol};
+use super::{Body, CallKind, Connection, Protocol};
 use crate::{
+    auth::Caller,
     config::Limits,
     model::{Error, Reason},
+    quota::{Account, Permit, Share, paced},
 };
 
-/// How many probes may be open at once, and likewise how many status calls.
-const MAX_EXEMPT: usize = 64;
+/// How many probes one connection may have open. Anyone may send one, so a limit for all connections
+/// would let anyone keep out the kubelet's.
+const MAX_PROBES: usize = 64;
+const MAX_STATUSES: usize = 64;
 const EXEMPT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -39,9 +43,15 @@ pub struct LimitLayer<P> {
 pub struct Calls {
     limits: watch::Receiver<Limits>,
     ordinary: TaskTracker,
-    probes: TaskTracker,
     statuses: TaskTracker,
     stop: CancellationToken,
+}
+
+/// A call's place within the limits. Dropping it frees the place.
+pub struct Place {
+    _call: TaskTrackerToken,
+    _permit: Option<Permit>,
+    _on_connection: Option<TaskTrackerToken>,
 }
 
 #[derive(Clone)]
@@ -58,33 +68,37 @@ impl<P> LimitLayer<P> {
 
 impl Calls {
     pub fn new(limits: watch::Receiver<Limits>, stop: CancellationToken) -> Arc<Self> {
-        Arc::new(Self {
-            limits,
-            ordinary: TaskTracker::new(),
-            probes: TaskTracker::new(),
-            statuses: TaskTracker::new(),
-            stop,
-        })
+        Arc::new(Self { limits, ordinary: TaskTracker::new(), statuses: TaskTracker::new(), stop })
     }
 
-    /// Takes one place within the limit for `kind`. Dropping the token frees the place.
-    pub fn admit(&self, kind: CallKind) -> Result<TaskTrackerToken, Error> {
+    /// Takes a place within the limits for `kind`, and within the share of any `account`.
+    pub fn admit(
+        &self,
+        kind: CallKind,
+        connection: &Connection,
+        account: Option<&Arc<Account>>,
+    ) -> Result<Place, Error> {
         let (open, limit) = match kind {
-            CallKind::Probe => (&self.probes, MAX_EXEMPT),
-            CallKind::Status => (&self.statuses, MAX_EXEMPT),
+            CallKind::Probe => (&connection.probes, MAX_PROBES),
+            CallKind::Status => (&self.statuses, MAX_STATUSES),
             CallKind::Ordinary => (&self.ordinary, self.limits.borrow().max_streams),
         };
-        let place = open.token();
-        if open.len() <= limit {
-            return Ok(place);
+        let is_ordinary = kind == CallKind::Ordinary;
+        let call = open.token();
+        if open.len() > limit {
+            return Err(Reason::TooManyStreams.because(if is_ordinary {
+                format!("{limit} calls are open, which is the limit: close some, or raise limits.maxStreams")
+            } else {
+                format!("{limit} calls of this method are under way, which is the limit: call again")
+            }));
         }
-        Err(Reason::TooManyStreams.because(if kind == CallKind::Ordinary {
-            format!(
-                "{limit} calls are open, which is the limit: close some, or raise limits.maxStreams"
-            )
-        } else {
-            format!("{limit} calls of this method are under way, which is the limit: call again")
-        }))
+        let share = if is_ordinary { Share::Streams } else { Share::StatusCalls };
+        account.filter(|_| is_ordinary).map(|account| account.check_cpu()).transpose()?;
+        Ok(Place {
+            _call: call,
+            _permit: account.map(|account| account.take(share)).transpose()?,
+            _on_connection: is_ordinary.then(|| connection.calls.token()),
+        })
     }
 }
 
@@ -112,14 +126,17 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let LimitLayer { protocol, calls } = self.layer.clone();
         let kind = protocol.kind(request.uri().path());
-        let admitted = calls.admit(kind).map(|place| (place, self.inner.call(request)));
+        let account = request.extensions().get().map(|caller: &Caller| caller.account.clone());
+        let place = calls.admit(kind, &Connection::of(&request), account.as_ref());
+        let admitted = place.map(|place| (place, self.inner.call(request)));
         Box::pin(async move {
             let (place, reply) = match admitted {
                 Ok(admitted) => admitted,
                 Err(full) => return Ok(protocol.refusal(full)),
             };
             let exempt = kind != CallKind::Ordinary;
-            let reply = calls.stop.run_until_cancelled(reply);
+            let reply =
+                calls.stop.run_until_cancelled(paced(account.as_ref().filter(|_| !exempt), reply));
             let reply = if exempt { timeout(EXEMPT_TIMEOUT, reply).await } else { Ok(reply.await) };
             let response = match reply {
                 Ok(Some(response)) => response?,

@@ -7,13 +7,14 @@ use std::{
     os::unix::fs::{FileTypeExt, PermissionsExt},
     path::{Path, PathBuf},
     str::FromStr,
+    sync::Arc,
     time::Duration,
 };
 
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream, lookup_host};
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
-use super::unix;
+use super::{Connection, Connections, unix};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -93,7 +94,8 @@ impl Listener {
     /// Accepts connections until `stop`, and runs `connection` for each in a task of its own.
     pub async fn serve<F>(
         self,
-        connection: impl Fn(Stream) -> F,
+        connections: Arc<Connections>,
+        connection: impl Fn(Stream, Arc<Connection>) -> F,
         stop: CancellationToken,
         tasks: TaskTracker,
     ) where
@@ -101,7 +103,15 @@ impl Listener {
     {
         while let Some(accepted) = stop.run_until_cancelled(self.accept()).await {
             match accepted {
-                Ok(io) => drop(tasks.spawn(connection(io))),
+                Ok(io) => {
+                    let Some(slot) = connections.admit().await else {
+                        tracing::debug!("closed a new connection: limits.maxConnections are busy");
+                        continue;
+                    };
+                    // Boxed, or the task would have room for it twice.
+                    let serve = Box::pin(connection(io, slot.connection.clone()));
+                    tasks.spawn(slot.run(serve));
+                }
                 Err(error) => {
                     // The process has most likely run out of file descriptors. Some may be free
                     // soon.

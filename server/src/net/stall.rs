@@ -10,7 +10,10 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::model::Error;
+use crate::{
+    model::Error,
+    quota::{Account, paced},
+};
 
 /// Flow control can make a slow reader look stalled. So each stall doubles the time allowed for
 /// the next, up to this many times.
@@ -25,6 +28,21 @@ pub trait Source: Send + 'static {
 
     /// Frees any snapshot, because the reader has taken nothing for a long time.
     fn release(&mut self);
+}
+
+/// A source that works within its caller's share of time.
+pub struct Paced<S>(pub S, pub Option<Arc<Account>>);
+
+impl<S: Source> Source for Paced<S> {
+    type Message = S::Message;
+
+    fn next(&mut self) -> impl Future<Output = Result<Option<S::Message>, Error>> + Send {
+        paced(self.1.as_ref(), self.0.next())
+    }
+
+    fn release(&mut self) {
+        self.0.release();
+    }
 }
 
 /// A source that is not being asked for a message.

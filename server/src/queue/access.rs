@@ -1,6 +1,6 @@
 //! The permissions that a worker needs in shared mode.
 
-use std::iter;
+use std::{collections::HashSet, iter};
 
 use super::{definition::Definition, writes::Write};
 use crate::{
@@ -9,6 +9,10 @@ use crate::{
     read::require_read,
     registry::Registry,
 };
+
+/// Once so many of the writes of one `done` are to places that the caller may not read, no further
+/// review is asked for.
+const MAX_UNREADABLE: usize = 2;
 
 /// The identity that a call's queue names belong to. It is empty without authentication.
 pub fn identity(caller: Option<&Caller>) -> &str {
@@ -31,6 +35,7 @@ pub async fn admit(
                 source.spelling
             )));
         }
+        source.request.account = Some(caller.account.clone());
         // A permission for one name is not enough, because a worker can enqueue any key, and the
         // item then tells it whether that object exists.
         require_read(caller, registry, &mut source.request, &["list", "watch"], "").await?;
@@ -49,6 +54,8 @@ pub async fn readable(
     registry: &Registry,
     writes: Vec<Write>,
 ) -> Result<Vec<Write>, Error> {
+    let required = caller.required();
+    let mut unreadable = HashSet::new();
     let mut kept = Vec::new();
     for write in writes {
         let permission =
@@ -56,10 +63,18 @@ pub async fn readable(
         if registry.caches_of(&write.resource).is_empty() {
             continue;
         }
-        if caller.may(&permission("list")).await? {
+        let list = permission("list");
+        let everywhere = ResourceAttributes { namespace: String::new(), ..list.clone() };
+        let may_ask = unreadable.len() < MAX_UNREADABLE;
+        if required.contains(&list)
+            || required.contains(&everywhere)
+            || may_ask && caller.may(&list).await?
+        {
             kept.push(write);
-        } else if caller.may(&permission("get")).await? {
+        } else if may_ask && caller.may(&permission("get")).await? {
             kept.extend(write.barrier.without_uid().map(|barrier| Write { barrier, ..write }));
+        } else {
+            unreadable.insert(list);
         }
     }
     Ok(kept)

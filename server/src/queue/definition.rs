@@ -3,7 +3,7 @@
 //! The *primary* is the resource that a controller reconciles, and a key names one of its objects.
 //! A *source* is a set of objects whose changes become keys. The primary is itself a source.
 
-use std::{collections::BTreeSet, iter, time::Duration};
+use std::{collections::BTreeSet, iter, sync::Arc, time::Duration};
 
 use informerd_syntax::path::Path;
 
@@ -11,6 +11,7 @@ use super::retry::Backoff;
 use crate::{
     auth::ResourceAttributes,
     model::{Error, Extractor, IndexBy, Key, Reason, Resource},
+    quota::Account,
     read::Changed,
     registry::CacheRequest,
 };
@@ -178,6 +179,11 @@ impl Definition {
             (true, _) | (false, "") => Ok(()),
             (false, _) => Err(Reason::ClusterScoped.because(format!("{primary} {CLUSTER_SCOPED}"))),
         }
+    }
+
+    /// Whose share the queue counts against. `None` in a sidecar.
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        self.primary.request.account.as_ref()
     }
 
     pub fn has_expressions(&self) -> bool {

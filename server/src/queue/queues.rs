@@ -18,6 +18,7 @@ use super::{
 use crate::{
     auth::ResourceAttributes,
     model::{Deadline, Error, Reason},
+    quota::{Account, Share, paced},
     registry::Registry,
     upstream::Leases,
 };
@@ -126,6 +127,7 @@ impl Queues {
             let message = format!("this process does not hold the Lease {lease}: call its holder");
             return Err(Reason::NotLeader.because(message));
         }
+        check_keys(queue.definition.account())?;
         tracing::debug!(queue = id.name, key = key.as_str(), cause = "ENQUEUE", "enqueued");
         queue
             .change(|shared, now| shared.state.add_from_outside(key, now))
@@ -227,7 +229,8 @@ impl Queues {
                 "{most} queues are running, which is the limit: wait for one to go idle, or raise \
                  limits.maxQueues"
             ))),
-            _ => Ok(Seat::InNewQueue),
+            None => check_share(running, id, definition.account()).map(|()| Seat::InNewQueue),
+            Some(_) => Ok(Seat::InNewQueue),
         }
     }
 
@@ -244,7 +247,7 @@ impl Queues {
             // After a panic the workers must hear of it, not wait on a queue that nothing feeds.
             let _stop = own.stop.clone().drop_guard();
             tokio::select! {
-                why = own.run(&queues.host.registry, inherited) => queues.stop(&own, &why),
+                why = paced(own.definition.account(), own.run(&queues.host.registry, inherited)) => queues.stop(&own, &why),
                 () = queues.keep_until_idle(&own) => {}
             }
         }));
@@ -280,4 +283,22 @@ impl Queues {
             }
         }
     }
+}
+
+/// Refuses one more queue to a caller that has used up its share of queues or of keys.
+fn check_share(
+    running: &BTreeMap<QueueId, Arc<Queue>>,
+    id: &QueueId,
+    account: Option<&Arc<Account>>,
+) -> Result<(), Error> {
+    let own = running.keys().filter(|other| other.identity == id.identity).count();
+    match account.filter(|account| own >= account.limit(Share::Queues)) {
+        Some(account) => Err(account.refuse(Share::Queues)),
+        None => check_keys(account),
+    }
+}
+
+fn check_keys(account: Option<&Arc<Account>>) -> Result<(), Error> {
+    let full = account.filter(|account| account.left(Share::Keys) == 0);
+    full.map_or(Ok(()), |account| Err(account.refuse(Share::Keys)))
 }

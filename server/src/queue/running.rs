@@ -31,6 +31,7 @@ use super::{
 use crate::{
     auth::ResourceAttributes,
     model::{Key, Resource},
+    quota::Permit,
     read::View,
     upstream::Term,
 };
@@ -55,6 +56,8 @@ pub struct Queue {
     pub queue_duration: Histogram,
     pub work_duration: Histogram,
     pass_wanted: Notify,
+    /// The queue's keys, as a part of its caller's share.
+    keys_permit: Option<Permit>,
 }
 
 pub struct Shared {
@@ -134,7 +137,12 @@ impl Queue {
 
     /// Changes the state, and wakes the workers.
     pub fn change<T>(&self, change: impl FnOnce(&mut Shared, Instant) -> T) -> T {
-        let result = change(&mut self.shared.lock(), Instant::now());
+        let mut shared = self.shared.lock();
+        let result = change(&mut shared, Instant::now());
+        if let Some(permit) = &self.keys_permit {
+            permit.set(shared.state.keys().len());
+        }
+        drop(shared);
         self.changed.notify_waiters();
         result
     }

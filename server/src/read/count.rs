@@ -159,8 +159,10 @@ impl Reader {
             return Ok(count);
         }
         let mut tally = Tally::default();
-        let freshness =
-            view.list(None)?.visit(|object| tally.add(by.of_new(&view, &object))).await?;
+        let freshness = view
+            .list_within_share(None)?
+            .visit(|object| tally.add(by.of_new(&view, &object)))
+            .await?;
         Ok(tally.report(freshness))
     }
 

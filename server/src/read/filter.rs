@@ -11,8 +11,8 @@ use crate::{
     store::{Contents, Object, Route, Term},
 };
 
-/// A scan of up to this many objects is not worth an index.
-const FEW: usize = 256;
+/// A scan of up to this many objects is not worth an index, nor a place in a caller's share.
+pub(super) const FEW: usize = 256;
 /// In the choice between two indexes, objects are counted up to this number.
 const MANY: usize = 1024;
 

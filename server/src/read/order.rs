@@ -83,7 +83,7 @@ impl Order {
         let limit = self.limit.unwrap_or(usize::MAX);
         let mut entries = Vec::new();
         let mut total = 0;
-        let visit = view.list(None)?.visit(|object| {
+        let visit = view.list_within_share(None)?.visit(|object| {
             let values = self.by.as_ref().map(|by| by.values(object.text()));
             let values = values.and_then(|values| view.filter.recorded(&object, values));
             let values = values.iter().flatten().take(MAX_VALUES).map(|value| SortValue::of(value));

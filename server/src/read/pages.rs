@@ -11,11 +11,13 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Fingerprint, Listing, Order, Query, Reader, order::Sorted, reader::Verb, scan::Scan};
-use crate::model::{Error, Reason};
+use crate::{
+    model::{Error, Reason},
+    quota::{Account, Share},
+};
 
-/// Most callers never ask for a second page. So one that has this many snapshots is not refused,
-/// and loses the one that would have expired first.
-const MAX_HELD_BY_ONE: usize = 32;
+/// How many snapshots a sidecar holds. A caller of a shared service has its `maxSnapshots`.
+const MAX_HELD: usize = 32;
 
 pub struct PageRequest {
     pub order: Order,
@@ -75,7 +77,7 @@ impl Reader {
         let limits = self.registry.limits();
         let lifetime = if has_more { limits.idle_timeout } else { limits.stall_timeout };
         if has_more || start > 0 {
-            snapshots.hold(id, &sorted, username, question, lifetime);
+            snapshots.hold(id, &sorted, self.account(), question, lifetime);
         }
         let scan = Scan::in_order(objects.to_vec());
         Ok(SortedPage {
@@ -85,7 +87,8 @@ impl Reader {
                 None,
                 sorted.freshness.clone(),
                 sorted.partial,
-            ),
+            )
+            .within_share(self.account())?,
             total: sorted.total,
             next_token: has_more.then(|| format!("{id:032x}.{}", start + objects.len())),
         })
@@ -118,18 +121,22 @@ impl Snapshots {
         }
     }
 
+    /// Most callers never ask for a second page. So one that has no room left is not refused, and
+    /// loses the snapshot that would have expired first.
     fn hold(
         self: &Arc<Self>,
         id: u128,
         sorted: &Arc<Sorted>,
-        username: &str,
+        account: Option<&Arc<Account>>,
         question: Fingerprint,
         lifetime: Duration,
     ) {
+        let username = account.map_or("", |account| &account.username);
+        let most = account.map_or(MAX_HELD, |account| account.limit(Share::Snapshots));
         let mut all = self.0.lock();
         let own = || all.iter().filter(|(other, held)| **other != id && held.username == username);
         let first_to_expire = own().min_by_key(|(_, held)| held.expires).map(|(id, _)| *id);
-        let evicted = first_to_expire.filter(|_| own().count() >= MAX_HELD_BY_ONE);
+        let evicted = first_to_expire.filter(|_| own().count() >= most);
         let _freed_after_the_lock = evicted.and_then(|id| all.remove(&id));
         let expiry = tokio::spawn(Self::expire(Arc::downgrade(self), id, lifetime));
         let held = Held {

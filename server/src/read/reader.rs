@@ -9,14 +9,16 @@ use super::{
     access::require_read,
     decoded::DecodedObject,
     fresh::Barrier,
+    indexes::index_by,
     projection::Projection,
     scan::Listing,
-    view::{View, index_by},
+    view::View,
     watch::{Options, Watch},
 };
 use crate::{
     auth::Caller,
     model::{Deadline, Error, Freshness, Inputs, Key, Reason, Scope},
+    quota::Account,
     registry::{CacheRequest, Registry, ResolvedName},
 };
 
@@ -73,6 +75,10 @@ pub struct Reader {
 }
 
 impl Reader {
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        self.caller.as_ref().map(|caller| &caller.account)
+    }
+
     pub async fn get(&self, query: &Query, name: &str) -> Result<Found, Error> {
         if name.is_empty() || name.contains('/') {
             let message = "`name` must be an object's name, without its namespace or a slash";
@@ -84,7 +90,7 @@ impl Reader {
     }
 
     pub async fn list(&self, query: &Query, limit: Option<usize>) -> Result<Listing, Error> {
-        self.open_to_list(query, &Inputs::default()).await?.list(limit)
+        self.open_to_list(query, &Inputs::default()).await?.list_within_share(limit)
     }
 
     pub(super) async fn open_to_list(&self, query: &Query, inputs: &Inputs) -> Result<View, Error> {
@@ -107,7 +113,7 @@ impl Reader {
         }
         if index == KEY_INDEX {
             let view = self.open(query, Verb::Lookup, &Inputs::default()).await?;
-            return view.lookup_keys(values, limit);
+            return view.lookup_keys(values, limit)?.within_share(self.account());
         }
         let name = self.registry.resolve(&query.resource, self.deadline).await?;
         let by = index_by(&self.registry, &name.resource, index)?;
@@ -121,7 +127,7 @@ impl Reader {
         if let (Some(errors), Some(index), true) = (&view.filter.errors, &index, sees_all) {
             errors.adopt(index.expression_errors.report());
         }
-        view.lookup(index.as_deref(), values, limit)
+        view.lookup(index.as_deref(), values, limit)?.within_share(self.account())
     }
 
     pub(super) async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {
@@ -174,6 +180,7 @@ impl Reader {
             },
             cached_scope: query.cached_scope,
             cache_selected: query.cache_selected,
+            account: self.account().cloned(),
             ..CacheRequest::default()
         };
         request.inputs.add(query.filter.as_ref());

@@ -8,9 +8,10 @@ use std::{mem, sync::Arc, vec};
 
 use informerd_syntax::token::Token;
 
-use super::{DecodedObject, Filter, Projection};
+use super::{DecodedObject, Filter, Projection, filter::FEW};
 use crate::{
     model::{Error, Freshness, Pace},
+    quota::{Account, Permit, Share},
     store::Object,
 };
 
@@ -55,6 +56,8 @@ pub(super) struct Scan {
     candidates: vec::IntoIter<Arc<Object>>,
     /// An object that matched, but did not fit in the last step.
     next_match: Option<DecodedObject>,
+    /// Its place in a caller's share of snapshots.
+    pub permit: Option<Permit>,
 }
 
 impl Scan {
@@ -66,7 +69,7 @@ impl Scan {
     }
 
     pub fn in_order(candidates: Vec<Arc<Object>>) -> Self {
-        Self { candidates: candidates.into_iter(), next_match: None }
+        Self { candidates: candidates.into_iter(), next_match: None, permit: None }
     }
 
     pub fn is_done(&self) -> bool {
@@ -131,6 +134,18 @@ impl Listing {
     ) -> Self {
         let remaining = limit.unwrap_or(usize::MAX);
         Self { scan, filter, remaining, started: false, freshness, partial, token: None }
+    }
+
+    /// Counts a large snapshot against the caller's share, or refuses it.
+    pub(super) fn within_share(mut self, account: Option<&Arc<Account>>) -> Result<Self, Error> {
+        let payer = account.filter(|_| self.scan.candidates.len() > FEW);
+        self.scan.permit = payer.map(|account| account.take(Share::Snapshots)).transpose()?;
+        Ok(self)
+    }
+
+    /// For a reader that keeps the objects, and with them their place in the share.
+    pub fn into_permit(self) -> Option<Permit> {
+        self.scan.permit
     }
 
     /// Returns the next page. Only the last page can be empty.

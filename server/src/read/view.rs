@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use informerd_syntax::token::Token;
-use tokio::time::timeout_at;
 
 use super::{
     decoded::DecodedObject,
@@ -16,10 +15,8 @@ use super::{
     wait::wait_for_cache,
 };
 use crate::{
-    model::{
-        Deadline, Error, ExpressionErrors, FaultReason, Freshness, Handle, IndexBy, Key, Reason,
-        Resource,
-    },
+    model::{Deadline, Error, ExpressionErrors, Freshness, Handle, Key, Reason},
+    quota::Account,
     registry::{Cache, CacheRequest, Registry},
     store::{Contents, Index, MAX_VALUE_BYTES, Object},
 };
@@ -29,38 +26,12 @@ use crate::{
 pub struct View {
     pub cache: Handle<Cache>,
     pub filter: Arc<Filter>,
+    pub account: Option<Arc<Account>>,
     cached_scope: bool,
     /// The cache's selectors leave out nothing that the request's selectors match.
     within_selectors: bool,
     /// The cache has caught up with the apiserver since the request came.
     pub(super) is_consistent: bool,
-}
-
-/// Parses the name of an index. `None` is `namespace`, which the store's order provides.
-pub fn index_by(
-    registry: &Registry,
-    resource: &Resource,
-    name: &str,
-) -> Result<Option<IndexBy>, Error> {
-    match name {
-        "namespace" => Ok(None),
-        _ if name == "owner"
-            || name.starts_with("label:")
-            || name.contains(['.', '[', '{', '(']) =>
-        {
-            IndexBy::parse(name).map(Some)
-        }
-        name => {
-            let mut named = registry.named_indexes(resource);
-            named.remove(name).map(Some).ok_or_else(|| {
-                let names: String = named.keys().map(|name| format!("{name}, ")).collect();
-                Reason::UnknownIndex.because(format!(
-                    "{resource} has no index {name:?}: use {names}namespace, owner, label:KEY, \
-                     cel(EXPRESSION) or a path such as .spec.nodeName"
-                ))
-            })
-        }
-    }
 }
 
 impl View {
@@ -88,6 +59,7 @@ impl View {
         };
         let view = Self {
             filter: filter.into(),
+            account: request.account.clone(),
             cached_scope: request.cached_scope,
             within_selectors: request.is_within_selectors(&cache.scope),
             is_consistent: false,
@@ -174,6 +146,11 @@ impl View {
         Ok(listing)
     }
 
+    /// Likewise, within the caller's share of snapshots.
+    pub fn list_within_share(&self, limit: Option<usize>) -> Result<Listing, Error> {
+        self.list(limit)?.within_share(self.account.as_ref())
+    }
+
     /// A snapshot of the matching objects that have any of these keys.
     pub fn lookup_keys(&self, keys: &[String], limit: Option<usize>) -> Result<Listing, Error> {
         // A key is stored as it is written, so its namespace need not be split off.
@@ -187,63 +164,6 @@ impl View {
             state,
             self.cache.scope.is_partial(),
         ))
-    }
-
-    /// An index of the cache, built. It is kept while the handle is.
-    pub async fn index(
-        &self,
-        registry: &Registry,
-        by: &IndexBy,
-        deadline: Deadline,
-    ) -> Result<Handle<Index>, Error> {
-        let Cache { store, resource, .. } = &*self.cache;
-        if !store.read().has_index(by) {
-            registry.check_memory(Reason::TooManyIndexes, "no index is added")?;
-        }
-        let most = registry.limits().max_indexes;
-        let index = store.index(by, most + self.cache.named_indexes().len()).ok_or_else(|| {
-            Reason::TooManyIndexes.because(format!(
-                "the cache of {resource} has {most} indexes, which is the limit: wait for one to go \
-                 idle, or raise limits.maxIndexes"
-            ))
-        })?;
-        match timeout_at(deadline.for_sync(FaultReason::Syncing), index.built()).await {
-            Ok(()) => Ok(index),
-            Err(_) => {
-                Err(Reason::NotSynced.because(format!("the index {by} is being built: call again")))
-            }
-        }
-    }
-
-    /// Builds automatic indexes for the filter's equalities, until one of them leaves few objects to
-    /// scan. If there is no room or no time for that, the request scans.
-    pub async fn index_selectors(&self, registry: &Registry, deadline: Deadline) {
-        let store = &self.cache.store;
-        for (by, _) in self.filter.equalities() {
-            if self.filter.has_few_candidates(&store.read()) {
-                return;
-            }
-            self.index_automatically(&by, registry, deadline).await;
-        }
-    }
-
-    /// Adds an automatic index, if there is room for it.
-    pub(super) async fn index_automatically(
-        &self,
-        by: &IndexBy,
-        registry: &Registry,
-        deadline: Deadline,
-    ) {
-        let store = &self.cache.store;
-        if !store.read().has_index(by) && registry.memory_in_excess().is_some() {
-            return;
-        }
-        // A build reads every object, as a scan of all namespaces would. A scan of one is faster.
-        if let Some(index) =
-            store.automatic_index(by).filter(|_| self.filter.namespace().is_empty())
-        {
-            timeout_at(deadline.for_sync(FaultReason::Syncing), index.built()).await.ok();
-        }
     }
 
     /// A snapshot of the matching objects with any of `values` in an index, or if there is

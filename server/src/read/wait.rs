@@ -24,9 +24,12 @@ pub async fn wait_for_cache(
     loop {
         let cache = match registry.open(request) {
             Err(error)
-                if error.reason == Reason::TooManyCaches
+                if matches!(error.reason, Reason::TooManyCaches | Reason::OverShare)
                     && Instant::now() + ROOM_PERIOD < deadline.for_sync(FaultReason::Syncing)
-                    && (refused.take().is_some() || registry.will_have_room()) =>
+                    && (refused.take().is_some()
+                        || registry.will_have_room(
+                            request.account.as_ref().filter(|_| error.reason == Reason::OverShare),
+                        )) =>
             {
                 sleep(jittered(ROOM_PERIOD)).await;
                 continue;

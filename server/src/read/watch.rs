@@ -41,11 +41,14 @@ use super::{
 };
 use crate::{
     model::{Freshness, Inputs, jittered},
+    quota::{Account, Permit, Share},
     store::{Change, Contents, Cursor, Store},
 };
 
 /// After this long without a batch, the reader gets an empty one.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(10);
+/// How often a snapshot that waits looks for room in its caller's share.
+const ROOM_PERIOD: Duration = Duration::from_millis(250);
 /// How many log entries are copied each time that the store's lock is taken.
 const READ_AHEAD: u64 = 16;
 
@@ -82,6 +85,7 @@ pub struct Watch {
 impl Watch {
     pub fn new(view: View, options: Options) -> Self {
         let inner = StoreWatch::new(view.cache.store.clone(), view.filter.clone(), options);
+        let inner = StoreWatch { account: view.account.clone(), ..inner };
         Self { view, inner }
     }
 
@@ -140,6 +144,10 @@ struct StoreWatch {
     store: Arc<Store>,
     sieve: Sieve,
     options: Options,
+    /// Whose share its snapshots count against.
+    account: Option<Arc<Account>>,
+    /// When to look again for room in that share, if a snapshot is waiting for that.
+    retry_at: Option<Instant>,
     /// Identifies the filter in tokens.
     digest: u64,
     cursor: Cursor,
@@ -186,6 +194,8 @@ impl StoreWatch {
             sieve: Sieve::new(filter, options.changed.clone()),
             store,
             options,
+            account: None,
+            retry_at: None,
             cursor,
             version,
             phase,
@@ -211,7 +221,8 @@ impl StoreWatch {
                 return Batch { events, token: self.token(), state: self.freshness.clone() };
             }
             if self.progress == Progress::Idle {
-                let wake = self.resync_at.map_or(self.heartbeat_at, |at| at.min(self.heartbeat_at));
+                let due = self.retry_at.take().or(self.resync_at);
+                let wake = due.map_or(self.heartbeat_at, |at| at.min(self.heartbeat_at));
                 timeout_at(wake, self.cursor.woken()).await.ok();
             }
         }
@@ -243,17 +254,23 @@ impl StoreWatch {
     fn step(&mut self, events: &mut Vec<Event>) -> Progress {
         let store = self.store.clone();
         if let Phase::Starting { reset } = self.phase {
+            let ends = reset && self.options.exact.is_some();
+            let room = if ends { Some(None) } else { self.room_for_snapshot(&store.read()) };
+            let Some(permit) = room else {
+                self.update_freshness(&store.read(), false);
+                return Progress::Idle;
+            };
             if reset {
                 store.counters.resets.inc();
                 events.push(Event::Reset);
             }
-            if reset && self.options.exact.is_some() {
+            if ends {
                 return Progress::Idle;
             }
             let contents = store.read();
             self.cursor.move_to_end(&contents.log);
             self.update_freshness(&contents, true);
-            self.phase = Phase::Snapshot(self.snapshot(contents));
+            self.phase = Phase::Snapshot(self.snapshot(contents, permit));
         }
         let is_resync = matches!(self.phase, Phase::Resync(_));
         let (Phase::Snapshot(scan) | Phase::Resync(scan)) = &mut self.phase else {
@@ -272,13 +289,25 @@ impl StoreWatch {
         Progress::MoreWork
     }
 
+    /// Returns `None`, and sets a timer, if the caller has used up its share of snapshots. A watch
+    /// waits for its turn, since its reader could do nothing else.
+    fn room_for_snapshot(&mut self, contents: &Contents) -> Option<Option<Permit>> {
+        let is_large = |_: &_| !self.sieve.filter.has_few_candidates(contents);
+        let Some(account) = self.account.as_ref().filter(is_large) else { return Some(None) };
+        let permit = account.try_take(Share::Snapshots, 0);
+        self.retry_at = permit.is_none().then(|| Instant::now() + jittered(ROOM_PERIOD));
+        permit.map(Some)
+    }
+
     /// Takes a snapshot of `contents`. The cursor must be at the end of its log.
-    fn snapshot(&self, contents: impl Deref<Target = Contents>) -> Scan {
+    fn snapshot(&self, contents: impl Deref<Target = Contents>, permit: Option<Permit>) -> Scan {
         self.cursor.hold(true);
         let objects = self.sieve.filter.candidates(&contents, None);
         // The scan sorts the objects, which should not keep the writers waiting.
         drop(contents);
-        Scan::new(objects)
+        let mut scan = Scan::new(objects);
+        scan.permit = permit;
+        scan
     }
 
     /// Turns log entries into events, until the entries or the step's budget run out.
@@ -351,8 +380,10 @@ impl StoreWatch {
         if matches!(self.phase, Phase::Replay(_)) {
             events.push(Event::Synced);
             self.go_live();
-        } else if self.resync_at.is_some_and(|at| at <= Instant::now()) {
-            self.phase = Phase::Resync(self.snapshot(contents));
+        } else if self.resync_at.is_some_and(|at| at <= Instant::now())
+            && let Some(permit) = self.room_for_snapshot(&contents)
+        {
+            self.phase = Phase::Resync(self.snapshot(contents, permit));
             return Progress::MoreWork;
         }
         if !caught_up {

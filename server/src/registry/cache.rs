@@ -13,6 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{progress::Progress, reflector_set::ReflectorSet};
 use crate::{
     model::{FaultReason, Handle, IndexBy, Namespaces, Resource, Scope},
+    quota::{Account, Permit},
     store::{Contents, Index, LogBudget, Store, Transform},
     upstream::{Target, Upstream},
 };
@@ -34,6 +35,8 @@ pub struct Cache {
     pub started: Instant,
     pub target: Arc<Target>,
     pub progress: Arc<Progress>,
+    /// Its place in the share of the caller who started it on demand.
+    pub(super) permit: Mutex<Option<Permit>>,
     settings: Mutex<Settings>,
     retired: CancellationToken,
     why_retired: OnceLock<String>,
@@ -99,6 +102,7 @@ impl Cache {
             store,
             started,
             target,
+            permit: Mutex::default(),
             settings: Mutex::default(),
             retired: CancellationToken::new(),
             why_retired: OnceLock::new(),
@@ -114,6 +118,10 @@ impl Cache {
     pub fn named_indexes(&self) -> Vec<(String, IndexBy)> {
         let settings = self.settings.lock();
         settings.indexes.iter().map(|(name, index)| (name.clone(), index.by.clone())).collect()
+    }
+
+    pub(super) fn is_paid_by(&self, account: &Arc<Account>) -> bool {
+        self.permit.lock().as_ref().is_some_and(|permit| Arc::ptr_eq(&permit.account, account))
     }
 
     pub fn is_optional(&self) -> bool {
@@ -139,6 +147,7 @@ impl Cache {
     }
 
     pub(super) fn mark_retired(&self, why: &str) {
+        self.permit.lock().take();
         self.why_retired.get_or_init(|| format!("the cache of {self} {why}"));
         self.retired.cancel();
     }

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     config::Limits,
     model::{Error, Handle, Reason, Scope},
+    quota::Share,
 };
 
 #[derive(Default)]
@@ -45,9 +46,16 @@ impl OnDemand {
             }
             _ => &request.namespace,
         };
+        let account = request.account.as_ref();
+        if let Some(account) = account {
+            evict(table, account.limit(Share::Caches), |cache| cache.is_paid_by(account));
+        }
+        let permit = account.map(|account| account.take(Share::Caches)).transpose()?;
         make_room(table, limits.max_caches)?;
         let scope = Scope { namespaces: Scope::of_namespace(namespace).namespaces, ..wide_scope };
-        Ok(table.get_or_start(&request.resource, &scope, true, None).hold())
+        let cache = table.get_or_start(&request.resource, &scope, true, None);
+        *cache.permit.lock() = permit;
+        Ok(cache.hold())
     }
 
     pub fn retire_idle(&mut self, table: &Table, idle_timeout: Duration) {
@@ -65,10 +73,11 @@ impl OnDemand {
     }
 }
 
-/// Evicts the least recently used caches that no one holds, until one more can start.
-fn make_room(table: &Table, most: usize) -> Result<(), Error> {
+/// Among the caches on demand for which `counts` holds, it evicts the least recently used ones that no one holds,
+/// until fewer than `most` run. Returns how many do.
+fn evict(table: &Table, most: usize, counts: impl Fn(&Cache) -> bool) -> usize {
     let mut caches = table.all();
-    caches.retain(|cache| cache.on_demand);
+    caches.retain(|cache| cache.on_demand && counts(cache));
     let mut running = caches.len();
     caches.sort_by_cached_key(|cache| Reverse(cache.idle_for()));
     for cache in &caches {
@@ -77,6 +86,11 @@ fn make_room(table: &Table, most: usize) -> Result<(), Error> {
             running -= 1;
         }
     }
+    running
+}
+
+fn make_room(table: &Table, most: usize) -> Result<(), Error> {
+    let running = evict(table, most, |_| true);
     if running >= most {
         return Err(Reason::TooManyCaches.because(format!(
             "{running} caches on demand are in use, which is the limit: close some watches, let \

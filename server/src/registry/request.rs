@@ -8,7 +8,10 @@ use informerd_syntax::{
     selector::{FieldFilter, FieldSelector, LabelSelector},
 };
 
-use crate::model::{Error, Inputs, Namespaces, Reason, Resource, Scope};
+use crate::{
+    model::{Error, Inputs, Namespaces, Reason, Resource, Scope},
+    quota::Account,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct CacheRequest {
@@ -33,6 +36,8 @@ pub struct CacheRequest {
     /// Only a cache of exactly these namespaces will do, since the caller may read no others.
     pub namespaces: Option<Namespaces>,
     pub may_start: MayStart,
+    /// Whose share the request's caches, indexes and snapshots count against. `None` in a sidecar.
+    pub account: Option<Arc<Account>>,
 }
 
 /// Which caches a request may start on demand.

@@ -11,7 +11,7 @@ mod values;
 
 use std::{cell::OnceCell, sync::Arc, time::Duration};
 
-use parking_lot::RwLockWriteGuard;
+use parking_lot::{Mutex, RwLockWriteGuard};
 pub(super) use table::Table;
 use table::{Edits, Step};
 use tokio::sync::SetOnce;
@@ -21,6 +21,7 @@ pub use values::{MAX_VALUE_BYTES, selector_lookup, values_of};
 use super::{Change, Contents, Counter, Store};
 use crate::{
     model::{ExpressionErrors, Handle, IndexBy, Key, Tracked},
+    quota::Permit,
     store::Object,
 };
 
@@ -34,6 +35,8 @@ pub struct Index {
     /// Counts the objects with a value that could not be indexed.
     failures: Counter,
     pub expression_errors: ExpressionErrors,
+    /// Its place in the share of the caller who asked for it first, who also pays for its time.
+    pub permit: Mutex<Option<Permit>>,
 }
 
 pub struct IndexStats {
@@ -77,7 +80,12 @@ impl Index {
         json: impl FnOnce() -> &'a str,
         is_new: bool,
     ) -> Vec<Box<str>> {
-        let (values, omission) = values_of(&self.by, object, json);
+        let payer = self.permit.lock().as_ref().map(|permit| permit.account.clone());
+        let find = || values_of(&self.by, object, json);
+        let (values, omission) = match payer {
+            Some(account) => account.pay_for(find),
+            None => find(),
+        };
         let Some(omission) = omission.filter(|_| is_new) else { return values };
         self.failures.inc();
         if let Omission::Failed(failure) = omission {
@@ -123,6 +131,7 @@ impl Store {
             by: by.clone(),
             built: SetOnce::new_with(contents.objects.is_empty().then_some(())),
             failures: Counter::default(),
+            permit: Mutex::default(),
             expression_errors: ExpressionErrors::new(&self.counters.expression_errors),
         });
         contents.indexes.push(Table::new(index.clone(), automatic));
@@ -216,6 +225,11 @@ impl Contents {
 
     pub fn has_index(&self, by: &IndexBy) -> bool {
         self.table(by).is_some()
+    }
+
+    /// Whether a caller or the config file has asked for the index.
+    pub fn has_wanted_index(&self, by: &IndexBy) -> bool {
+        self.table(by).is_some_and(|table| !table.automatic)
     }
 
     /// The keys of a namespace with any of `values`, in no order and perhaps repeated. Of each

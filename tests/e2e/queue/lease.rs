@@ -99,6 +99,22 @@ async fn a_leader_that_cannot_renew_aborts_its_workers_while_the_lease_is_still_
 }
 
 #[tokio::test]
+async fn a_leader_that_was_paused_past_its_term_warns_that_it_lost_the_lease() {
+    let mut world = World::new().await;
+    world.put("a", "1").await;
+    let mut leader = world.join(world.elected()).await;
+    leader.reconcile(&["a"]).await;
+
+    world.sidecar.process().signal(Signal::STOP);
+    tokio::time::sleep(Duration::from_secs(11)).await;
+    world.sidecar.process().signal(Signal::CONT);
+    let is_warning = |line: &str| line.contains("WARN") && line.contains("lost the Lease");
+    eventually("the warning", async || world.sidecar.log().lines().any(is_warning).then_some(()))
+        .await;
+    assert!(!world.sidecar.log().contains("gave up"));
+}
+
+#[tokio::test]
 async fn queues_share_a_lease_which_is_held_only_while_one_of_them_has_workers() {
     let world = World::new().await;
     world.put("a", "1").await;

@@ -1,5 +1,7 @@
 //! The metrics page. It is made anew for each scrape, so what has retired leaves no series.
 
+mod callers;
+
 use std::{collections::BTreeMap, fmt};
 
 use prometheus_client::{
@@ -9,21 +11,14 @@ use prometheus_client::{
     registry::Metric,
 };
 
-use crate::{
-    model::Scope,
-    net::CallMetrics,
-    queue::{Queues, Report},
-    registry::{Cache, Registry},
-};
+use super::Admin;
+use crate::{model::Scope, queue::Report, registry::Cache};
 
 type Labels = Vec<(&'static str, String)>;
 type Series = BTreeMap<Labels, Box<dyn Metric>>;
 
-pub fn page(
-    registry: &Registry,
-    queues: &Queues,
-    calls: &CallMetrics,
-) -> Result<String, fmt::Error> {
+pub fn page(admin: &Admin) -> Result<String, fmt::Error> {
+    let Admin { registry, queues, calls, connections, .. } = admin;
     let mut page = Page::default();
     let reloads = registry.reloads();
     let is_good = reloads.error.is_none();
@@ -52,7 +47,15 @@ pub fn page(
         page.synced(&labels(pending.config.resource, &pending.config.scope, false), false);
     }
     registry.caches().iter().for_each(|cache| page.cache(cache));
-    queues.reports().into_iter().for_each(|report| page.queue(report));
+    let reports = queues.reports();
+    page.callers(&registry.accounts.all(), &reports);
+    reports.into_iter().for_each(|report| page.queue(report));
+    page.gauge(
+        &Labels::new(),
+        "connections",
+        "Open connections of callers",
+        connections.count() as f64,
+    );
 
     let mut all = prometheus_client::registry::Registry::default();
     let own = all.sub_registry_with_prefix("informerd");

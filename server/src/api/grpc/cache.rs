@@ -17,7 +17,7 @@ use super::{
 use crate::{
     net::Source,
     queue::Queues,
-    read::{Options, Subscription},
+    read::{Options, Reader, Subscription},
     registry::Registry,
 };
 
@@ -30,8 +30,8 @@ pub struct Service {
 }
 
 impl Service {
-    fn reply<T>(&self, source: impl Source<Message = Frames>) -> Answer<Reply<T>> {
-        Ok(stream::reply(source, self.registry.limits().stall_timeout, &self.stop))
+    fn reply<T>(&self, reader: &Reader, source: impl Source<Message = Frames>) -> Answer<Reply<T>> {
+        Ok(stream::reply(source, reader, &self.stop))
     }
 }
 
@@ -55,7 +55,7 @@ impl Cache for Service {
         let (reader, mut request) = reader(&self.registry, request);
         let (query, format) = Common::from(&mut request).parse()?;
         let listing = reader.list(&query, limit(request.limit)).await?;
-        self.reply(Pages::new(listing, format, |reply, _| reply))
+        self.reply(&reader, Pages::new(listing, format, |reply, _| reply))
     }
 
     async fn get_by_index(
@@ -66,10 +66,13 @@ impl Cache for Service {
         let (query, format) = Common::from(&mut request).parse()?;
         let listing =
             reader.lookup(&query, &request.index, &request.values, limit(request.limit)).await?;
-        self.reply(Pages::new(listing, format, |reply, _| {
-            let pb::ListResponse { objects, state, truncated, .. } = reply;
-            pb::GetByIndexResponse { objects, state, truncated }
-        }))
+        self.reply(
+            &reader,
+            Pages::new(listing, format, |reply, _| {
+                let pb::ListResponse { objects, state, truncated, .. } = reply;
+                pb::GetByIndexResponse { objects, state, truncated }
+            }),
+        )
     }
 
     async fn watch(&self, request: Request<pb::WatchRequest>) -> Answer<Self::WatchStream> {
@@ -84,8 +87,8 @@ impl Cache for Service {
             with_old: request.with_old,
             ..Options::default()
         };
-        let subscription = Subscription::open(reader, query, options).await?;
-        self.reply(Events { subscription, format })
+        let subscription = Subscription::open(reader.clone(), query, options).await?;
+        self.reply(&reader, Events { subscription, format })
     }
 
     async fn status(&self, request: Request<pb::StatusRequest>) -> Answer<pb::StatusResponse> {

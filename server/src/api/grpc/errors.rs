@@ -24,7 +24,7 @@ fn code(reason: Reason) -> Code {
         Forbidden | SecretNotNamed | CallerForbidden => Code::PermissionDenied,
         Unauthenticated => Code::Unauthenticated,
         NotSynced | NotCaughtUp | TooStale | ReaderStalled | NotLeader | QueueStopped
-        | ShuttingDown | ReviewFailed | TokenLapsed => Code::Unavailable,
+        | ShuttingDown | ReviewFailed | TokenLapsed | OverShare => Code::Unavailable,
         LeaseLost | ItemOverdue | PageExpired => Code::Aborted,
         TooManyCaches | TooManyIndexes | TooManyStreams | TooManyQueues | TooManyKeys => {
             Code::ResourceExhausted
@@ -124,6 +124,7 @@ mod tests {
             ShuttingDown => "SHUTTING_DOWN", Unavailable;
             ReviewFailed => "REVIEW_FAILED", Unavailable;
             TokenLapsed => "TOKEN_LAPSED", Unavailable;
+            OverShare => "OVER_SHARE", Unavailable;
             LeaseLost => "LEASE_LOST", Aborted;
             ItemOverdue => "ITEM_OVERDUE", Aborted;
             PageExpired => "PAGE_EXPIRED", Aborted;

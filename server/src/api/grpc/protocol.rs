@@ -64,7 +64,7 @@ impl Protocol for Grpc {
 
 #[cfg(test)]
 mod tests {
-    use std::{convert::Infallible, future::pending};
+    use std::{convert::Infallible, future::pending, sync::Arc};
 
     use tonic::Code;
     use tower::{Layer, Service};
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
     use crate::{
         config::Limits,
-        net::{Calls, LimitLayer},
+        net::{Calls, Connection, LimitLayer},
     };
 
     const MAX_EXEMPT: usize = 64;
@@ -90,8 +90,10 @@ mod tests {
             tokio::sync::watch::channel(Limits { max_streams: 1, ..Limits::default() });
         let mut service =
             LimitLayer::new(Grpc, Calls::new(limits, Default::default())).layer(inner);
+        let connection = Arc::new(Connection::default());
         let mut call = |path: &'static str, ends: bool| {
-            let reply = service.call(http::Request::post(path).body(ends).unwrap());
+            let request = http::Request::post(path).extension(connection.clone());
+            let reply = service.call(request.body(ends).unwrap());
             async move {
                 let Ok(response) = reply.await;
                 Status::from_header_map(response.headers()).map_or(Code::Ok, |s| s.code())

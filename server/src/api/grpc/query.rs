@@ -44,8 +44,8 @@ impl Query for Service {
     ) -> Answer<Self::WatchCountStream> {
         let (reader, mut request) = reader(&self.registry, request);
         let query = Common::from(&mut request).parse_keys_only()?;
-        let live = reader.watch_count(query, &request.group_by).await?;
-        Ok(stream::reply(Reports(live), self.registry.limits().stall_timeout, &self.stop))
+        let live = reader.clone().watch_count(query, &request.group_by).await?;
+        Ok(stream::reply(Reports(live), &reader, &self.stop))
     }
 
     async fn page(&self, request: Request<pb::PageRequest>) -> Answer<Self::PageStream> {
@@ -63,7 +63,7 @@ impl Query for Service {
             total: page.total as u64,
             next_page_token: page.next_token.clone().filter(|_| is_last).unwrap_or_default(),
         });
-        Ok(stream::reply(pages, self.registry.limits().stall_timeout, &self.stop))
+        Ok(stream::reply(pages, &reader, &self.stop))
     }
 }
 

@@ -3,6 +3,7 @@
 //! A task beside each stream owns its worker. It goes on reading `done`, and notices the worker's
 //! end, even while the client takes no reply.
 
+mod outline;
 mod parse;
 mod status;
 
@@ -13,6 +14,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use informerd_proto::v1::{self as pb, item, queue_server::Queue, work_request::Message};
+pub use outline::check_outlines;
 use prost::Message as _;
 pub use status::status;
 use tokio::{
@@ -68,7 +70,7 @@ impl Queue for Service {
         let deadline = request::deadline(&headers);
         let id = parse::queue_id(access::identity(caller.as_ref()).into(), &join.queue)?;
         let options = parse::worker_options(&join)?;
-        let spellings = parse::resources(&join)?;
+        let spellings = parse::resources(&join);
         let accepted = pb::Accepted {
             single_active: join.single_active,
             item_timeout: options.item_timeout.is_some(),
@@ -162,7 +164,7 @@ impl Outcomes {
         while let Some(done) = self.next().await? {
             let Some(worker) = worker else { continue };
             let id = done.id;
-            let (outcome, wrote) = parse::done(done)?;
+            let (outcome, wrote) = parse::done(done);
             let mut wrote = worker.check_writes(wrote);
             if let Some(caller) = &self.caller {
                 wrote = access::readable(caller, &self.registry, wrote).await?;

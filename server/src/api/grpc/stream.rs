@@ -4,7 +4,7 @@
 //! Each watcher of a 1 MB object would then keep 1 MiB, and no two could share an encoding. So a
 //! handler gives tonic an empty stream, and [`install`] puts the true body in its place.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use futures::{StreamExt, stream};
@@ -16,9 +16,12 @@ use prost::Message;
 use tokio_util::sync::CancellationToken;
 use tonic::{Response, Status, body::Body};
 
-use crate::net::{Source, guard_against_stalls};
+use crate::{
+    net::{Paced, Source, guard_against_stalls},
+    read::Reader,
+};
 
-const PREFIX_BYTES: usize = 5;
+pub const PREFIX_BYTES: usize = 5;
 
 pub type Reply<T> = stream::Empty<Result<T, Status>>;
 
@@ -41,9 +44,11 @@ impl Frames {
 /// Streams the messages of `source`, which must each be a `T`.
 pub fn reply<T>(
     source: impl Source<Message = Frames>,
-    stall_timeout: Duration,
+    reader: &Reader,
     stop: &CancellationToken,
 ) -> Response<Reply<T>> {
+    let source = Paced(source, reader.account().cloned());
+    let stall_timeout = reader.registry.limits().stall_timeout;
     let frames = guard_against_stalls(source, stall_timeout, stop).flat_map(|message| {
         let (pieces, end) = match message {
             Ok(Some(Frames(pieces))) => (pieces, None),

@@ -54,7 +54,8 @@ impl Kube {
         let asks = match verb {
             Verb::Continue { token, limit } => return Ok(self.pages.next(token, page(*limit))),
             Verb::List { at, limit } => {
-                let snapshot = self.unless_stopping(self.list(query, *at, *limit, asked)).await?;
+                let snapshot =
+                    self.unless_stopping(self.list(query, caller, *at, *limit, asked)).await?;
                 // At version 0, the apiserver's watch cache ignores the limit too.
                 return self.pages.first(snapshot, page(limit.filter(|_| *at != Recency::Any)));
             }
@@ -62,7 +63,7 @@ impl Kube {
         };
         // Without a timeout of its own, the apiserver's watch lasts for 30 to 60 minutes.
         let timeout = read.timeout.unwrap_or(Duration::from_secs(rand::random_range(1800..3600)));
-        let (watch, encoder) = self.unless_stopping(self.watch(query, asks, asked)).await?;
+        let (watch, encoder) = self.unless_stopping(self.watch(query, caller, asks, asked)).await?;
         let cache = &watch.view().cache;
         let settings = watch::Settings {
             after: if let Start::After(version) = asks.start { Some(version) } else { None },
@@ -100,12 +101,13 @@ impl Kube {
     async fn list(
         &self,
         query: &Query,
+        caller: &Delegate,
         at: Recency,
         limit: Option<usize>,
         asked: Deadline,
     ) -> Result<Arc<Snapshot>, Bypass> {
         // A list that may never be repeated is cheaper than a cache.
-        let (mut view, encoder) = self.open(query, MayStart::Nothing, asked).await?;
+        let (mut view, encoder) = self.open(query, caller, MayStart::Nothing, asked).await?;
         let has_reached = |version| {
             let contents = view.cache.store.read();
             contents.history(&query.namespace).is_some_and(|history| history.version >= version)
@@ -119,13 +121,17 @@ impl Kube {
             _ if view.is_small() => return Err(Bypass::SmallList),
             _ => self.reach(&mut view, at, asked).await?,
         }
-        let listing = view.list(None).map_err(|_| Bypass::NotCached)?;
+        let listing = view.list_within_share(None).map_err(|error| match error.reason {
+            Reason::OverShare => Bypass::TooManySnapshots,
+            _ => Bypass::NotCached,
+        })?;
         Ok(Snapshot::new(listing, encoder, !has_selectors(query)).await)
     }
 
     async fn watch(
         &self,
         query: &Query,
+        caller: &Delegate,
         asks: &request::Watch,
         asked: Deadline,
     ) -> Result<(Watch, Encoder), Bypass> {
@@ -134,11 +140,11 @@ impl Kube {
         let (view, encoder, after) = match asks.start {
             Start::After(version) => {
                 let (view, encoder) =
-                    self.open(query, may_start, asked.renewed(SHORT_WAIT)).await?;
+                    self.open(query, caller, may_start, asked.renewed(SHORT_WAIT)).await?;
                 (view, encoder, Some(version))
             }
             Start::Snapshot { at, is_streaming_list } => {
-                let (mut view, encoder) = self.open(query, may_start, asked).await?;
+                let (mut view, encoder) = self.open(query, caller, may_start, asked).await?;
                 if is_streaming_list && !view.cache.target.streams_lists.load(Ordering::Relaxed) {
                     return Err(Bypass::Unsupported);
                 }
@@ -154,6 +160,7 @@ impl Kube {
     async fn open(
         &self,
         query: &Query,
+        caller: &Delegate,
         may_start: MayStart,
         deadline: Deadline,
     ) -> Result<(View, Encoder), Bypass> {
@@ -166,6 +173,7 @@ impl Kube {
             fields: query.fields.clone(),
             bodies: query.form == Form::Whole,
             may_start,
+            account: caller.account.clone(),
             ..CacheRequest::default()
         };
         let bypass = |error: crate::model::Error| match error.reason {

@@ -13,7 +13,8 @@ use tokio_util::sync::CancellationToken;
 use super::encode::Encoder;
 use crate::{
     model::{Error, Reason},
-    net::{Body, Source, guard_against_stalls},
+    net::{Body, Paced, Source, guard_against_stalls},
+    quota::{Account, Permit},
     read::{Listing, Projection},
     store::Object,
 };
@@ -28,6 +29,7 @@ pub struct Snapshot {
     encoder: Encoder,
     /// The apiserver counts what remains only of a list that has no selector.
     counts_remaining: bool,
+    _permit: Option<Permit>,
 }
 
 impl Snapshot {
@@ -40,8 +42,15 @@ impl Snapshot {
                 break;
             }
         }
-        let version = listing.freshness.version.map(|it| it.to_string()).unwrap_or_default();
-        Arc::new(Self { objects, version, encoder, counts_remaining })
+        let version =
+            listing.freshness.version.as_ref().map(|it| it.to_string()).unwrap_or_default();
+        Arc::new(Self {
+            objects,
+            version,
+            encoder,
+            counts_remaining,
+            _permit: listing.into_permit(),
+        })
     }
 
     /// The reply with these items. `token` leads to the rest, if there is any.
@@ -50,6 +59,7 @@ impl Snapshot {
         items: Range<usize>,
         token: Option<String>,
         stall_timeout: Duration,
+        account: Option<Arc<Account>>,
     ) -> Response<Body> {
         let mut metadata = json!({"resourceVersion": self.version});
         if let Some(token) = token {
@@ -61,8 +71,9 @@ impl Snapshot {
         let [start, end] = self.encoder.list_ends(metadata, items.is_empty());
         let pieces = Pieces { snapshot: Some(self.clone()), items, start, end };
         // A shutdown lets a list finish.
-        let frames = guard_against_stalls(pieces, stall_timeout, &CancellationToken::new())
-            .try_filter_map(|piece| std::future::ready(Ok(piece.map(Frame::data))));
+        let frames =
+            guard_against_stalls(Paced(pieces, account), stall_timeout, &CancellationToken::new())
+                .try_filter_map(|piece| std::future::ready(Ok(piece.map(Frame::data))));
         self.encoder.reply(Body::new(StreamBody::new(frames)))
     }
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Bypass, list::Snapshot, request::Query, status};
-use crate::{auth::Delegate, net::Body};
+use crate::{auth::Delegate, net::Body, quota::Share};
 
 /// The apiserver's tokens are base64, and so have no dot.
 const PREFIX: &str = "informerd.";
@@ -54,7 +54,13 @@ impl Pages {
         let id = rand::random();
         if request.limit.is_some_and(|limit| limit < snapshot.objects.len()) {
             let mut all = self.0.lock();
-            if all.len() >= MAX_HELD {
+            let account = request.caller.account.as_ref();
+            let own = all.values().filter(|held| {
+                account.zip(held.caller.account.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+            });
+            let is_past_share =
+                account.is_some_and(|account| own.count() >= account.limit(Share::Snapshots));
+            if all.len() >= MAX_HELD || is_past_share {
                 return Err(Bypass::TooManySnapshots);
             }
             let held = Held {
@@ -106,7 +112,7 @@ impl Pages {
             self.0.lock().remove(&id);
         }
         let token = (end < count).then(|| format!("{PREFIX}{id:x}.{end}"));
-        snapshot.reply(offset..end, token, request.stall_timeout)
+        snapshot.reply(offset..end, token, request.stall_timeout, request.caller.account.clone())
     }
 
     async fn expire(self: Arc<Self>, id: u128) {

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     model::Error,
-    net::{Body, Source, guard_against_stalls},
+    net::{Body, Paced, Source, guard_against_stalls},
     read::{Batch, Event, Watch},
     store::DeleteReason,
 };
@@ -67,6 +67,7 @@ pub fn events<F: Future<Output = ()> + Send + 'static>(
 ) -> impl Stream<Item = Vec<Bytes>> + Send + use<F> {
     let Settings { after, ends_at, stall_timeout, .. } = settings;
     let end = async move { tokio::time::timeout_at(ends_at, end).await.unwrap_or_default() };
+    let account = watch.view().account.clone();
     let events = Events {
         watch,
         encoder,
@@ -77,7 +78,7 @@ pub fn events<F: Future<Output = ()> + Send + 'static>(
         end: AbortOnDropHandle::new(tokio::spawn(end)),
         has_ended: false,
     };
-    guard_against_stalls(events, stall_timeout, &CancellationToken::new())
+    guard_against_stalls(Paced(events, account), stall_timeout, &CancellationToken::new())
         .filter_map(|lines| std::future::ready(lines.ok().flatten()))
 }
 

@@ -7,7 +7,7 @@ use anyhow::{anyhow, ensure};
 use crate::{
     auth::Reviewer,
     net::{Address, Tls},
-    upstream::Upstream,
+    registry::Registry,
 };
 
 #[derive(clap::Args)]
@@ -60,8 +60,14 @@ impl Security {
         Ok(Some(Tls::load(cert, key, protocols).await?.into()))
     }
 
-    pub fn reviewer(&self, upstream: &Arc<Upstream>) -> Option<Arc<Reviewer>> {
-        self.auth.then(|| Reviewer::new(upstream.clone(), self.audience.clone()))
+    pub fn reviewer(&self, registry: &Registry) -> Option<Arc<Reviewer>> {
+        self.auth.then(|| {
+            Reviewer::new(
+                registry.upstream.clone(),
+                registry.accounts.clone(),
+                self.audience.clone(),
+            )
+        })
     }
 }
 

@@ -14,6 +14,7 @@ use crate::{
         trigger::Trigger,
         writes,
     },
+    quota::{Permit, Share},
     read::{Batch, Event, Projection, View},
     registry::Registry,
 };
@@ -28,6 +29,8 @@ struct Feed<'a> {
     queue: &'a Queue,
     primary: &'a View,
     registry: &'a Registry,
+    /// The keys that the sources name, as a part of the caller's share.
+    named_permit: Option<Permit>,
 }
 
 impl Queue {
@@ -39,7 +42,8 @@ impl Queue {
             let view = self.wait_until_served(registry, &self.sources[0]).await;
             return format!("the cluster now serves {}", view.cache.resource);
         };
-        let feed = Feed { queue: self, primary, registry };
+        let named_permit = self.definition.account().map(|account| account.gauge(Share::Keys));
+        let feed = Feed { queue: self, primary, registry, named_permit };
         feed.add_all(inherited, &Trigger::Start).await;
         let sources = select_all(self.sources.iter().map(|source| Box::pin(feed.follow(source))));
         tokio::select! {
@@ -120,7 +124,10 @@ impl Feed<'_> {
         let named: usize = self.queue.sources.iter().map(SourceMapper::named_count).sum();
         let primaries = self.primary.cache.store.read().count();
         let waiting = self.queue.shared.lock().state.keys().len().saturating_sub(primaries);
-        MAX_NAMED_KEYS.saturating_sub(named.max(waiting))
+        let room = MAX_NAMED_KEYS.saturating_sub(named.max(waiting));
+        let Some(permit) = &self.named_permit else { return room };
+        permit.set(named);
+        room.min(permit.account.left(Share::Keys))
     }
 
     async fn add_all(&self, keys: Vec<Key>, trigger: &Trigger) {

@@ -24,6 +24,7 @@ use crate::{
         source::SourceMapper,
         state::QueueState,
     },
+    quota::Share,
     read::View,
     registry::{Registry, ResolvedName},
 };
@@ -81,6 +82,7 @@ impl Queue {
             queue_duration: histogram(),
             work_duration: histogram(),
             pass_wanted: Notify::new(),
+            keys_permit: definition.account().map(|account| account.gauge(Share::Keys)),
         }))
     }
 

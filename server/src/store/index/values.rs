@@ -16,7 +16,7 @@ pub enum Omission {
 }
 
 /// The values of `object`. An array gives each of its items. `json` is called only for an index that
-/// reads the body. An expression gets the lower limit, since every change of the cache waits for it.
+/// reads the body.
 pub fn values_of<'a>(
     by: &IndexBy,
     object: &Object,
@@ -31,7 +31,7 @@ pub fn values_of<'a>(
             selectors.flat_map(|selector| selector_values(&selector)).collect()
         }
         IndexBy::Expression(expression) => {
-            let values = match expression.values(json(), Limit::Quick) {
+            let values = match expression.values(json(), Limit::Index) {
                 Ok(values) => values,
                 Err(failure) => return (Vec::new(), Some(Omission::Failed(failure))),
             };

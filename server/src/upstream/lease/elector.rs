@@ -38,6 +38,8 @@ pub struct LeaderElector {
     state: watch::Sender<LeaseState>,
     /// The Lease as last written, which saves a read before the next renewal.
     written: Option<Lease>,
+    /// The term that the log last told of.
+    logged: Option<Term>,
     /// The error last logged.
     last_error: Option<String>,
 }
@@ -51,6 +53,7 @@ impl LeaderElector {
             election,
             state,
             written: None,
+            logged: None,
             last_error: None,
         }
     }
@@ -88,7 +91,6 @@ impl LeaderElector {
             _ => Ok(()),
         };
         let mut failure = None;
-        let previous_term = self.state.borrow().term;
         // A failed request says nothing about who holds the Lease, so the term runs on to its end.
         let mut term = self.state.borrow().term();
         match result {
@@ -109,17 +111,27 @@ impl LeaderElector {
             warn!(lease = %self.name, error, "cannot take or renew the Lease");
         }
         self.last_error = failure;
-        match (previous_term, term) {
-            (None, Some(_)) => info!(lease = %self.name, "took the Lease"),
-            (Some(_), None) => warn!(lease = %self.name, "lost the Lease"),
-            _ => {}
-        }
+        self.log_term(term);
         self.state.send_modify(|state| {
             if state.candidates > 0 {
                 state.term = term;
                 state.admission = Some(admission);
             }
         });
+    }
+
+    /// A term that has run out counts as lost, even if the next one follows at once.
+    fn log_term(&mut self, term: Option<Term>) {
+        let before = std::mem::replace(&mut self.logged, term);
+        if before.map(|term| term.began) == term.map(|term| term.began) {
+            return;
+        }
+        if before.is_some() {
+            warn!(lease = %self.name, "lost the Lease");
+        }
+        if term.is_some() {
+            info!(lease = %self.name, "took the Lease");
+        }
     }
 
     /// Fails if the apiserver's refusal is one that trying again would not mend.
@@ -197,6 +209,10 @@ impl LeaderElector {
 
     async fn give_up(&mut self) {
         self.written = None;
+        let has_run_out = self.logged.take().is_some_and(|term| term.until <= Instant::now());
+        if has_run_out {
+            warn!(lease = %self.name, "lost the Lease: it was not renewed in time");
+        }
         if self.state.borrow().abandoned.is_some_and(|at| at.elapsed() < LEASE_DURATION) {
             return info!(lease = %self.name, "leaving the Lease to expire: items were unfinished");
         }
@@ -205,7 +221,9 @@ impl LeaderElector {
             let record = current.as_ref().and_then(|lease| lease.spec.as_ref());
             if let Some(record) = record.and_then(|r| self.election.release(r, Timestamp::now())) {
                 self.write(current, record).await?;
-                info!(lease = %self.name, "gave up the Lease");
+                if !has_run_out {
+                    info!(lease = %self.name, "gave up the Lease");
+                }
             }
             Ok::<_, upstream::Error>(())
         };

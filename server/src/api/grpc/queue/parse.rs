@@ -22,9 +22,7 @@ use crate::{
 
 const MAX_NAME_BYTES: usize = 253;
 const MAX_NAMESPACE_BYTES: usize = 63;
-const MAX_SOURCES: usize = 32;
 const MAX_CONCURRENCY: usize = 1024;
-const MAX_WRITES: usize = 4096;
 /// Ten years: as good as never, and safe to add to an instant.
 const MAX_REQUEUE_SECONDS: f64 = 315_576_000.0;
 
@@ -32,7 +30,7 @@ fn invalid(message: impl std::fmt::Display) -> Error {
     Reason::InvalidRequest.because(message)
 }
 
-fn at_most(most: usize, what: &str, count: usize) -> Result<(), Error> {
+pub fn at_most(most: usize, what: &str, count: usize) -> Result<(), Error> {
     if count > most {
         return Err(Reason::TooLarge.because(format!("{count} {what} is past the limit of {most}")));
     }
@@ -74,9 +72,8 @@ fn backoff(given: pb::Backoff) -> Result<Backoff, Error> {
 }
 
 /// The names of the join's resources, as it spells them.
-pub fn resources(join: &pb::Join) -> Result<Vec<&str>, Error> {
-    at_most(MAX_SOURCES, "sources", 1 + join.owns.len() + join.watches.len())?;
-    Ok(sources(join).map(|source| source.resource.as_str()).collect())
+pub fn resources(join: &pb::Join) -> Vec<&str> {
+    sources(join).map(|source| source.resource.as_str()).collect()
 }
 
 pub fn sources(join: &pb::Join) -> impl Iterator<Item = &pb::Source> {
@@ -84,7 +81,7 @@ pub fn sources(join: &pb::Join) -> impl Iterator<Item = &pb::Source> {
     join.primary.iter().chain(&join.owns).chain(watches)
 }
 
-/// Parses a join that [`resources`] has accepted. It starts no cache.
+/// Parses a join. It starts no cache.
 pub async fn definition(
     registry: &Registry,
     join: &pb::Join,
@@ -229,8 +226,7 @@ fn lease(pb::Lease { namespace, name }: pb::Lease) -> Result<Key, Error> {
     Ok(Key::new(&namespace, &name))
 }
 
-pub fn done(done: pb::Done) -> Result<(Outcome, Vec<ReportedWrite>), Error> {
-    at_most(MAX_WRITES, "entries in `wrote`", done.wrote.len())?;
+pub fn done(done: pb::Done) -> (Outcome, Vec<ReportedWrite>) {
     let write = |pb::Write { resource, namespace, resource_version, gone_uid }| ReportedWrite {
         resource,
         namespace,
@@ -247,5 +243,5 @@ pub fn done(done: pb::Done) -> Result<(Outcome, Vec<ReportedWrite>), Error> {
         }
         (None, None) => Outcome::Success,
     };
-    Ok((outcome, done.wrote.into_iter().map(write).collect()))
+    (outcome, done.wrote.into_iter().map(write).collect())
 }
