@@ -9,10 +9,13 @@
 #   a package in `pin` below   It comes from conda-forge, through py-rattler.
 #   kubernetes-server=MINOR    kube-apiserver or kubectl of another version, such as 1.29. It is
 #   kubernetes-client=MINOR    linked into .tools/kubernetes-MINOR, and .tools/bin does not change.
-#   kube-controller-manager    These two come from the package kubernetes-server, whatever
+#   kube-controller-manager    These four come from the package kubernetes-server, whatever
 #   kube-scheduler             KUBEBUILDER_ASSETS says.
+#   kubelet, kube-proxy
 #   kube-state-metrics         Go builds it.
 #   haproxy, promtool          The one on PATH, or else the one in the distribution's apt package.
+#   qemu                       The same, for qemu-system-x86_64.
+#   node-guest                 tests/node/guest/build.sh makes it, and .tools/node-guest links to it.
 #   etcd-current               Go builds it from tests/etcd.
 #   cargo-semver-checks        Cargo builds it.
 #   py-rattler                 pip installs it, and .tools/py-rattler links to its folder.
@@ -176,6 +179,19 @@ cargo_install() {
   rm -rf "$prefix/build"
 }
 
+install_node_guest() {
+  local folder
+  folder=node-guest-$(cat "$root"/tests/node/guest/{build,init}.sh | cksum | cut -d' ' -f1)
+  once "$folder" build_node_guest
+  link "$folder" node-guest
+}
+
+build_node_guest() {
+  install_from_distribution mmdebstrap mmdebstrap
+  install_from_distribution mke2fs e2fsprogs
+  PATH=$tools/bin:$PATH "$root/tests/node/guest/build.sh" "$prefix"
+}
+
 # install_from_distribution PROGRAM PACKAGE... takes PROGRAM from PATH, or else from the first
 # PACKAGE that apt knows.
 install_from_distribution() {
@@ -190,7 +206,7 @@ install_from_distribution() {
   fi
 }
 
-# Unpacks a package, and those of its libraries that the system lacks, and writes a script `run`
+# Unpacks a package, and those of its dependencies that the system lacks, and writes a script `run`
 # that starts the program with them. apt works on private lists, so the system does not change.
 apt_unpack() {
   local program=$1 work=$prefix/apt package deb binary libraries
@@ -211,8 +227,8 @@ EOF
   done
   apt-get -c "$work/apt.conf" -qq install --download-only --reinstall --no-install-recommends \
     "$package" >/dev/null
-  for deb in "$work/archives/$package"_*.deb "$work"/archives/lib*.deb; do
-    [[ ! -e $deb ]] || dpkg-deb --extract "$deb" "$prefix/root"
+  for deb in "$work"/archives/*.deb; do
+    dpkg-deb --extract "$deb" "$prefix/root"
   done
   rm -rf "$work"
 
@@ -229,12 +245,14 @@ for name in "$@"; do
     cargo-semver-checks) install_semver_checks ;;
     etcd-current) install_etcd_current ;;
     haproxy) install_from_distribution haproxy haproxy ;;
-    kube-controller-manager | kube-scheduler) install_from_kubernetes_server "$name" ;;
+    kube-controller-manager | kube-scheduler | kubelet | kube-proxy) install_from_kubernetes_server "$name" ;;
     kube-state-metrics) install_kube_state_metrics ;;
     kubernetes-server=* | kubernetes-client=*) install_other_kubernetes "${name%%=*}" "${name#*=}" ;;
+    node-guest) install_node_guest ;;
     # Older releases of Debian ship promtool in the server's package.
     promtool) install_from_distribution promtool promtool prometheus ;;
     py-rattler) install_rattler ;;
+    qemu) install_from_distribution qemu-system-x86_64 qemu-system-x86 ;;
     *) install_pinned "$name" ;;
   esac
 done
