@@ -11,10 +11,13 @@ use std::{
     time::Duration,
 };
 
+use rustix::{fs::Mode, process::umask};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream, lookup_host};
 use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
 use super::{Connection, Connections, unix};
+
+const SOCKET_MODE: u32 = 0o660;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -152,7 +155,12 @@ async fn bind_unix(path: &Path) -> io::Result<UnixListener> {
     {
         fs::remove_file(path)?;
     }
-    let socket = UnixListener::bind(path)?;
-    fs::set_permissions(path, Permissions::from_mode(0o660))?;
+    // The socket has its mode from the start, since clients take "permission denied" as final.
+    let usual = umask(Mode::from_raw_mode(0o777 & !SOCKET_MODE));
+    let socket = UnixListener::bind(path);
+    umask(usual);
+    let socket = socket?;
+    // A folder's default ACL overrides the umask.
+    fs::set_permissions(path, Permissions::from_mode(SOCKET_MODE))?;
     Ok(socket)
 }

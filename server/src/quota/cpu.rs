@@ -3,7 +3,8 @@
 //! The time of every poll of its futures is charged to a token bucket. While that is empty, the
 //! futures take turns, one poll at a time and no faster than the bucket fills. So however many calls
 //! a caller has open, it then keeps at most one thread from the others, and for one poll. A caller
-//! that has the service to itself is not held back.
+//! that has the service to itself gets at least a whole core, and is never refused. It still takes
+//! turns, or the next caller would wait behind all of its work even to be identified.
 
 use std::{
     future::poll_fn,
@@ -22,6 +23,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{Instant, sleep},
 };
+use tokio_util::task::TaskTracker;
 
 use super::{Account, Share};
 use crate::model::Error;
@@ -30,9 +32,14 @@ use crate::model::Error;
 const BURST: Duration = Duration::from_secs(1);
 /// While a turn takes longer than this to come, new calls are refused.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// A poll is charged when it ends, and a long one gets a thread of its own. So without this limit,
+/// hundreds could start before the first was paid for.
+const MAX_RUNNING: usize = 4;
 
 pub(super) struct Cpu {
     spent_nanos: AtomicU64,
+    /// Counts the polls that are under way.
+    running: TaskTracker,
     /// When the bucket will be full again.
     full_at: Mutex<Instant>,
     turn: Arc<Semaphore>,
@@ -45,6 +52,7 @@ impl Default for Cpu {
         let now = Instant::now();
         Self {
             spent_nanos: 0.into(),
+            running: TaskTracker::new(),
             full_at: now.into(),
             turn: Semaphore::new(1).into(),
             waiting_since: now.into(),
@@ -65,13 +73,12 @@ impl Account {
 
     fn spend(&self, time: Duration) {
         self.cpu.spent_nanos.fetch_add(time.as_nanos() as u64, Relaxed);
-        if !self.is_alone() {
-            let now = Instant::now();
-            let mut full_at = self.cpu.full_at.lock();
-            // Work that is charged but can't be paced, such as an index's, must not run up a debt for ever.
-            let refilled = now.max(*full_at) + time * 1000 / self.limit(Share::Cpu) as u32;
-            *full_at = refilled.min(now + BURST + 2 * LONGEST_WAIT);
-        }
+        let millicores = self.limit(Share::Cpu).max(if self.is_alone() { 1000 } else { 1 });
+        let now = Instant::now();
+        let mut full_at = self.cpu.full_at.lock();
+        // Work that is charged but can't be paced, such as an index's, must not run up a debt for ever.
+        let refilled = now.max(*full_at) + time * 1000 / millicores as u32;
+        *full_at = refilled.min(now + BURST + 2 * LONGEST_WAIT);
     }
 
     pub fn spent(&self) -> Duration {
@@ -81,7 +88,7 @@ impl Account {
     /// Refuses a new call that would wait long for its turns.
     pub fn check_cpu(&self) -> Result<(), Error> {
         let queued = self.has_line().then(|| self.cpu.waiting_since.lock().elapsed());
-        if self.debt() + queued.unwrap_or_default() > LONGEST_WAIT {
+        if !self.is_alone() && self.debt() + queued.unwrap_or_default() > LONGEST_WAIT {
             return Err(self.refuse(Share::Cpu));
         }
         Ok(())
@@ -90,6 +97,10 @@ impl Account {
     /// How long it is until the bucket has anything in it.
     fn debt(&self) -> Duration {
         self.cpu.full_at.lock().saturating_duration_since(Instant::now() + BURST)
+    }
+
+    fn must_wait(&self) -> bool {
+        self.has_line() || self.cpu.running.len() >= MAX_RUNNING || !self.debt().is_zero()
     }
 
     fn has_line(&self) -> bool {
@@ -117,12 +128,13 @@ pub fn paced<F: Future>(
     let mut work = Box::pin(work);
     let mut waiting: Option<BoxFuture<'static, _>> = None;
     Either::Right(poll_fn(move |cx| {
-        if waiting.is_none() && (account.has_line() || !account.debt().is_zero()) {
+        if waiting.is_none() && account.must_wait() {
             waiting = Some(Box::pin(account.clone().turn()));
         }
         let _turn =
             ready!(waiting.as_mut().map_or(Poll::Ready(None), |turn| turn.as_mut().poll(cx)));
         waiting = None;
+        let _running = account.cpu.running.token();
         account.pay_for(|| work.as_mut().poll(cx))
     }))
 }
@@ -148,10 +160,11 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_caller_is_held_to_its_share_only_while_there_is_another() {
+    async fn a_caller_gets_a_core_when_alone_and_its_share_beside_another() {
         let accounts = Accounts::default();
         let busy = accounts.of("busy");
-        assert_eq!(five_seconds_of_work(&busy).await, Duration::ZERO);
+        assert!((3..=4).contains(&five_seconds_of_work(&busy).await.as_secs()));
+        sleep(BURST).await;
 
         let other = accounts.of("other");
         let meanwhile = async {
@@ -176,6 +189,6 @@ mod tests {
         drop(other);
         sleep(Duration::from_secs(61)).await;
         accounts.forget_idle();
-        assert_eq!(five_seconds_of_work(&busy).await, Duration::ZERO);
+        assert!((3..=4).contains(&five_seconds_of_work(&busy).await.as_secs()));
     }
 }

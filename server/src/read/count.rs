@@ -10,7 +10,7 @@ pub use live::LiveCount;
 use super::{DecodedObject, Query, Reader, View, index_by, order::SortValue};
 use crate::{
     model::{Error, Freshness, IndexBy, Inputs, Reason, block_in_place_if_large, evaluate},
-    store::values_of,
+    store::{Groups, values_of},
 };
 
 /// The groups go in one message, which a client takes up to 4 MiB.
@@ -21,7 +21,7 @@ const GROUP_OVERHEAD: usize = 16;
 pub struct Count {
     pub total: u64,
     /// In the order of their values.
-    pub groups: Vec<(Arc<str>, u64)>,
+    pub groups: Groups,
     /// The objects that have no value to be grouped by.
     pub ungrouped: u64,
     pub freshness: Freshness,
@@ -143,7 +143,7 @@ fn size(groups: &[(Arc<str>, u64)]) -> usize {
     groups.iter().map(|(value, _)| value.len() + GROUP_OVERHEAD).sum()
 }
 
-fn sorted(mut groups: Vec<(Arc<str>, u64)>) -> Vec<(Arc<str>, u64)> {
+fn sorted(mut groups: Groups) -> Groups {
     block_in_place_if_large(groups.len() * 128, || {
         groups.sort_by_cached_key(|(value, _)| (SortValue::of(value), value.clone()));
     });

@@ -1,6 +1,6 @@
 //! Starts caches on demand, and retires them when they are idle or in the way.
 
-use std::{cmp::Reverse, collections::HashMap, time::Duration};
+use std::{cmp::Reverse, collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     config::Limits,
-    model::{Error, Handle, Reason, Scope},
-    quota::Share,
+    model::{Error, FaultReason, Handle, Reason, Scope},
+    quota::{Account, Share},
 };
 
 #[derive(Default)]
@@ -48,6 +48,9 @@ impl OnDemand {
         };
         let account = request.account.as_ref();
         if let Some(account) = account {
+            if limits.memory.is_some() {
+                check_syncing(table, account)?;
+            }
             evict(table, account.limit(Share::Caches), |cache| cache.is_paid_by(account));
         }
         let permit = account.map(|account| account.take(Share::Caches)).transpose()?;
@@ -71,6 +74,21 @@ impl OnDemand {
             }
         }
     }
+}
+
+/// A cache's size is known only once it has synced. If a caller could start all of its share at once,
+/// `limits.memory` would stop none of them.
+fn check_syncing(table: &Table, account: &Arc<Account>) -> Result<(), Error> {
+    let is_syncing = |cache: &Running| {
+        let fault = cache.store.read().freshness("").fault;
+        cache.is_paid_by(account) && fault.is_some_and(|fault| fault.reason == FaultReason::Syncing)
+    };
+    if table.all().iter().any(is_syncing) {
+        let message =
+            "with limits.memory, a caller's caches on demand start one at a time: call again";
+        return Err(Reason::OverShare.because(message));
+    }
+    Ok(())
 }
 
 /// Among the caches on demand for which `counts` holds, it evicts the least recently used ones that no one holds,

@@ -28,6 +28,9 @@ use crate::{
 /// The most automatic indexes of one store.
 const MAX_AUTOMATIC: usize = 8;
 
+/// Values, each with the number of objects that have it.
+pub type Groups = Vec<(Arc<str>, u64)>;
+
 /// An index is not retired while anyone has a [`Handle`] on it.
 pub struct Index {
     pub by: IndexBy,
@@ -263,7 +266,7 @@ impl Contents {
 
     /// How many objects of a namespace have each value, and how many have any. Returns `None` if the
     /// index is not there or not built.
-    pub fn count_by(&self, by: &IndexBy, namespace: &str) -> Option<(Vec<(Arc<str>, u64)>, u64)> {
+    pub fn count_by(&self, by: &IndexBy, namespace: &str) -> Option<(Groups, u64)> {
         let table = self.table(by).filter(|table| table.index.built.initialized())?;
         table.index.touch();
         Some(table.count(namespace))

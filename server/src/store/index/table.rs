@@ -7,7 +7,7 @@ use std::{
 
 use informerd_heap::shared_allocation;
 
-use super::Index;
+use super::{Groups, Index};
 use crate::model::{Key, Tracked};
 
 type Pair = (Arc<str>, Key);
@@ -74,10 +74,10 @@ impl Table {
     }
 
     /// How many keys of a namespace have each value, and how many have any.
-    pub(super) fn count(&self, namespace: &str) -> (Vec<(Arc<str>, u64)>, u64) {
+    pub(super) fn count(&self, namespace: &str) -> (Groups, u64) {
         let pairs =
             || self.pairs.iter().filter(|(_, key)| namespace.is_empty() || key.is_in(namespace));
-        let mut counts: Vec<(Arc<str>, u64)> = Vec::new();
+        let mut counts: Groups = Vec::new();
         for (value, _) in pairs() {
             match counts.last_mut() {
                 Some((last, count)) if Arc::ptr_eq(last, value) => *count += 1,
