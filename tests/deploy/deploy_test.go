@@ -171,5 +171,6 @@ func chartServes(t *testing.T, cluster *rig.Cluster, image image) corev1.Contain
 		return nil
 	}))
 	rig.Equal(t, "the item", reconciled, "greeting")
+	running.servesEveryMetric(t)
 	return pod.Spec.Containers[0]
 }

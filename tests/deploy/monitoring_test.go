@@ -2,6 +2,9 @@ package deploy
 
 import (
 	"encoding/json"
+	"io"
+	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -48,4 +51,22 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 	file, err := yaml.Marshal(map[string]any{"groups": []any{map[string]any{"name": "dashboard", "rules": rules}}})
 	rig.Check(t, err)
 	rig.Run(t, "", "promtool", "check", "rules", "--lint=none", rig.WriteFile(t, t.TempDir()+"/rules.yaml", string(file)))
+}
+
+// servesEveryMetric requires a series for each metric that the dashboard or the rules read. The
+// server must have had a caller, a queue and a request to its Kubernetes API.
+func (s server) servesEveryMetric(t *testing.T) {
+	client := http.Client{Timeout: rig.Patience}
+	response, err := client.Get("http://" + s.addresses[7412] + "/metrics")
+	rig.Check(t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	rig.Check(t, err)
+
+	queries := strings.Join(dashboardQueries(t), "\n") + render(t, "--show-only=templates/prometheusrule.yaml")
+	for _, name := range regexp.MustCompile(`\b(informerd|process)_\w+`).FindAllString(queries, -1) {
+		if !regexp.MustCompile(`(?m)^` + name + `[{ ]`).Match(page) {
+			t.Errorf("/metrics has no series of %s", name)
+		}
+	}
 }

@@ -57,7 +57,7 @@ func TestUnusualValuesThatWorkedStillPass(t *testing.T) {
 // informerd lists the keys of a section when it refuses an unknown one.
 func TestTheSchemaHasEveryKeyOfTheConfigFile(t *testing.T) {
 	schema := rig.ReadFile(t, rig.Root+"/deploy/chart/values.schema.json")
-	for _, config := range []string{"zzz: 1", "caches: [{zzz: 1}]", "limits: {zzz: 1}"} {
+	for _, config := range []string{"zzz: 1", "caches: [{zzz: 1}]", "limits: {zzz: 1}", "limits: {perCaller: {zzz: 1}}", "callers: [{zzz: 1}]"} {
 		file := rig.WriteFile(t, t.TempDir()+"/config.yaml", config)
 		// The exit code is that of a refusal.
 		output, _ := exec.Command(rig.Env(t, "INFORMERD_BIN"), "check-config", file).CombinedOutput()
