@@ -17,7 +17,9 @@ pub use backoff::{Backoff, jittered};
 pub use blocking::{Pace, block_in_place_if_large};
 pub use deadline::Deadline;
 pub use error::{Error, Reason};
-pub use expression::{ExpressionErrors, ExpressionReport, Extractor, evaluate, parse_expression};
+pub use expression::{
+    ExpressionErrors, ExpressionReport, Extractor, evaluate, parse_expression, refuse_unwrapped,
+};
 pub use fault::{Fault, FaultReason, Freshness};
 pub use index_by::IndexBy;
 pub use inputs::Inputs;

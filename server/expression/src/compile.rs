@@ -27,6 +27,13 @@ const PARSER_STACK_BYTES: usize = 64 << 20;
 /// it finds the variable unwrapped.
 const ACCUMULATOR: &str = "@result";
 
+/// What the parser quotes after a common mistake, and what to say in its place.
+const MISTAKES: [(&str, &str); 3] = [
+    ("error at: '=", "a single `=` means nothing: compare with `==`"),
+    ("input 'and'", "write `&&` for `and`"),
+    ("input 'or'", "write `||` for `or`"),
+];
+
 pub struct Compiled {
     pub source: String,
     pub tree: IdedExpr,
@@ -87,6 +94,8 @@ fn first_error(ParseErrors { errors }: ParseErrors) -> Error {
         return Error::at(1, 1, "a syntax error");
     };
     let message = error.msg.trim_start_matches("Syntax error: ");
+    let mend = MISTAKES.iter().find(|(quoted, _)| message.contains(quoted));
+    let message = mend.map_or(message, |(_, mend)| mend);
     Error::at(error.pos.0 as usize, error.pos.1.max(1) as usize, message)
 }
 
@@ -200,6 +209,12 @@ impl Walk<'_> {
             let mend = match name {
                 "oldObject" => "only `changed_when` has it".into(),
                 "self" => "the object is `object`".into(),
+                "old" | "oldSelf" => "in `changed_when`, the old version is `oldObject`".into(),
+                "now" => "write the time itself, as timestamp('2026-01-01T00:00:00Z')".into(),
+                _ if name.starts_with('.') => format!("write object{name}"),
+                _ if self.offsets.source.contains(&format!("/{name}")) => {
+                    "a key with dots or a slash goes in brackets, as labels['a.io/b']".into()
+                }
                 _ => format!("write object.{name} for a field, or '{name}' for text"),
             };
             self.error(id, &format!("there is no variable `{name}`: {mend}"))
@@ -275,7 +290,8 @@ impl Walk<'_> {
                 && !name.contains(char::is_alphanumeric)
                 && name.contains(|c| c != '_');
         if !is_operator && self.env.function(name).is_none() {
-            return Err(self.error(id, &format!("there is no function `{name}`")));
+            let mend = if name == "cel" { ": here an expression stands alone" } else { "" };
+            return Err(self.error(id, &format!("there is no function `{name}`{mend}")));
         }
         if let ("matches" | "find" | "findAll", [_, pattern, ..]) = (name, &*operands)
             && let Some(Err(message)) = text(pattern).map(library::check_pattern)

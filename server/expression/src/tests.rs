@@ -99,7 +99,10 @@ fn a_predicate_sees_both_versions() {
 #[test]
 fn a_refusal_has_the_position_and_the_cause() {
     for (text, expected) in [
-        ("object.a = 1", "line 1, column 10: "),
+        ("object.a = 1", "line 1, column 10: a single `=`"),
+        ("object.a and object.b", "write `&&`"),
+        (".spec.a == 1", "write object.spec"),
+        ("object.labels.a.io/b == 1", "goes in brackets"),
         ("object.a ==\n  (1 + ]", "line 2, column 8: "),
         ("", "line 1, column 1: "),
         (

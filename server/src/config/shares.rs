@@ -103,6 +103,9 @@ fn username(text: &str) -> Result<String, &'static str> {
     if text.is_empty() || account.is_some_and(|parts| parts != 2) {
         return Err("write it as the apiserver does, such as system:serviceaccount:NAMESPACE:NAME");
     }
+    if text.contains('*') {
+        return Err("there are no wildcards: list each caller, or use limits.perCaller");
+    }
     Ok(text.to_owned())
 }
 

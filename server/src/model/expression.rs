@@ -42,6 +42,17 @@ pub fn parse_wrapped(text: &str) -> Result<Option<Expression>, Error> {
     }
 }
 
+/// Refuses an expression that lacks its `cel(...)`. It may be a valid path, which selects nothing.
+pub fn refuse_unwrapped(field: &str, text: &str) -> Result<(), Error> {
+    if !text.starts_with("object.") {
+        return Ok(());
+    }
+    Err(Reason::InvalidPath.because(format!(
+        "`{field}` starts with `object.`: write a path as .spec.nodeName, or an expression as \
+         cel(object.spec.nodeName)"
+    )))
+}
+
 /// Runs an evaluation on about `bytes` of JSON. If it proves long, it starts again after the
 /// thread's other tasks have moved to another thread.
 pub fn evaluate<T>(bytes: usize, run: impl Fn(Limit) -> Result<T, Failure>) -> Result<T, Failure> {

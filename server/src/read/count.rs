@@ -9,7 +9,10 @@ pub use live::LiveCount;
 
 use super::{DecodedObject, Query, Reader, View, index_by, order::SortValue};
 use crate::{
-    model::{Error, Freshness, IndexBy, Inputs, Reason, block_in_place_if_large, evaluate},
+    model::{
+        Error, Freshness, IndexBy, Inputs, Reason, block_in_place_if_large, evaluate,
+        refuse_unwrapped,
+    },
     store::{Groups, values_of},
 };
 
@@ -169,6 +172,16 @@ impl Reader {
     async fn group_by(&self, query: &Query, text: &str) -> Result<GroupBy, Error> {
         if text.is_empty() {
             return Ok(GroupBy::Nothing);
+        }
+        refuse_unwrapped("group_by", text)?;
+        if !text.starts_with("cel(")
+            && text.contains(',')
+            && text.split(',').any(|part| part.trim() == "namespace")
+        {
+            return Err(Reason::InvalidPath.because(
+                "commas join paths, and `namespace` is none. To count pairs, write an expression such \
+                 as cel(object.metadata.namespace + ' ' + object.status.phase)",
+            ));
         }
         let name = self.registry.resolve(&query.resource, self.deadline).await?;
         Ok(index_by(&self.registry, &name.resource, text)?

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::View;
 use crate::{
-    model::{Error, Extractor, Freshness, block_in_place_if_large},
+    model::{Error, Extractor, Freshness, Reason, block_in_place_if_large},
     store::Object,
 };
 
@@ -83,11 +83,14 @@ impl Order {
         let limit = self.limit.unwrap_or(usize::MAX);
         let mut entries = Vec::new();
         let mut total = 0;
+        let mut has_any_value = false;
         let visit = view.list_within_share(None)?.visit(|object| {
             let values = self.by.as_ref().map(|by| by.values(object.text()));
             let values = values.and_then(|values| view.filter.recorded(&object, values));
             let values = values.iter().flatten().take(MAX_VALUES).map(|value| SortValue::of(value));
-            entries.push((values.collect(), object.stored()));
+            let values: Box<[_]> = values.collect();
+            has_any_value |= !values.is_empty();
+            entries.push((values, object.stored()));
             total += 1;
             if entries.len() >= limit.saturating_mul(2) {
                 self.keep_first(limit, &mut entries);
@@ -95,6 +98,15 @@ impl Order {
             Ok(())
         });
         let freshness = visit.await?;
+        // As in kubectl. With a limit, a typo would otherwise give other objects and no sign of it.
+        if let Some(Extractor::Path(path)) =
+            self.by.as_ref().filter(|_| total > 0 && !has_any_value)
+        {
+            return Err(Reason::InvalidPath.because(format!(
+                "none of the {total} objects has a value at {path} to sort by: check the path, or \
+                 for a field that all may lack write it as cel(object.?FIELD)"
+            )));
+        }
         self.keep_first(limit, &mut entries);
         let objects = entries.iter().map(|(_, object)| object.clone()).collect();
         Ok(Sorted { objects, total, freshness, partial: view.cache.scope.is_partial() })

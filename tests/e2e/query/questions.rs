@@ -210,6 +210,16 @@ async fn filters_counts_and_sorts_agree_with_the_model() {
         (&by_namespace[0].value, by_namespace[0].count),
         (&lab.s.namespace, lab.model.len() as u64)
     );
+    for (group_by, words) in
+        [("object.data.size", "cel(object."), ("namespace,.data.size", "pairs")]
+    {
+        assert_refused(lab.count("", group_by).await, Code::InvalidArgument, &[words]);
+    }
+    for (sort_by, words) in
+        [("object.data.size", "cel(object."), (".data.sise", "has a value at .data.sise")]
+    {
+        assert_refused(lab.page(lab.request(sort_by)).await, Code::InvalidArgument, &[words]);
+    }
     assert_refused(lab.count("", "size").await, Code::InvalidArgument, &["has no index"]);
 }
 

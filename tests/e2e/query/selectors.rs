@@ -266,7 +266,7 @@ async fn every_call_takes_the_same_selectors() {
         (&long, "", "16384"),
         ("", "data.size=1", "metadata.name"),
         ("", ".data[=1", "FIELD=VALUE"),
-        ("", ".data..size=1", "path"),
+        ("", ".data[size]=1", "path"),
     ] {
         let (get, list, index, watch) = call_all(labels, fields).await;
         let watch = s.sidecar.watch(watch).await.map(drop);

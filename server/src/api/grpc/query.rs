@@ -13,7 +13,7 @@ use super::{
     stream::{self, Frames, Reply},
 };
 use crate::{
-    model::{Error, Extractor},
+    model::{Error, Extractor, refuse_unwrapped},
     net::Source,
     read::{Count, LiveCount, Order, PageRequest, Snapshots},
     registry::Registry,
@@ -51,6 +51,7 @@ impl Query for Service {
     async fn page(&self, request: Request<pb::PageRequest>) -> Answer<Self::PageStream> {
         let (reader, mut request) = reader(&self.registry, request);
         let (query, format) = Common::from(&mut request).parse()?;
+        refuse_unwrapped("sort_by", &request.sort_by)?;
         let by = (!request.sort_by.is_empty()).then(|| Extractor::parse(&request.sort_by));
         let order =
             Order { by: by.transpose()?, reverse: request.reverse, limit: limit(request.limit) };
