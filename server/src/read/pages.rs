@@ -64,10 +64,8 @@ impl Reader {
         } else {
             let (id, start) = parse(token)?;
             let sorted = snapshots.find(id, question)?;
-            // The permission is checked for every page. The conditions on freshness were for the first.
-            let query =
-                Query { barrier: None, consistent: false, max_staleness: None, ..query.clone() };
-            self.open(&query, Verb::List, &inputs).await?;
+            // The permission is checked for every page.
+            self.open(&query.clone().continued(), Verb::List, &inputs).await?;
             (id, start, sorted)
         };
         let rest = sorted.objects.get(start..).ok_or_else(invalid_token)?;

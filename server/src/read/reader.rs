@@ -48,6 +48,13 @@ pub struct Query {
     pub max_staleness: Option<Duration>,
 }
 
+impl Query {
+    /// The query for going on with a watch or with pages. Conditions on freshness are on the start alone.
+    pub(super) fn continued(self) -> Self {
+        Self { barrier: None, consistent: false, max_staleness: None, ..self }
+    }
+}
+
 /// The answer to a get.
 pub struct Found {
     pub object: DecodedObject,

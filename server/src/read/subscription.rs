@@ -32,8 +32,7 @@ impl Subscription {
         let watch = reader.watch(&query, options).await?;
         let retired = Box::pin(watch.view().cache.retired().clone().cancelled_owned());
         let is_consistent = query.consistent;
-        // These conditions are on the start of the watch alone.
-        let query = Query { barrier: None, max_staleness: None, consistent: false, ..query };
+        let query = query.continued();
         Ok(Self { reader, query, watch, retired, is_stranded: false, is_consistent })
     }
 

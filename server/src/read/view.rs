@@ -91,6 +91,16 @@ impl View {
         Ok((read(&contents), state))
     }
 
+    fn listing(
+        &self,
+        candidates: Vec<Arc<Object>>,
+        limit: Option<usize>,
+        state: Freshness,
+    ) -> Listing {
+        let partial = self.cache.scope.is_partial();
+        Listing::new(Scan::new(candidates), self.filter.clone(), limit, state, partial)
+    }
+
     fn unknown(&self, why: &str, what: &str, state: Freshness) -> Error {
         Reason::OutOfScope
             .because(format!("{} {what:?} {why}", self.cache.resource))
@@ -139,9 +149,7 @@ impl View {
             let token = Token { epoch: store.epoch, filter, position: contents.log.end(), version };
             (self.filter.candidates(contents, limit), token)
         })?;
-        let partial = self.cache.scope.is_partial();
-        let mut listing =
-            Listing::new(Scan::new(objects), self.filter.clone(), limit, state, partial);
+        let mut listing = self.listing(objects, limit, state);
         listing.token = Some(token);
         Ok(listing)
     }
@@ -157,13 +165,7 @@ impl View {
         let keys: Vec<_> = keys.iter().map(|key| Key::new("", key)).collect();
         let (objects, state) = self
             .read(|contents| keys.iter().filter_map(|key| contents.get(key)).cloned().collect())?;
-        Ok(Listing::new(
-            Scan::new(objects),
-            self.filter.clone(),
-            limit,
-            state,
-            self.cache.scope.is_partial(),
-        ))
+        Ok(self.listing(objects, limit, state))
     }
 
     /// A snapshot of the matching objects with any of `values` in an index, or if there is
@@ -185,13 +187,7 @@ impl View {
         let most = self.filter.most_needed(limit);
         let (objects, state) =
             self.read(|contents| indexed(contents, index, &values, namespace, most))?;
-        Ok(Listing::new(
-            Scan::new(objects),
-            self.filter.clone(),
-            limit,
-            state,
-            self.cache.scope.is_partial(),
-        ))
+        Ok(self.listing(objects, limit, state))
     }
 }
 
