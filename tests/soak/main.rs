@@ -2,18 +2,27 @@
 
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::Parser;
 use informerd_tests::{
     Etcd,
-    soak::{self, Fault, Plan},
+    soak::{self, Fault, Mode, Plan, Schedule},
 };
 
 /// Run random writers, watchers, workers and faults, and check all that they see
 #[derive(Parser)]
 struct Args {
-    /// How long to start new rounds
-    #[arg(long, default_value_t = 20)]
-    minutes: u32,
+    /// How long to start new rounds [default: 20, or 0 with --count]
+    #[arg(long)]
+    minutes: Option<u32>,
+    /// Start new rounds until there have been this many faults
+    #[arg(long)]
+    count: Option<usize>,
+    /// How both informerds run
+    #[arg(long, default_value = "sidecar")]
+    mode: Mode,
+    /// How often local faults come
+    #[arg(long, default_value = "sparse")]
+    schedule: Schedule,
     /// Fixes every random choice, though not the timing [default: random]
     #[arg(long)]
     seed: Option<u64>,
@@ -27,12 +36,16 @@ struct Args {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let Args { minutes, seed, etcd, faults } = Args::parse();
+    let Args { minutes, count, mode, schedule, seed, etcd, faults } = Args::parse();
+    let minutes = minutes.unwrap_or(if count.is_some() { 0 } else { 20 });
     let plan = Plan {
         seed: seed.unwrap_or_else(|| rand::random::<u32>().into()),
         duration: Duration::from_mins(minutes.into()),
-        faults: if faults.is_empty() { Fault::value_variants().into() } else { faults },
+        faults: if faults.is_empty() { mode.faults() } else { faults },
+        count: count.unwrap_or_default(),
         etcd,
+        mode,
+        schedule,
     };
     let report = soak::run(&plan).await?;
     println!("{report}");

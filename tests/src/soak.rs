@@ -5,11 +5,13 @@
 //! and dropped. The seed fixes what each participant chooses, though not how their steps
 //! interleave.
 
+mod callers;
 mod clients;
 mod config;
 mod consistent;
 mod controller;
 mod coverage;
+mod dialer;
 mod faults;
 mod http_watcher;
 mod probe;
@@ -18,6 +20,9 @@ mod report;
 mod rig;
 mod roamer;
 mod roaming;
+mod rotation;
+mod schedule;
+mod shares;
 mod signs;
 mod subject;
 mod throttle;
@@ -32,39 +37,73 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use futures::future::join_all;
+use clap::ValueEnum;
+use futures::future::{join_all, try_join_all};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 use tokio::time::sleep;
 
 use self::{
+    callers::Accounts,
     clients::Position,
     controller::Controller,
     faults::FaultDeck,
-    rig::SidecarRig,
+    rig::{Cluster, SidecarRig},
     roaming::RoamingClients,
+    schedule::{LocalFaults, Phase},
     subject::{NAMESPACE_LABEL, NAMESPACES, Subject},
     upstream::Upstream,
     writer::{Marks, Writers},
 };
-pub use self::{coverage::Coverage, faults::Fault, report::Report};
+pub use self::{coverage::Coverage, faults::Fault, report::Report, schedule::Schedule};
 use crate::{ControlPlane, Etcd, PATIENCE, Relay, history::Gap};
 
 /// How long the writers run in a round that has no fault.
 const CALM_ROUND: Duration = Duration::from_secs(4);
 
-/// What to run.
+/// How both informerds run. The code calls each a sidecar in either mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Mode {
+    /// With no TLS and no tokens.
+    Sidecar,
+    /// As a shared service, with TLS, `--auth` and several callers.
+    Shared,
+}
+
+impl Mode {
+    /// Every kind of fault that the mode has.
+    pub fn faults(self) -> Vec<Fault> {
+        let all = Fault::value_variants().iter().copied();
+        all.filter(|&fault| self == Self::Shared || fault != Fault::RotateToken).collect()
+    }
+}
+
+/// What to run. Rounds go on until `duration` has passed, there have been `count` faults, and each
+/// kind of fault has come.
 pub struct Plan {
     pub seed: u64,
-    /// No round starts after this much time, unless some kind of fault has not run yet.
     pub duration: Duration,
+    pub count: usize,
     /// The kinds of fault to draw from.
     pub faults: Vec<Fault>,
     pub etcd: Etcd,
+    pub mode: Mode,
+    pub schedule: Schedule,
+}
+
+impl Plan {
+    fn is_done(&self, elapsed: Duration, report: &Report) -> bool {
+        elapsed >= self.duration
+            && report.fault_count() >= self.count
+            && self.faults.iter().all(|fault| report.faults.contains_key(fault))
+    }
 }
 
 /// Runs a plan, and prints a line for each round. The error is the first violation.
 pub async fn run(plan: &Plan) -> Result<Report> {
+    for fault in &plan.faults {
+        ensure!(plan.mode.faults().contains(fault), "{fault:?} needs shared mode");
+    }
     println!("seed {}", plan.seed);
     let mut rng = StdRng::seed_from_u64(plan.seed);
     let plane = ControlPlane::start(plan.etcd).await;
@@ -79,11 +118,14 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         Writers::new(plane.api(), Subject::PodTemplates).await,
         Writers::new(plane.api(), Subject::Widgets).await,
     ];
+    let accounts = match plan.mode {
+        Mode::Sidecar => None,
+        Mode::Shared => Some(Accounts::create(&plane.api()).await),
+    };
+    let cluster = Cluster { plane: &plane, kubeconfig: &kubeconfig, accounts: accounts.as_ref() };
     let rigs = [
-        SidecarRig::start("steady", &plane, &kubeconfig, Subject::Widgets, &writers, &mut rng)
-            .await,
-        SidecarRig::start("killed", &plane, &kubeconfig, Subject::PodTemplates, &writers, &mut rng)
-            .await,
+        SidecarRig::start("steady", &cluster, Subject::Widgets, &writers, &mut rng).await,
+        SidecarRig::start("killed", &cluster, Subject::PodTemplates, &writers, &mut rng).await,
     ];
     // They have a generator of their own, so their number does not change a seed's faults.
     let mut roaming_rng = StdRng::seed_from_u64(!plan.seed);
@@ -91,7 +133,8 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         let last_write = &writers[subject as usize].last_write;
         RoamingClients::start(&rigs, subject, last_write, &mut roaming_rng)
     });
-    let controller = Controller::new(plane.api(), rigs.each_ref().map(SidecarRig::channel)).await;
+    let connections = rigs.each_ref().map(|rig| rig.dialer.operator());
+    let controller = Controller::new(plane.api(), connections).await;
     let steady = rigs[0].clients.each_ref().map(|clients| clients.probe.clone());
     let (local, upstream) = plan.faults.iter().partition(|fault| fault.is_local());
     let mut soak = Soak {
@@ -99,14 +142,14 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         roaming,
         upstream: Upstream { plane, relay, steady, rng: StdRng::from_rng(&mut rng) },
         upstream_faults: FaultDeck::new(upstream, &mut rng),
-        local_faults: FaultDeck::new(local, &mut rng),
+        local_faults: LocalFaults::new(plan.schedule, local, &mut rng),
         report: Report::new(plan.seed),
     };
 
     let violation = controller.run(StdRng::from_rng(&mut rng));
     let rounds = async {
         let started = Instant::now();
-        while started.elapsed() < plan.duration || soak.report.faults.len() < plan.faults.len() {
+        while !plan.is_done(started.elapsed(), &soak.report) {
             let fault = soak.upstream_faults.draw();
             let round = soak.round(Some(fault), &writers, &mut rng).await;
             round.with_context(|| format!("seed {}, in a round with {fault:?}", plan.seed))?;
@@ -114,7 +157,7 @@ pub async fn run(plan: &Plan) -> Result<Report> {
             let rss = soak.rigs.each_mut().map(SidecarRig::rss_bytes);
             soak.report.end_round(started.elapsed(), fault, rss);
         }
-        let covered = soak.complete_coverage(&writers, &mut rng).await;
+        let covered = soak.complete_coverage(plan.mode, &writers, &mut rng).await;
         covered.with_context(|| format!("seed {}, after the last fault", plan.seed))?;
         anyhow::Ok(controller.exercised().await)
     };
@@ -126,6 +169,9 @@ pub async fn run(plan: &Plan) -> Result<Report> {
         }
     };
     soak.report.controller = exercised;
+    drop(soak.roaming);
+    let finished = try_join_all(soak.rigs.iter_mut().map(SidecarRig::finish)).await;
+    finished.with_context(|| format!("seed {}, after the clients stopped", plan.seed))?;
     Ok(soak.report)
 }
 
@@ -136,7 +182,7 @@ struct Soak {
     roaming: [RoamingClients; 2],
     upstream: Upstream,
     upstream_faults: FaultDeck,
-    local_faults: FaultDeck,
+    local_faults: LocalFaults,
     report: Report,
 }
 
@@ -146,9 +192,14 @@ type PerCache<T> = [[T; 2]; 2];
 impl Soak {
     /// Adds rounds with no fault until every kind of answer in [`Coverage`] has been checked. The
     /// faults nearly always leave time for all of them, but nothing makes that certain.
-    async fn complete_coverage(&mut self, writers: &[Writers; 2], rng: &mut StdRng) -> Result<()> {
+    async fn complete_coverage(
+        &mut self,
+        mode: Mode,
+        writers: &[Writers; 2],
+        rng: &mut StdRng,
+    ) -> Result<()> {
         let started = Instant::now();
-        while let Some(what) = self.report.coverage.missing() {
+        while let Some(what) = self.report.coverage.missing(mode) {
             ensure!(started.elapsed() < PATIENCE, "the run has checked no {what}");
             println!("no {what} yet, so a round with no fault follows");
             for rig in &mut self.rigs {
@@ -169,7 +220,7 @@ impl Soak {
         let churn = join_all(writers.iter().map(|writers| writers.churn(rng.random(), &over)));
         let faults = async {
             let gaps = match fault {
-                Some(fault) => self.run_faults(fault, writers, rng).await,
+                Some(fault) => self.run_faults(fault, writers).await,
                 None => {
                     sleep(CALM_ROUND).await;
                     PerCache::default()
@@ -198,6 +249,9 @@ impl Soak {
             truth.forget();
             writers.restore_truth(truth);
         }
+        for rig in &self.rigs {
+            rig.check_shares().await?;
+        }
         self.report.writes = writers.iter().map(Writers::count).sum();
         Ok(())
     }
@@ -205,27 +259,13 @@ impl Soak {
     /// Injects one upstream fault, with local faults before, during and after it. Returns, for each
     /// cache, the range of versions that it may have learned by a relist. Outside that range,
     /// watchers must see every single write.
-    async fn run_faults(
-        &mut self,
-        fault: Fault,
-        writers: &[Writers; 2],
-        rng: &mut StdRng,
-    ) -> PerCache<Option<Gap>> {
+    async fn run_faults(&mut self, fault: Fault, writers: &[Writers; 2]) -> PerCache<Option<Gap>> {
         let Self { rigs, upstream, local_faults, report, .. } = self;
-        let mut local_fault = async |rigs: &mut [SidecarRig; 2]| {
-            sleep(Duration::from_millis(rng.random_range(500..3500))).await;
-            let fault = local_faults.draw();
-            let rig = if fault.empties_a_cache() { 1 } else { rng.random_range(0..2) };
-            rigs[rig].inject(fault).await;
-            report.count(fault);
-        };
-
-        local_fault(rigs).await;
+        local_faults.begin_round();
+        local_faults.run(Phase::Healthy, rigs, report).await;
         let before = positions(rigs, writers, Default::default()).await;
         for rig in rigs.iter_mut() {
-            for (clients, subject) in rig.clients.iter_mut().zip(Subject::ALL) {
-                clients.begin(fault.upset(subject));
-            }
+            rig.begin_upstream(fault);
         }
         let recovered = Cell::new(false);
         let inject = async {
@@ -238,15 +278,10 @@ impl Soak {
             recovered.set(true);
             proofs
         };
-        let meanwhile = async {
-            while !recovered.get() {
-                local_fault(rigs).await;
-                sleep(Duration::from_secs(2)).await;
-            }
-        };
+        let meanwhile = local_faults.run(Phase::Upstream { recovered: &recovered }, rigs, report);
         let (proofs, ()) = tokio::join!(inject, meanwhile);
         let after = positions(rigs, writers, proofs).await;
-        local_fault(rigs).await;
+        local_faults.run(Phase::Healthy, rigs, report).await;
 
         report.count(fault);
         for (before, after) in before[0].iter().zip(after[0]) {

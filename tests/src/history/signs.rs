@@ -28,6 +28,8 @@ pub enum Upset {
     Removal,
     /// The resource's CRD is deleted, and created again.
     CrdDeletion,
+    /// Any upstream fault of a shared service, which may then be unable to review its callers.
+    ReviewOutage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,11 +44,15 @@ pub enum Sign {
     Unavailable,
     NotServed,
     NotCached,
+    /// A call was refused, or a stream ended, with REVIEW_FAILED.
+    ReviewFailed,
 }
 
 impl Upset {
     fn explains(self, sign: Sign) -> bool {
         match sign {
+            Sign::ReviewFailed => self == Self::ReviewOutage,
+            _ if self == Self::ReviewOutage => false,
             Sign::Reset | Sign::Relist => true,
             Sign::QueueStopped => !matches!(self, Self::Outage | Self::Kill),
             // A cache that starts from nothing may start on an apiserver that lacks the resource.

@@ -409,3 +409,15 @@ fn a_queue_stops_only_with_its_cache() {
     assert_eq!(signs(&[Upset::Outage, Upset::Kill], Sign::QueueStopped), Err(Rule::Disturbed));
     assert_eq!(signs(&[Upset::Replacement], Sign::QueueStopped), Ok(()));
 }
+
+#[test]
+fn a_review_fails_only_in_an_outage_of_a_shared_service_which_excuses_nothing_else() {
+    use Sign::*;
+    let others =
+        [Upset::Outage, Upset::Kill, Upset::Replacement, Upset::Removal, Upset::CrdDeletion];
+    assert_eq!(signs(&others, ReviewFailed), Err(Rule::Disturbed));
+    assert_eq!(signs(&[Upset::ReviewOutage], ReviewFailed), Ok(()));
+    for sign in [Reset, Relist, QueueStopped, Unavailable, NotServed, NotCached] {
+        assert_eq!(signs(&[Upset::ReviewOutage], sign), Err(Rule::Disturbed), "{sign:?}");
+    }
+}

@@ -3,17 +3,20 @@
 use std::{iter, mem::take, ops::Range, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use informerd_proto::v1::{GetByIndexRequest, ListRequest};
+use futures::TryStreamExt;
+use informerd_proto::v1::{self, GetByIndexRequest, ListRequest, cache_client::CacheClient};
 use rand::{SeedableRng, rngs::StdRng};
 use tokio::{
     sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
     task::JoinSet,
     time::{Instant, sleep},
 };
-use tonic::transport::Endpoint;
 
 use super::{
-    Report, consistent,
+    Report,
+    callers::Caller,
+    consistent,
+    dialer::Dialer,
     probe::Probe,
     reader,
     signs::{Link, Signs},
@@ -23,16 +26,16 @@ use super::{
     writer::{LastWrite, Marks},
 };
 use crate::{
-    PATIENCE, Relay, Sidecar,
+    PATIENCE,
     history::{
         CacheStep, Gap, Object, QueueStep, Sign, Streams, Truth, Upset, Violation, WatchStep, Work,
         check_signs,
     },
-    parse,
+    parse, within,
 };
 
-const WATCHERS: usize = 3;
-const WORKERS: usize = 3;
+pub(super) const WATCHERS: usize = 3;
+pub(super) const WORKERS: usize = 3;
 pub(super) const RETRY: Duration = Duration::from_millis(300);
 
 /// What a client needs to know of its cache.
@@ -42,15 +45,7 @@ pub(super) struct Target {
     /// Whether the cache watches each namespace separately.
     pub(super) is_split: bool,
     pub(super) signs: Signs,
-    direct: String,
-    relayed: String,
-}
-
-impl Target {
-    pub(super) fn endpoint(&self, link: Link) -> Endpoint {
-        let address = if link == Link::Direct { &self.direct } else { &self.relayed };
-        Endpoint::from_shared(format!("http://{address}")).unwrap()
-    }
+    pub(super) dialer: Dialer,
 }
 
 /// Where a live cache is.
@@ -112,23 +107,17 @@ pub(super) struct Clients {
 impl Clients {
     /// Waits for the cache to sync, and starts its clients.
     pub(super) async fn start(
-        sidecar: &Sidecar,
-        relay: &Relay,
+        dialer: &Dialer,
         subject: Subject,
         is_split: bool,
         last_write: &LastWrite,
         rng: &mut StdRng,
     ) -> Self {
-        let probe = Probe { client: sidecar.cache(), subject };
+        let client = CacheClient::new(dialer.connect(Caller::Inspector, Link::Direct));
+        let probe = Probe { client, subject };
         probe.reach(Marks::default()).await;
         let (signs, cache_steps) = unbounded_channel();
-        let target = Target {
-            subject,
-            is_split,
-            signs: Signs(signs),
-            direct: sidecar.address().into(),
-            relayed: relay.address().to_string(),
-        };
+        let target = Target { subject, is_split, signs: Signs(signs), dialer: dialer.clone() };
         let (queue_recorder, queue_steps) = unbounded_channel();
         let (reads, reader) = Recording::new(is_split);
         let (consistent_recorder, consistent_reads) = unbounded_channel();
@@ -197,6 +186,12 @@ impl Clients {
         self.crash(Process { number: self.workers.number, tasks }).await;
     }
 
+    /// Stops every client, for good.
+    pub(super) async fn stop(&mut self) {
+        self.tasks.shutdown().await;
+        self.stop_workers().await;
+    }
+
     pub(super) fn record(&self, step: QueueStep) {
         _ = self.queue_recorder.send(step);
     }
@@ -204,7 +199,7 @@ impl Clients {
     /// Records that an upset is about to begin.
     pub(super) fn begin(&mut self, upset: Upset) {
         self.target.signs.begin(upset);
-        if upset != Upset::Outage {
+        if !matches!(upset, Upset::Outage | Upset::ReviewOutage) {
             self.restarts += 1;
         }
         if matches!(upset, Upset::Replacement | Upset::CrdDeletion) {
@@ -260,16 +255,11 @@ impl Clients {
     }
 
     /// Checks `List` and the indexes. The cache has caught up, and no write may be in flight.
-    pub(super) async fn check_reads(
-        &self,
-        sidecar: &Sidecar,
-        api_version: &str,
-        truth: &Truth,
-    ) -> Result<()> {
+    pub(super) async fn check_reads(&self, api_version: &str, truth: &Truth) -> Result<()> {
         let resource = self.target.subject.plural();
         let cached_scope = self.target.is_split;
         let all = ListRequest { resource: resource.into(), cached_scope, ..Default::default() };
-        let listed = sidecar.list(all).await?;
+        let listed = within("List", self.list(all)).await?;
         for body in listed.iter().map(parse) {
             ensure!(body["apiVersion"] == api_version, "List has {}", body["apiVersion"]);
         }
@@ -284,7 +274,7 @@ impl Clients {
                 values: vec![value],
                 ..Default::default()
             };
-            let found = sidecar.get_by_index(request.clone()).await?;
+            let found = within("GetByIndex", self.get_by_index(request.clone())).await?;
             let found: Vec<_> = found.iter().map(observed).collect();
             truth.check_list(&found, wanted).with_context(|| format!("{request:?}"))
         };
@@ -300,6 +290,16 @@ impl Clients {
                 .await?;
         }
         Ok(())
+    }
+
+    async fn list(&self, request: ListRequest) -> Result<Vec<v1::Object>> {
+        let messages = self.probe.client.clone().list(request).await?.into_inner();
+        Ok(messages.map_ok(|message| message.objects).try_concat().await?)
+    }
+
+    async fn get_by_index(&self, request: GetByIndexRequest) -> Result<Vec<v1::Object>> {
+        let messages = self.probe.client.clone().get_by_index(request).await?.into_inner();
+        Ok(messages.map_ok(|message| message.objects).try_concat().await?)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
 /// A resource that no client of the run reads.
 pub(super) const OTHER_RESOURCE: &str = "limitranges";
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Config {
     /// The subject whose cache watches each namespace separately. The other is cluster-wide.
     pub(super) split: Subject,
@@ -19,11 +19,22 @@ pub(super) struct Config {
     pub(super) has_second_scope: [bool; 2],
     pub(super) has_other_resource: bool,
     pub(super) without: Option<Subject>,
+    /// In shared mode, the username whose share is too small for its clients.
+    pub(super) cramped: Option<String>,
+    /// Whether unused queues and indexes are retired at once.
+    pub(super) retires_idle: bool,
 }
 
 impl Config {
-    pub(super) fn new(split: Subject) -> Self {
-        Self { split, has_second_scope: [false; 2], has_other_resource: false, without: None }
+    pub(super) fn new(split: Subject, cramped: Option<String>) -> Self {
+        Self {
+            split,
+            has_second_scope: [false; 2],
+            has_other_resource: false,
+            without: None,
+            cramped,
+            retires_idle: false,
+        }
     }
 
     pub(super) fn text(&self) -> String {
@@ -32,7 +43,7 @@ impl Config {
 
     /// A file with a mistake, which would also remove a cache if any of it took effect.
     pub(super) fn bad_text(&self, without: Subject) -> String {
-        let mut document = Self { without: Some(without), ..*self }.document();
+        let mut document = Self { without: Some(without), ..self.clone() }.document();
         document["caches"][0]["namespase"] = NAMESPACES[0].into();
         document.to_string()
     }
@@ -51,7 +62,15 @@ impl Config {
         );
         caches.extend(self.has_other_resource.then(|| json!({"resource": OTHER_RESOURCE})));
         // The log holds a few seconds of writes, so that absent and stalled watchers get RESET.
-        json!({"caches": caches, "limits": {"logBytes": 65536, "stallTimeout": "2s"}})
+        let limits = json!({"logBytes": 65536, "stallTimeout": "2s"});
+        let mut document = json!({"caches": caches, "limits": limits});
+        if let Some(username) = &self.cramped {
+            document["callers"] = json!([{"username": username, "maxStreams": 3, "cpu": "10m"}]);
+        }
+        if self.retires_idle {
+            document["limits"]["idleTimeout"] = "1s".into();
+        }
+        document
     }
 
     fn cache(&self, subject: Subject) -> Value {

@@ -7,6 +7,7 @@ use tokio::{sync::mpsc::UnboundedSender, time::sleep};
 use tonic::Status;
 
 use super::{
+    callers::Caller,
     clients::Target,
     reader,
     signs::{Link, is_transient, reason},
@@ -21,7 +22,7 @@ const PAUSE: Duration = Duration::from_secs(1);
 pub(super) type Read = Result<(Filter, Snapshot), Status>;
 
 pub(super) async fn run(target: Target, last_write: LastWrite, recording: UnboundedSender<Read>) {
-    let mut client = CacheClient::new(target.endpoint(Link::Direct).connect_lazy());
+    let mut client = CacheClient::new(target.dialer.connect(Caller::Reader, Link::Direct));
     for namespace in NAMESPACES.into_iter().cycle() {
         sleep(PAUSE).await;
         // A cache of several namespaces has no one version that could be consistent.

@@ -15,11 +15,11 @@ use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 use tokio::{sync::mpsc::unbounded_channel, time::sleep};
-use tonic::transport::Channel;
 
 use self::replica::Replica;
 use super::{
     clients::settle,
+    dialer::Connection,
     subject::{NAMESPACES, summarize},
 };
 use crate::{
@@ -33,18 +33,19 @@ pub(super) const OWNERS: &str = "configmaps";
 /// The reply to the delete of one of these has the version of the delete.
 pub(super) const CHILDREN: &str = "serviceaccounts";
 pub(super) const NAMESPACE: &str = NAMESPACES[0];
-const KEYS: [&str; 4] = ["a", "b", "c", "d"];
+pub(super) const KEYS: [&str; 4] = ["a", "b", "c", "d"];
+pub(super) const CONCURRENCY: u32 = 2;
 
 pub(super) struct Controller {
     api: Api,
-    sidecars: [Channel; 2],
+    sidecars: [Connection; 2],
     leadership: RefCell<Leadership>,
     /// How many bursts of edits the controller has seen.
     bursts: Cell<u64>,
 }
 
 impl Controller {
-    pub(super) async fn new(api: Api, sidecars: [Channel; 2]) -> Self {
+    pub(super) async fn new(api: Api, sidecars: [Connection; 2]) -> Self {
         for key in KEYS {
             api.create(&config_map(NAMESPACE, key, "")).await;
         }
@@ -54,8 +55,8 @@ impl Controller {
     /// Runs until the first violation.
     pub(super) async fn run(&self, mut rng: StdRng) -> Violation {
         let (recording, mut steps) = unbounded_channel();
-        let replicas = join_all(self.sidecars.iter().enumerate().map(|(sidecar, channel)| {
-            let replica = Replica { sidecar, channel, api: &self.api, recording: &recording };
+        let replicas = join_all(self.sidecars.iter().enumerate().map(|(sidecar, connection)| {
+            let replica = Replica { sidecar, connection, api: &self.api, recording: &recording };
             replica.run(StdRng::from_rng(&mut rng))
         }));
         let edits = async {

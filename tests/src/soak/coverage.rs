@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use super::Mode;
 use crate::history::{HttpCounts, MoveCounts};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,11 +13,13 @@ pub struct Coverage {
     pub http: HttpCounts,
     pub moves: MoveCounts,
     pub consistent_reads: usize,
+    /// Calls of the roamers that were refused with OVER_SHARE.
+    pub over_share: usize,
 }
 
 impl Coverage {
     /// The first kind of answer that has not been checked yet.
-    pub(super) fn missing(&self) -> Option<&'static str> {
+    pub(super) fn missing(&self, mode: Mode) -> Option<&'static str> {
         let counts = [
             (self.http.served_events, "HTTP event from a cache"),
             (self.http.served_lists, "HTTP list from a cache"),
@@ -25,7 +28,8 @@ impl Coverage {
             (self.moves.from_lists, "resume from a List's token"),
             (self.consistent_reads, "consistent read"),
         ];
-        counts.into_iter().find(|(count, _)| *count == 0).map(|(_, what)| what)
+        let shared = (mode == Mode::Shared).then_some((self.over_share, "refusal past a share"));
+        counts.into_iter().chain(shared).find(|(count, _)| *count == 0).map(|(_, what)| what)
     }
 }
 
@@ -42,7 +46,8 @@ impl fmt::Display for Coverage {
         writeln!(
             f,
             "roamers: {exact} exact resumes and {reset} resets on another replica; {from_lists} \
-             resumes from a List"
+             resumes from a List; {} refusals past their share",
+            self.over_share
         )?;
         write!(f, "{} consistent reads", self.consistent_reads)
     }
@@ -62,10 +67,11 @@ mod tests {
             ..coverage.http
         };
         coverage.moves = MoveCounts { exact: 0, reset: 9, from_lists: 1 };
-        assert_eq!(coverage.missing(), Some("HTTP event from a cache"));
+        assert_eq!(coverage.missing(Mode::Sidecar), Some("HTTP event from a cache"));
         coverage.http.served_events = 1;
-        assert_eq!(coverage.missing(), Some("exact resume on another replica"));
+        assert_eq!(coverage.missing(Mode::Sidecar), Some("exact resume on another replica"));
         coverage.moves.exact = 1;
-        assert_eq!(coverage.missing(), None);
+        assert_eq!(coverage.missing(Mode::Sidecar), None);
+        assert_eq!(coverage.missing(Mode::Shared), Some("refusal past a share"));
     }
 }

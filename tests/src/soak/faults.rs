@@ -49,6 +49,8 @@ pub enum Fault {
     ReloadWithout,
     /// Reload a config with a mistake, and then the good config.
     ReloadBad,
+    /// Give the controller and the witnesses a new token, and revoke an old one. Shared mode only.
+    RotateToken,
 }
 
 impl Fault {
@@ -57,6 +59,7 @@ impl Fault {
         use Fault::*;
         let is_reload = matches!(self, ReloadOther | ReloadScope | ReloadWithout | ReloadBad);
         is_reload
+            || self == RotateToken
             || matches!(self, CutClients | SlowClients | CrashWorkers | RollWorkers | KillSidecar)
     }
 
@@ -85,6 +88,10 @@ pub(super) struct FaultDeck {
 impl FaultDeck {
     pub(super) fn new(kinds: Vec<Fault>, rng: &mut StdRng) -> Self {
         Self { kinds, left: Vec::new(), rng: StdRng::from_rng(rng) }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
     }
 
     pub(super) fn draw(&mut self) -> Fault {

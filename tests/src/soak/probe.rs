@@ -3,9 +3,10 @@
 use informerd_proto::v1::{
     CacheStatus, ListRequest, State, StatusRequest, cache_client::CacheClient, state::Reason,
 };
-use tonic::{Status, transport::Channel};
+use tonic::Status;
 
 use super::{
+    dialer::Connection,
     signs::reason,
     subject::{NAMESPACES, Subject},
     writer::Marks,
@@ -14,7 +15,7 @@ use crate::eventually;
 
 #[derive(Clone)]
 pub(super) struct Probe {
-    pub(super) client: CacheClient<Channel>,
+    pub(super) client: CacheClient<Connection>,
     pub(super) subject: Subject,
 }
 

@@ -5,10 +5,12 @@
 
 use informerd_proto::v1::{ListRequest, State, cache_client::CacheClient};
 use tokio::{sync::mpsc::UnboundedSender, time::sleep};
-use tonic::{Status, transport::Channel};
+use tonic::Status;
 
 use super::{
+    callers::Caller,
     clients::{RETRY, Target},
+    dialer::Connection,
     signs::{Link, require_every_namespace},
     subject::observed,
 };
@@ -24,7 +26,7 @@ pub(super) struct Listing {
 
 pub(super) async fn run(target: Target, recording: UnboundedSender<WatchStep>) {
     let record = |step| _ = recording.send(step);
-    let mut client = CacheClient::new(target.endpoint(Link::Direct).connect_lazy());
+    let mut client = CacheClient::new(target.dialer.connect(Caller::Reader, Link::Direct));
     let request = ListRequest {
         resource: target.subject.plural().into(),
         cached_scope: target.is_split,
@@ -42,7 +44,7 @@ pub(super) async fn run(target: Target, recording: UnboundedSender<WatchStep>) {
 }
 
 pub(super) async fn list(
-    client: &mut CacheClient<Channel>,
+    client: &mut CacheClient<Connection>,
     request: ListRequest,
 ) -> Result<Listing, Status> {
     let mut messages = client.list(request).await?.into_inner();

@@ -48,6 +48,10 @@ impl Report {
         *self.faults.entry(fault).or_default() += 1;
     }
 
+    pub(super) fn fault_count(&self) -> usize {
+        self.faults.values().sum()
+    }
+
     pub(super) fn count_events(&mut self, steps: &[WatchStep]) {
         for step in steps {
             match step {
@@ -91,7 +95,7 @@ impl Report {
             "{:>5} s  {:<16}  {:>4} faults  {:>7} events  {:>6} items  RSS {steady:.1} MiB steady, {killed:.1} killed",
             elapsed.as_secs(),
             format!("{fault:?}"),
-            self.faults.values().sum::<usize>(),
+            self.fault_count(),
             self.events,
             self.items,
         );
@@ -122,7 +126,7 @@ impl fmt::Display for Report {
         let Self { seed, faults, writes, events, lists, items, signs, .. } = self;
         let Self { inferred_deletes, resumes, resets, relists, .. } = self;
         writeln!(f, "no violation in {} rounds with seed {seed}", self.rss_bytes.len())?;
-        writeln!(f, "{} faults: {faults:?}", faults.values().sum::<usize>())?;
+        writeln!(f, "{} faults: {faults:?}", self.fault_count())?;
         writeln!(
             f,
             "{writes} writes, {events} events, {lists} lists and {items} work items checked"

@@ -3,16 +3,19 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
-use informerd_proto::v1::StatusResponse;
+use informerd_proto::v1::{StatusRequest, StatusResponse};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::sleep;
-use tonic::transport::Channel;
 
 use super::{
     Fault, Report,
+    callers::{Accounts, Caller},
     clients::Clients,
     config::{Config, OTHER_RESOURCE},
+    dialer::Dialer,
     faults,
+    rotation::Rotation,
+    shares::Shares,
     subject::Subject,
     writer::Writers,
 };
@@ -20,6 +23,14 @@ use crate::{
     ControlPlane, HttpClient, Relay, Scratch, Sidecar, eventually, free_address,
     history::{Gap, QueueStep, Truth, Upset},
 };
+
+/// What both sidecars start from.
+pub(super) struct Cluster<'a> {
+    pub(super) plane: &'a ControlPlane,
+    pub(super) kubeconfig: &'a Path,
+    /// There are accounts only in shared mode.
+    pub(super) accounts: Option<&'a Accounts>,
+}
 
 pub(super) struct SidecarRig {
     name: &'static str,
@@ -31,6 +42,10 @@ pub(super) struct SidecarRig {
     kube_relay: Relay,
     http_client: HttpClient,
     _kube_dir: Scratch,
+    pub(super) dialer: Dialer,
+    /// A sidecar has neither of these two, and a shared service both.
+    shares: Option<Shares>,
+    rotation: Option<Rotation>,
     /// The clients of each subject's cache.
     pub(super) clients: [Clients; 2],
     rng: StdRng,
@@ -40,21 +55,30 @@ impl SidecarRig {
     /// The cache of the subject `split` watches each namespace separately.
     pub(super) async fn start(
         name: &'static str,
-        plane: &ControlPlane,
-        kubeconfig: &Path,
+        &Cluster { plane, kubeconfig, accounts }: &Cluster<'_>,
         split: Subject,
         writers: &[Writers; 2],
         rng: &mut StdRng,
     ) -> Self {
-        let config = Config::new(split);
+        let cramped = accounts.map(|accounts| accounts.of(Caller::Roamer).user.username());
+        let config = Config::new(split, cramped);
         let kube_dir = Scratch::new();
         let kube_address = free_address();
-        let flags = [
-            "--kube-listen",
-            &kube_address.to_string(),
-            "--kube-dir",
-            kube_dir.path().to_str().unwrap(),
+        let shares = accounts.cloned().map(|accounts| Shares { admin: free_address(), accounts });
+        let mut flags = vec![
+            format!("--kube-listen={kube_address}"),
+            format!("--kube-dir={}", kube_dir.path().display()),
         ];
+        if let Some(shares) = &shares {
+            // The service borrows the apiserver's certificate.
+            flags.extend([
+                "--auth".into(),
+                format!("--tls-cert={}", plane.dir().join("tls.crt").display()),
+                format!("--tls-key={}", plane.dir().join("tls.key").display()),
+                format!("--admin-listen={}", shares.admin),
+            ]);
+        }
+        let flags: Vec<_> = flags.iter().map(String::as_str).collect();
         let sidecar = Sidecar::with_config(kubeconfig, &config.text(), &flags).await;
         let kube_relay = Relay::start(kube_address).await;
         let http_client = HttpClient {
@@ -63,9 +87,15 @@ impl SidecarRig {
             ..HttpClient::admin(plane)
         };
         let relay = Relay::start(sidecar.address().parse().expect("a TCP address")).await;
+        let dialer = Dialer::new(plane, &sidecar, &relay, accounts);
+        let mut rotation = None;
+        if let Some(accounts) = accounts {
+            let operator = accounts.of(Caller::Operator).user.name.clone();
+            rotation = Some(Rotation::start(plane.api(), operator, dialer.clone()).await);
+        }
         let mut start = async |subject| {
             let last_write = &writers[subject as usize].last_write;
-            Clients::start(&sidecar, &relay, subject, subject == split, last_write, rng).await
+            Clients::start(&dialer, subject, subject == split, last_write, rng).await
         };
         let clients = [start(Subject::PodTemplates).await, start(Subject::Widgets).await];
         let rng = StdRng::from_rng(rng);
@@ -77,6 +107,9 @@ impl SidecarRig {
             kube_relay,
             http_client,
             _kube_dir: kube_dir,
+            dialer,
+            shares,
+            rotation,
             clients,
             rng,
         }
@@ -99,6 +132,7 @@ impl SidecarRig {
             Fault::ReloadScope => self.reload_scope(subject).await,
             Fault::ReloadWithout => self.reload_without(subject).await,
             Fault::ReloadBad => self.reload_bad(subject).await,
+            Fault::RotateToken => self.rotation.as_mut().expect("shared mode").rotate().await,
             _ => unreachable!("{fault:?} is an upstream fault"),
         }
     }
@@ -188,7 +222,7 @@ impl SidecarRig {
     async fn reload_without(&mut self, subject: Subject) {
         let index = subject as usize;
         self.clients[index].begin(Upset::Removal);
-        self.reload(&Config { without: Some(subject), ..self.config }.text());
+        self.reload(&Config { without: Some(subject), ..self.config.clone() }.text());
         self.clients[index].probe.wait_until_refused("NOT_CACHED").await;
         self.linger().await;
         // A queue is not promised to remember anything of a cache that was removed.
@@ -216,7 +250,11 @@ impl SidecarRig {
     }
 
     async fn wait_for_status(&self, what: &str, wanted: impl Fn(&StatusResponse) -> bool) {
-        eventually(what, async || wanted(&self.sidecar.status().await).then_some(())).await;
+        let mut client = self.clients[0].probe.client.clone();
+        eventually(what, async || {
+            client.status(StatusRequest {}).await.ok().filter(|status| wanted(status.get_ref()))
+        })
+        .await;
     }
 
     /// Lets the fault last for a random time.
@@ -235,18 +273,44 @@ impl SidecarRig {
     ) -> Result<()> {
         let clients = &mut self.clients[subject as usize];
         let checked = async {
-            clients.check_reads(&self.sidecar, api_version, truth).await?;
+            clients.check_reads(api_version, truth).await?;
             clients.check_recordings(truth, gap, report).await
         };
         checked.await.with_context(|| self.describe(&format!("{subject:?}")))
     }
 
-    pub(super) fn channel(&self) -> Channel {
-        self.sidecar.channel()
+    /// Records that an upstream fault is about to begin.
+    pub(super) fn begin_upstream(&mut self, fault: Fault) {
+        for (clients, subject) in self.clients.iter_mut().zip(Subject::ALL) {
+            clients.begin(fault.upset(subject));
+            if self.shares.is_some() {
+                clients.begin(Upset::ReviewOutage);
+            }
+        }
     }
 
-    pub(super) fn http_client(&self) -> HttpClient {
-        self.http_client.clone()
+    /// In shared mode, checks what the callers hold at rest.
+    pub(super) async fn check_shares(&self) -> Result<()> {
+        let Some(shares) = &self.shares else { return Ok(()) };
+        shares.check_at_rest().await.with_context(|| self.describe("the shares"))
+    }
+
+    /// Stops the clients and, in shared mode, checks that all they held is given back.
+    pub(super) async fn finish(&mut self) -> Result<()> {
+        for clients in &mut self.clients {
+            clients.stop().await;
+        }
+        self.config.retires_idle = true;
+        self.reload(&self.config.text());
+        let Some(shares) = &self.shares else { return Ok(()) };
+        shares.check_released().await.with_context(|| self.describe("the shares"))
+    }
+
+    pub(super) fn http_client(&self, caller: Caller) -> HttpClient {
+        match &self.shares {
+            Some(shares) => self.http_client.with_token(&shares.accounts.of(caller).user.token),
+            None => self.http_client.clone(),
+        }
     }
 
     pub(super) fn rss_bytes(&mut self) -> u64 {

@@ -1,13 +1,26 @@
 //! A gRPC watcher that carries its token from one sidecar to the other.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use informerd_proto::v1::{ListRequest, WatchRequest, cache_client::CacheClient};
 use rand::{RngExt, seq::IndexedRandom};
 use tokio::time::sleep;
 use tonic::Status;
 
-use super::{clients::Target, reader, signs::Link, subject::NAMESPACES, watcher::Watcher};
+use super::{
+    callers::Caller,
+    clients::{RETRY, Target},
+    reader,
+    signs::{Link, reason},
+    subject::NAMESPACES,
+    watcher::Watcher,
+};
 use crate::history::{Visit, WatchStep};
 
 /// The most seconds on one connection. Short stays make many moves.
@@ -17,6 +30,8 @@ pub(super) struct Roamer {
     /// Its target is the one of `targets` that it is visiting.
     pub(super) watcher: Watcher,
     pub(super) targets: [Target; 2],
+    /// Counts the refusals with OVER_SHARE. Only a shared service may give any.
+    pub(super) over_share: Arc<AtomicUsize>,
 }
 
 impl Roamer {
@@ -38,12 +53,20 @@ impl Roamer {
                 }
                 let visit = Visit { replica, is_list: starts_with_list && turn == 0 };
                 if let Err(status) = self.visit(visit, &mut request).await {
-                    self.watcher.fail(&status, Link::Relayed).await;
+                    self.fail(&status).await;
                 }
                 // Stay away for long enough to miss some writes.
                 sleep(Duration::from_millis(self.watcher.rng.random_range(0..1000))).await;
             }
         }
+    }
+
+    async fn fail(&self, status: &Status) {
+        if reason(status) != "OVER_SHARE" {
+            return self.watcher.fail(status, Link::Relayed).await;
+        }
+        self.over_share.fetch_add(1, Ordering::Relaxed);
+        sleep(RETRY).await;
     }
 
     async fn visit(&mut self, visit: Visit, request: &mut WatchRequest) -> Result<(), Status> {
@@ -53,7 +76,7 @@ impl Roamer {
         if visit.is_list {
             self.list(request).await
         } else {
-            self.watcher.watch_a_while(request, LONGEST_STAY).await
+            self.watcher.watch_a_while(Caller::Roamer, request, LONGEST_STAY).await
         }
     }
 
@@ -66,8 +89,8 @@ impl Roamer {
             cached_scope: request.cached_scope,
             ..Default::default()
         };
-        let channel = self.watcher.target.endpoint(Link::Relayed).connect_lazy();
-        let listing = reader::list(&mut CacheClient::new(channel), list).await?;
+        let connection = self.watcher.target.dialer.connect(Caller::Roamer, Link::Relayed);
+        let listing = reader::list(&mut CacheClient::new(connection), list).await?;
         if listing.token.is_empty() {
             return Err(Status::failed_precondition("a whole List has no token"));
         }

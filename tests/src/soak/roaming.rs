@@ -1,6 +1,12 @@
 //! The clients of one resource that move between the sidecars, and the checks of those at rest.
 
-use std::ops::Range;
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use anyhow::{Context, Result};
 use rand::{SeedableRng, rngs::StdRng};
@@ -11,6 +17,7 @@ use tokio::{
 
 use super::{
     Report,
+    callers::Caller,
     clients::{Recording, settle},
     http_watcher::HttpWatcher,
     rig::SidecarRig,
@@ -21,16 +28,17 @@ use super::{
 };
 use crate::history::{Gap, HttpStep, Moves, Reflector, Truth, WatchStep};
 
-const ROAMERS: usize = 2;
+pub(super) const ROAMERS: usize = 2;
 /// The timeouts of each HTTP watcher, in seconds. Short watches make many reconnects, and get a
 /// bookmark 2 s before their end. Long ones are still open when their cache lists again.
-const HTTP_TIMEOUTS: [Range<u64>; 4] = [3..5, 3..6, 3..8, 10..25];
+pub(super) const HTTP_TIMEOUTS: [Range<u64>; 4] = [3..5, 3..6, 3..8, 10..25];
 
 #[derive(Default)]
 pub(super) struct RoamingClients {
     tasks: JoinSet<()>,
     roamers: Vec<(Recording, Moves)>,
     http_watchers: Vec<(UnboundedReceiver<HttpStep>, Reflector)>,
+    over_share: Arc<AtomicUsize>,
 }
 
 impl RoamingClients {
@@ -47,11 +55,14 @@ impl RoamingClients {
             let (sender, recording) = Recording::new(true);
             let rng = StdRng::from_rng(rng);
             let watcher = Watcher { target: targets[0].clone(), rng, recording: sender };
-            clients.tasks.spawn(Roamer { watcher, targets }.run());
+            let over_share = clients.over_share.clone();
+            clients.tasks.spawn(Roamer { watcher, targets, over_share }.run());
             clients.roamers.push((recording, Moves::default()));
         }
-        for timeouts in HTTP_TIMEOUTS {
-            let listeners = rigs.each_ref().map(SidecarRig::http_client);
+        for (index, timeouts) in HTTP_TIMEOUTS.into_iter().enumerate() {
+            // One account is used on both listeners.
+            let caller = if index == 0 { Caller::Roamer } else { Caller::Reflector };
+            let listeners = rigs.each_ref().map(|rig| rig.http_client(caller));
             let (sender, steps) = unbounded_channel();
             let rng = StdRng::from_rng(rng);
             let watcher = HttpWatcher::new(subject, listeners, last_write.clone(), rng, sender);
@@ -84,6 +95,7 @@ impl RoamingClients {
             };
             settle(steps, check).await.with_context(|| format!("HTTP watcher {index}"))?;
         }
+        report.coverage.over_share += self.over_share.swap(0, Ordering::Relaxed);
         Ok(())
     }
 }

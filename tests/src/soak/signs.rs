@@ -36,6 +36,7 @@ impl Signs {
             (Code::FailedPrecondition, "NOT_SERVED") => Sign::NotServed,
             (Code::FailedPrecondition, "NOT_CACHED") => Sign::NotCached,
             (Code::Unavailable, "QUEUE_STOPPED") => Sign::QueueStopped,
+            (Code::Unavailable, "REVIEW_FAILED") => Sign::ReviewFailed,
             _ if !is_transient(status) => return false,
             _ if link == Link::Relayed => return true,
             _ => Sign::Unavailable,
@@ -58,8 +59,12 @@ pub(super) fn reason(status: &Status) -> String {
     status.get_details_error_info().map(|info| info.reason).unwrap_or_default()
 }
 
-/// Whether the sidecar is not ready, or the connection broke.
+/// Whether the sidecar is not ready, or the connection broke. No fault may make a stream lose its
+/// token, or a caller exceed its share.
 pub(super) fn is_transient(status: &Status) -> bool {
+    if matches!(&*reason(status), "TOKEN_LAPSED" | "OVER_SHARE") {
+        return false;
+    }
     let cut_short = matches!(status.code(), Code::Unknown | Code::Internal | Code::Cancelled);
     status.code() == Code::Unavailable
         || status.source().is_some()

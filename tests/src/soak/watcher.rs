@@ -13,10 +13,12 @@ use tokio::{
     sync::mpsc::UnboundedSender,
     time::{Instant, sleep, timeout_at},
 };
-use tonic::{Status, Streaming, transport::Endpoint};
+use tonic::{Status, Streaming};
 
 use super::{
+    callers::Caller,
     clients::{RETRY, Target},
+    dialer::Connection,
     signs::{Link, require_every_namespace},
     subject::{observed, random_selection},
 };
@@ -38,7 +40,7 @@ impl Watcher {
             let filter = self.random_filter();
             let mut request = self.join(filter);
             for _ in 0..self.rng.random_range(1..=12) {
-                match self.watch_a_while(&mut request, LONGEST_STAY).await {
+                match self.watch_a_while(Caller::Watcher, &mut request, LONGEST_STAY).await {
                     Err(status) => self.fail(&status, Link::Relayed).await,
                     // Stay away long enough for the change log to drop the resume position.
                     Ok(()) if self.rng.random_bool(0.25) => sleep(self.seconds(5)).await,
@@ -80,12 +82,11 @@ impl Watcher {
     /// `request`.
     pub(super) async fn watch_a_while(
         &mut self,
+        caller: Caller,
         request: &mut WatchRequest,
         longest: u64,
     ) -> Result<(), Status> {
-        // With a small flow-control window, the sidecar soon notices that this reader has stalled.
-        let endpoint = self.target.endpoint(Link::Relayed).initial_stream_window_size(16 << 10);
-        let mut stream = self.open(&endpoint, request).await?;
+        let mut stream = self.open(self.target.dialer.connect_narrow(caller), request).await?;
         let leave = Instant::now() + self.seconds(longest);
         let mut stall = Instant::now() + self.seconds(30).saturating_sub(Duration::from_secs(2));
         loop {
@@ -99,7 +100,7 @@ impl Watcher {
     }
 
     async fn watch_until_error(&self, request: &mut WatchRequest) -> Result<Infallible, Status> {
-        let mut stream = self.open(&self.target.endpoint(Link::Direct), request).await?;
+        let mut stream = self.open(self.target.dialer.operator(), request).await?;
         loop {
             let message = next(&mut stream).await?;
             if message.events.iter().any(|event| event.r#type() == Type::Reset) {
@@ -111,11 +112,11 @@ impl Watcher {
 
     async fn open(
         &self,
-        endpoint: &Endpoint,
+        connection: Connection,
         request: &WatchRequest,
     ) -> Result<Streaming<WatchResponse>, Status> {
         self.record(WatchStep::Opened { resumed: !request.resume_token.is_empty() });
-        Ok(CacheClient::new(endpoint.connect_lazy()).watch(request.clone()).await?.into_inner())
+        Ok(CacheClient::new(connection).watch(request.clone()).await?.into_inner())
     }
 
     pub(super) async fn fail(&self, status: &Status, link: Link) {

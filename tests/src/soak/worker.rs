@@ -19,6 +19,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
 use super::{
+    callers::Caller,
     clients::{RETRY, Target},
     signs::Link,
     subject::observed,
@@ -60,7 +61,8 @@ impl Worker {
             backoff: Some(brief_backoff()),
             ..Default::default()
         }));
-        let mut client = QueueClient::new(self.target.endpoint(Link::Relayed).connect_lazy());
+        let mut client =
+            QueueClient::new(self.target.dialer.connect(Caller::Worker, Link::Relayed));
         let mut responses = client.work(UnboundedReceiverStream::new(outbox)).await?.into_inner();
         let leave = Instant::now() + Duration::from_millis(self.rng.random_range(0..20_000));
         let mut held = JoinSet::new();

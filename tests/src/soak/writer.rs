@@ -30,6 +30,9 @@ use crate::{
 
 const WRITERS: u64 = 3;
 const NAMES_PER_WRITER: u64 = 6;
+/// How many objects of one resource there can be: the writers', the marks and the idle ones.
+pub(super) const MOST_OBJECTS: usize =
+    NAMESPACES.len() * ((WRITERS * NAMES_PER_WRITER) as usize + COLORS.len() + 1);
 
 /// The version of a write in each of [`NAMESPACES`].
 pub(super) type Marks = [u64; 2];

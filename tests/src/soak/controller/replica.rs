@@ -15,15 +15,16 @@ use tokio::{
     time::sleep,
 };
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Status, transport::Channel};
+use tonic::Status;
 
-use super::{CHILDREN, NAMESPACE, OWNERS, child, child_name, try_write};
+use super::{CHILDREN, CONCURRENCY, NAMESPACE, OWNERS, child, child_name, try_write};
 use crate::{
     Api,
     history::LeaderStep,
     parse,
     soak::{
         clients::RETRY,
+        dialer::Connection,
         signs::{is_transient, reason},
         worker::brief_backoff,
     },
@@ -34,7 +35,7 @@ const TIME_AWAY: Duration = Duration::from_secs(5);
 
 pub(super) struct Replica<'a> {
     pub(super) sidecar: usize,
-    pub(super) channel: &'a Channel,
+    pub(super) connection: &'a Connection,
     pub(super) api: &'a Api,
     pub(super) recording: &'a UnboundedSender<LeaderStep>,
 }
@@ -60,7 +61,7 @@ impl Replica<'_> {
         let (requests, outbox) = unbounded_channel();
         let send = |message| _ = requests.send(WorkRequest { message: Some(message) });
         send(Message::Join(self.join()));
-        let mut client = QueueClient::new(self.channel.clone());
+        let mut client = QueueClient::new(self.connection.clone());
         let mut responses = client.work(UnboundedReceiverStream::new(outbox)).await?.into_inner();
         let mut held = FuturesUnordered::new();
         while quota > 0 {
@@ -99,7 +100,7 @@ impl Replica<'_> {
             queue: OWNERS.into(),
             primary: Some(source(OWNERS)),
             owns: vec![source(CHILDREN)],
-            concurrency: 2,
+            concurrency: CONCURRENCY,
             lease: Some(Lease { namespace: NAMESPACE.into(), name: OWNERS.into() }),
             worker_id: format!("replica-{}", self.sidecar),
             backoff: Some(brief_backoff()),
@@ -154,7 +155,8 @@ impl Replica<'_> {
             field_selector: format!("metadata.name={}", child_name(key)),
             ..Default::default()
         };
-        let mut messages = CacheClient::new(self.channel.clone()).list(request).await?.into_inner();
+        let mut messages =
+            CacheClient::new(self.connection.clone()).list(request).await?.into_inner();
         let message = messages.message().await?.unwrap_or_default();
         let state = message.state.unwrap_or_default();
         let cached = message.objects.first();
