@@ -1,6 +1,6 @@
 ETCD ?= current
-SOAK = PATH="$(TOOLS)/bin:$$PATH" $(BIN)/soak --etcd $(ETCD) $(if $(SEED),--seed $(SEED)) \
-	$(if $(MINUTES),--minutes $(MINUTES)) $(if $(FAULTS),--faults $(FAULTS))
+SOAK = PATH="$(TOOLS)/bin:$$PATH" $(or $(SOAK_BIN),$(BIN)/soak) --etcd $(ETCD) \
+	$(if $(SEED),--seed $(SEED)) $(if $(MINUTES),--minutes $(MINUTES)) $(if $(FAULTS),--faults $(FAULTS))
 SOAK_LOGS := $(abspath $(BIN)/../soak)
 # The run of `make soak-long` in mode $(1).
 long_soak = $(SOAK) --mode $(1) --schedule dense --count $(or $(COUNT),1000) >$(SOAK_LOGS)/$(1).log 2>&1

@@ -1,13 +1,13 @@
 //! A raw client of the Kubernetes API, for the apiserver and for informerd's listener alike.
 
 use std::{
-    collections::VecDeque,
+    io::BufRead,
     net::SocketAddr,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, Request, Response, header, request::Builder};
 use http_body_util::{BodyExt, Full};
 use hyper::{
@@ -48,7 +48,7 @@ pub struct HttpWatch {
     pub status: u16,
     pub headers: HeaderMap,
     body: Incoming,
-    unread: VecDeque<u8>,
+    unread: BytesMut,
 }
 
 /// A sidecar that also serves the Kubernetes API.
@@ -149,7 +149,7 @@ impl HttpClient {
             status: head.status.as_u16(),
             headers: head.headers,
             body,
-            unread: VecDeque::new(),
+            unread: BytesMut::new(),
         })
     }
 
@@ -172,15 +172,17 @@ impl HttpWatch {
     /// The next event, or `None` after a clean end. Cancelling it loses nothing.
     pub async fn try_next(&mut self) -> anyhow::Result<Option<Value>> {
         loop {
-            if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-                let line = String::from_utf8(self.unread.drain(..=end).collect())?;
-                return Ok(Some(parse_json(&line)));
+            // Unlike a loop over the bytes, this search is fast in a dev build too.
+            let length = (&self.unread[..]).skip_until(b'\n')?;
+            if self.unread[..length].ends_with(b"\n") {
+                let line = self.unread.split_to(length);
+                return Ok(Some(parse_json(str::from_utf8(&line)?)));
             }
             let Some(frame) = self.body.frame().await else {
                 anyhow::ensure!(self.unread.is_empty(), "the watch ended within an event");
                 return Ok(None);
             };
-            self.unread.extend(frame?.into_data().unwrap_or_default());
+            self.unread.extend_from_slice(&frame?.into_data().unwrap_or_default());
         }
     }
 

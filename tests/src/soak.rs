@@ -74,7 +74,7 @@ impl Mode {
     /// Every kind of fault that the mode has.
     pub fn faults(self) -> Vec<Fault> {
         let all = Fault::value_variants().iter().copied();
-        all.filter(|&fault| self == Self::Shared || fault != Fault::RotateToken).collect()
+        all.filter(|&fault| self == Self::Shared || !fault.needs_shared_mode()).collect()
     }
 }
 
@@ -282,6 +282,8 @@ impl Soak {
         let (proofs, ()) = tokio::join!(inject, meanwhile);
         let after = positions(rigs, writers, proofs).await;
         local_faults.run(Phase::Healthy, rigs, report).await;
+
+        rigs.iter_mut().for_each(SidecarRig::restore_share);
 
         report.count(fault);
         for (before, after) in before[0].iter().zip(after[0]) {

@@ -21,6 +21,8 @@ pub(super) struct Config {
     pub(super) without: Option<Subject>,
     /// In shared mode, the username whose share is too small for its clients.
     pub(super) cramped: Option<String>,
+    /// Whether that caller has so little CPU that its calls are paced.
+    pub(super) is_paced: bool,
     /// Whether unused queues and indexes are retired at once.
     pub(super) retires_idle: bool,
 }
@@ -33,6 +35,7 @@ impl Config {
             has_other_resource: false,
             without: None,
             cramped,
+            is_paced: false,
             retires_idle: false,
         }
     }
@@ -65,7 +68,8 @@ impl Config {
         let limits = json!({"logBytes": 65536, "stallTimeout": "2s"});
         let mut document = json!({"caches": caches, "limits": limits});
         if let Some(username) = &self.cramped {
-            document["callers"] = json!([{"username": username, "maxStreams": 3, "cpu": "10m"}]);
+            let cpu = if self.is_paced { "1m" } else { "50m" };
+            document["callers"] = json!([{"username": username, "maxStreams": 3, "cpu": cpu}]);
         }
         if self.retires_idle {
             document["limits"]["idleTimeout"] = "1s".into();

@@ -51,6 +51,8 @@ pub enum Fault {
     ReloadBad,
     /// Give the controller and the witnesses a new token, and revoke an old one. Shared mode only.
     RotateToken,
+    /// Reload a config that cuts the roamers' share of CPU, or restores it. Shared mode only.
+    ReloadShare,
 }
 
 impl Fault {
@@ -59,8 +61,12 @@ impl Fault {
         use Fault::*;
         let is_reload = matches!(self, ReloadOther | ReloadScope | ReloadWithout | ReloadBad);
         is_reload
-            || self == RotateToken
+            || self.needs_shared_mode()
             || matches!(self, CutClients | SlowClients | CrashWorkers | RollWorkers | KillSidecar)
+    }
+
+    pub(super) fn needs_shared_mode(self) -> bool {
+        matches!(self, Self::RotateToken | Self::ReloadShare)
     }
 
     /// Whether the fault leaves a cache with no objects. The steady sidecar is spared those faults.

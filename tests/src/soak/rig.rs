@@ -133,6 +133,7 @@ impl SidecarRig {
             Fault::ReloadWithout => self.reload_without(subject).await,
             Fault::ReloadBad => self.reload_bad(subject).await,
             Fault::RotateToken => self.rotation.as_mut().expect("shared mode").rotate().await,
+            Fault::ReloadShare => self.reload_share(),
             _ => unreachable!("{fault:?} is an upstream fault"),
         }
     }
@@ -144,6 +145,13 @@ impl SidecarRig {
             if self.config.has_second_scope[subject as usize] {
                 self.reload_scope(subject).await;
             }
+        }
+    }
+
+    /// Undoes a cut of the roamers' share, so that they can catch up.
+    pub(super) fn restore_share(&mut self) {
+        if self.config.is_paced {
+            self.reload_share();
         }
     }
 
@@ -239,6 +247,13 @@ impl SidecarRig {
         self.linger().await;
         self.reload(&self.config.text());
         self.wait_for_status("the mistake to go", |status| status.config_error.is_empty()).await;
+    }
+
+    /// `Status` does not show a share, so this can't wait for the file to be noticed.
+    fn reload_share(&mut self) {
+        self.config.is_paced ^= true;
+        self.sidecar.rewrite_config(&self.config.text());
+        self.sidecar.hang_up();
     }
 
     /// Half of the time, the sidecar has to notice the new file without a signal.

@@ -89,7 +89,8 @@ fn most_at_rest(caller: Caller, share: &str) -> usize {
         // The witnesses, the controller's worker, and a read for each of its items.
         (Caller::Operator, "maxStreams") => subjects + 1 + CONCURRENCY as usize,
         (Caller::Operator, "maxQueues") => 1,
-        (Caller::Operator, "maxKeys") => KEYS.len(),
+        // A key counts once while it is in the queue, and once while a child names it.
+        (Caller::Operator, "maxKeys") => 2 * KEYS.len(),
         _ => 0,
     }
 }

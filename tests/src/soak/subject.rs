@@ -1,6 +1,10 @@
 //! The two resources that a run writes, and the objects that it makes of them.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use informerd_proto::v1;
 use rand::{RngExt, rngs::StdRng};
@@ -18,6 +22,7 @@ pub(super) const COLORS: [&str; 3] = ["red", "green", "blue"];
 /// An object's value is below this. The value also determines the object's node and owner.
 pub(super) const VALUES: u64 = 4;
 pub(super) const WIDGET_GROUP: &str = "soak.example.com";
+const RECENT_BODIES: usize = 4096;
 
 /// Nothing else in a cluster writes either resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,11 +111,30 @@ fn members(object: &Value, wanted: impl Fn(&str) -> bool) -> Vec<(&String, &Valu
     members
 }
 
+/// Summarizes an object's body. Many clients get the same one, and parsing it for each would take
+/// most of a run's CPU. So a body with the very same bytes as a recent one gets that one's summary.
+fn summarize_once(version: u64, object: &v1::Object) -> Object {
+    thread_local! {
+        static RECENT: RefCell<BTreeMap<u64, (String, Object)>> = RefCell::default();
+    }
+    RECENT.with_borrow_mut(|recent| {
+        if let Some((_, summary)) = recent.get(&version).filter(|(json, _)| object.json == *json) {
+            return summary.clone();
+        }
+        if recent.len() >= RECENT_BODIES {
+            recent.clear();
+        }
+        let summary = summarize(&parse(object));
+        recent.insert(version, (object.json.clone(), summary.clone()));
+        summary
+    })
+}
+
 /// Converts an object from a sidecar. The identity is taken from the message's fields, not from the
 /// body, so that those fields are checked too.
 pub(super) fn observed(object: &v1::Object) -> Object {
-    let body = summarize(&parse(object));
     let version = object.resource_version.parse().unwrap_or_default();
+    let body = summarize_once(version, object);
     Object {
         key: format!("{}/{}", object.namespace, object.name),
         uid: object.uid.clone(),
