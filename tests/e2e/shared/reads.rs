@@ -121,6 +121,32 @@ async fn a_right_to_one_name_tells_nothing_of_the_others() {
 }
 
 #[tokio::test]
+async fn a_right_to_list_one_name_shows_the_caches_of_that_name_alone() {
+    let plane = ControlPlane::shared().await;
+    let api = plane.api();
+    let (ns, elsewhere) = (api.namespace("named").await, api.namespace("hidden").await);
+    let cache = |namespaces: &[&str], fields: &str| json!({"resource": "configmaps", "namespaces": namespaces, "fieldSelector": fields});
+    let config = json!({"caches": [
+        cache(&[&ns], "metadata.name=mine"),
+        cache(&[&ns], "metadata.name=other"),
+        cache(&[&ns], "metadata.name!=mine"),
+        cache(&[&ns, &elsewhere], "metadata.name=mine"),
+    ]});
+    let service = service(&plane.kubeconfig(), &config.to_string(), &[]).await;
+    let mut rules = may(&["list"]);
+    rules[0]["resourceNames"] = json!(["mine"]);
+    let client = Client::granted(&api, &service, &[&ns], &rules).await;
+    let admin = Client::granted(&api, &service, &[""], &may(&["list"])).await;
+    let all_run = async || (admin.status().await.unwrap().caches.len() == 4).then_some(());
+    eventually("the caches to start", all_run).await;
+
+    let caches = client.status().await.unwrap().caches;
+    let scopes = caches.into_iter().filter_map(|cache| cache.scope);
+    let shown = Vec::from_iter(scopes.map(|scope| (scope.namespaces, scope.field_selector)));
+    assert_eq!(shown, [(vec![ns], "metadata.name=mine".to_owned())]);
+}
+
+#[tokio::test]
 async fn a_right_in_one_namespace_tells_nothing_of_the_others() {
     let plane = ControlPlane::shared().await;
     let api = plane.api();

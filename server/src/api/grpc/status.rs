@@ -19,9 +19,8 @@ pub async fn caches(
 ) -> Result<Vec<pb::CacheStatus>, Error> {
     let (mut caches, mut pending) = (registry.caches(), registry.pending());
     if let Some(caller) = caller {
-        let verdicts = caches
-            .iter()
-            .map(|cache| caller.may_list_all(&cache.resource, &cache.scope.namespaces));
+        let verdicts =
+            caches.iter().map(|cache| caller.may_list_all(&cache.resource, &cache.scope));
         let mut verdicts = try_join_all(verdicts).await?.into_iter();
         caches.retain(|_| verdicts.next() == Some(true));
         // Until its resource is known, no narrower permission can be asked for.
