@@ -71,6 +71,8 @@ pub enum Action {
     Forward,
     /// Answer with this code and a `Status`, without asking the apiserver.
     Fail(u16),
+    /// Close the connection without an answer.
+    HangUp,
     /// Answer 429, with this many seconds as `Retry-After`.
     Throttle(u32),
     /// Answer 404, as the apiserver does when it has no object of this name.
@@ -233,6 +235,7 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<R
         Action::Forward | Action::HoldHeaders => None,
         Action::Rewrite(rewrite) => Some(rewrite),
         Action::Fail(code) => return Ok(failure(code, None, None)),
+        Action::HangUp => return Err(io::ErrorKind::ConnectionAborted.into()),
         Action::Throttle(seconds) => return Ok(failure(429, Some(seconds), None)),
         Action::Absent(name) => return Ok(failure(404, None, Some(name))),
     };

@@ -92,7 +92,7 @@ async fn create<S: DeserializeOwned>(
     let send = || upstream.request(Method::POST, &path, Some(&body));
     // A review changes nothing, so one that a closing connection has lost is sent again.
     let reply = match send().await {
-        Err(Error::Unreachable(_)) => send().await,
+        Err(Error::Unreachable(_) | Error::Silent) => send().await,
         reply => reply,
     };
     let reply = reply.map_err(|error| match error {

@@ -48,6 +48,30 @@ async fn many_names_and_many_forbidden_writes_cost_a_few_reviews() {
     assert!(access_reviews(&proxy) <= 4 + 3 * rounds(), "{}", access_reviews(&proxy));
 }
 
+/// The pool itself resends a request that a GOAWAY turns away, so `--goaway-chance` does not show
+/// this. The proxy closes the connection once it has the review.
+#[tokio::test]
+async fn a_review_that_a_closing_connection_loses_is_sent_once_more() {
+    let plane = ControlPlane::shared().await;
+    let api = plane.api();
+    let ns = api.namespace("goaway").await;
+    let proxy = Proxy::start(plane).await;
+    let service = service(&plane.kubeconfig_via(&proxy.url()), &config_maps_in(&[&ns]), &[]).await;
+    for review in ["/tokenreviews", "/subjectaccessreviews"] {
+        for (mut losses, expected) in [(1, Code::Ok), (2, Code::Unavailable)] {
+            let client = Client::granted(&api, &service, &[&ns], &may(&["list"])).await;
+            proxy.intercept(move |seen| {
+                if losses == 0 || !seen.path.ends_with(review) {
+                    return Action::Forward;
+                }
+                losses -= 1;
+                Action::HangUp
+            });
+            assert_eq!(code(client.list(list(&ns)).await), expected, "{review}");
+        }
+    }
+}
+
 #[tokio::test]
 async fn an_authorizer_that_has_failed_is_worth_a_retry_and_one_that_denies_is_not() {
     let plane = ControlPlane::shared().await;
