@@ -1,4 +1,5 @@
-//! Feeds every parser to its laws. `make fuzz` runs it, and so does `cargo fuzz run parsers`.
+//! Feeds the parsers of requests and replies to their laws. `make fuzz` runs it, and so does
+//! `cargo fuzz run parsers`.
 
 #![no_main]
 
@@ -12,11 +13,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     laws::label_selector(&text);
     laws::field_selector(&text, &json);
     laws::path(&text, &json);
+    laws::path_list(&text);
     laws::template(&text, &json);
     laws::token(&text);
     laws::json(&json);
     laws::mending(rest);
     laws::object(&json);
+    laws::selector_in_object(&json);
     laws::watch(rest, line.len() + 1);
     laws::list(rest, line.len() + 1);
 });

@@ -6,6 +6,8 @@ mod deadline;
 mod error;
 mod expression;
 mod fault;
+#[cfg(test)]
+pub mod fuzzing;
 mod index_by;
 mod inputs;
 mod key;

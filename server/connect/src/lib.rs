@@ -10,6 +10,8 @@ mod credentials;
 mod dial;
 mod error;
 mod forward;
+#[cfg(test)]
+mod fuzz;
 mod kubeconfig;
 mod plugin;
 mod pool;

@@ -136,7 +136,7 @@ fn describe(cluster: &Cluster, authorities: Option<&[u8]>) -> Value {
     described
 }
 
-fn parse(exec: &Exec, output: &[u8]) -> Result<Issued, String> {
+pub(crate) fn parse(exec: &Exec, output: &[u8]) -> Result<Issued, String> {
     let json = serde_json::from_slice::<ExecCredential>(output).ok();
     let credential = json
         .or_else(|| serde_saphyr::from_slice(output).ok())

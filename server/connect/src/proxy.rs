@@ -33,7 +33,7 @@ fn setting(name: &str) -> Option<String> {
 }
 
 /// Whether `no_proxy` names the server. An entry that means nothing matches nothing.
-fn is_listed(server: &Url, no_proxy: &str) -> bool {
+pub(crate) fn is_listed(server: &Url, no_proxy: &str) -> bool {
     no_proxy.to_lowercase().split(',').any(|entry| matches(server, entry.trim()))
 }
 

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use informerd_syntax::token::PageToken;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -62,7 +63,7 @@ impl Reader {
             let view = self.open_to_list(query, &inputs).await?;
             (rand::random(), 0, Arc::new(order.sort(&view).await?))
         } else {
-            let (id, start) = parse(token)?;
+            let PageToken { id, offset: start } = parse(token)?;
             let sorted = snapshots.find(id, question)?;
             // The permission is checked for every page.
             self.open(&query.clone().continued(), Verb::List, &inputs).await?;
@@ -88,16 +89,14 @@ impl Reader {
             )
             .within_share(self.account())?,
             total: sorted.total,
-            next_token: has_more.then(|| format!("{id:032x}.{}", start + objects.len())),
+            next_token: has_more
+                .then(|| PageToken { id, offset: start + objects.len() }.to_string()),
         })
     }
 }
 
-fn parse(token: &str) -> Result<(u128, usize), Error> {
-    let parts = token.split_once('.').filter(|(id, _)| id.len() == 32);
-    let parsed =
-        parts.and_then(|(id, start)| u128::from_str_radix(id, 16).ok().zip(start.parse().ok()));
-    parsed.ok_or_else(invalid_token)
+fn parse(text: &str) -> Result<PageToken, Error> {
+    PageToken::parse(text).filter(|token| token.to_string() == text).ok_or_else(invalid_token)
 }
 
 fn invalid_token() -> Error {

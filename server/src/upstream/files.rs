@@ -7,13 +7,13 @@
 mod builtin;
 mod catalog;
 mod complete;
-mod json;
+#[cfg(test)]
+mod fuzz;
 mod place;
 mod read;
 mod resources;
 mod service;
 mod walk;
-mod yaml;
 
 use std::path::{self, PathBuf};
 

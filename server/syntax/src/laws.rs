@@ -1,8 +1,8 @@
 //! What holds for each parser on any input. A broken law panics.
 //!
-//! The property tests and the fuzz target in `server/fuzz` both call these.
+//! The property tests and the fuzz targets in `server/fuzz` both call these.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::de::IgnoredAny;
 use serde_json::Value as Tree;
@@ -10,11 +10,15 @@ use serde_json::Value as Tree;
 use crate::{
     frames::{Event, Events, Items},
     json::{Value, unescape_needless},
+    manifest::{
+        self, SyntaxError,
+        json::{Members, compact},
+    },
     meta::ParsedMeta,
     path::{self, Path, template::Template},
     repair::{repair, without_repeated_keys},
     selector::{self, FieldSelector, LabelSelector},
-    token::Token,
+    token::{PageToken, Token},
 };
 
 pub fn label_selector(text: &str) {
@@ -24,6 +28,18 @@ pub fn label_selector(text: &str) {
         again => assert_eq!(again.unwrap(), selector),
     }
     assert!(selector.implies(&selector));
+}
+
+/// A selector in an object implies itself, and selects the labels that it spells out.
+pub fn selector_in_object(json: &str) {
+    let Some(selector) = LabelSelector::from_json(Value::new(json)) else { return };
+    assert!(selector.implies(&selector));
+    let Ok(labels) = serde_json::from_str::<BTreeMap<String, String>>(json) else { return };
+    // A repeated key is two requirements, and only one label.
+    if labels.len() == Value::new(json).members().count() && json.starts_with('{') {
+        assert!(selector.matches(|key| labels.get(key).map(String::as_str)));
+        assert_eq!(selector.matches(|_| None), labels.is_empty());
+    }
 }
 
 pub fn field_selector(text: &str, json: &str) {
@@ -63,6 +79,16 @@ pub fn path(text: &str, json: &str) {
     assert!(parsed.overlaps(&parsed) && parsed.hides(&parsed));
     if let Some(mended) = parsed.mended(json, |_, _| true) {
         assert_ne!(mended, parsed);
+    }
+}
+
+/// Paths with commas between them read back from their canonical forms.
+pub fn path_list(text: &str) {
+    let Ok(paths) = Path::parse_list(text) else { return };
+    let canonical = Vec::from_iter(paths.iter().map(Path::to_string)).join(",");
+    match Path::parse_list(&canonical) {
+        Err(path::Error::TooLong) => {}
+        again => assert_eq!(again.unwrap(), paths),
     }
 }
 
@@ -112,10 +138,54 @@ pub fn object(text: &str) {
     }
 }
 
-/// A token has one spelling.
+/// A resume token has one spelling, and a page token reads back.
 pub fn token(text: &str) {
     if let Some(token) = Token::parse(text) {
         assert_eq!(token.to_string(), text);
+    }
+    if let Some(token) = PageToken::parse(text) {
+        assert_eq!(PageToken::parse(&token.to_string()), Some(token));
+    }
+}
+
+/// Both readers of manifests give valid JSON that survives editing, and they agree on any object
+/// that both accept. A refusal is one line of plain text.
+pub fn manifest(text: &str) {
+    let read = [manifest::json::documents(text), manifest::yaml::documents(text)];
+    let [as_json, as_yaml] = read.map(|documents| {
+        let check = |error: &SyntaxError| {
+            assert!(
+                !error.message.is_empty() && !error.message.contains(char::is_control),
+                "{error:?}"
+            );
+        };
+        documents.inspect_err(check).unwrap_or_default()
+    });
+    for document in as_json.iter().chain(&as_yaml) {
+        let json = &*document.json;
+        assert!(serde_json::from_str::<IgnoredAny>(json).is_ok(), "{json}");
+        assert!(document.item_lines.is_sorted());
+        let compacted = compact(json);
+        assert!(!compacted.contains('\n'));
+        assert_eq!(tree(&compacted), tree(json));
+        if let Some(object) = tree(json).filter(Tree::is_object) {
+            assert_eq!(tree(&Members::of(json).to_json()), Some(object));
+        }
+    }
+    if let ([from_json], [from_yaml]) = (&as_json[..], &as_yaml[..])
+        && let Some(expected) = tree(&from_json.json).filter(Tree::is_object)
+    {
+        assert_eq!(tree(&from_yaml.json).map(rounded), Some(rounded(expected)));
+    }
+}
+
+/// The tree with its numbers to single precision, since YAML's reader may spell them anew.
+fn rounded(tree: Tree) -> Tree {
+    match tree {
+        Tree::Number(number) => number.as_f64().map(|number| number as f32).into(),
+        Tree::Array(items) => items.into_iter().map(rounded).collect(),
+        Tree::Object(members) => members.into_iter().map(|(key, it)| (key, rounded(it))).collect(),
+        other => other,
     }
 }
 

@@ -35,6 +35,8 @@ const ESCAPES: &[&str] =
     &["\\", "\\", "\\x", "\\u00", "c3", "a9", "0", "12", "t", "'", "\"", "é", "\n"];
 const JSON: &[&str] =
     &["{", "}", "[", "]", "\"", "\"a\":", ":", ",", "\\", "\\u00e9", "1", "null", "é", " "];
+const YAML: &[&str] =
+    &["a: ", "- ", "\n", "\n  ", "&x ", "*x", "<<: ", "[", "]", "!!int ", "0x1", "-", "1e3", "\""];
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 1000, ..seeded() })]
@@ -56,6 +58,7 @@ proptest! {
 
     #[test]
     fn any_mix_of_steps_is_refused_or_canonical(text in soup(STEPS, 6), json in soup(JSON, 12)) {
+        laws::path_list(&text);
         laws::path(&text, &json);
         laws::path(&text, r#"{"a":[1,{"a":[0,2]},[3]]}"#);
     }
@@ -71,6 +74,13 @@ proptest! {
         laws::json(&text);
         laws::mending(text.as_bytes());
         laws::object(&text);
+        laws::selector_in_object(&text);
+    }
+
+    #[test]
+    fn any_manifest_is_refused_or_valid_json(yaml in soup(YAML, 12), json in soup(JSON, 12)) {
+        laws::manifest(&yaml);
+        laws::manifest(&json);
     }
 
     #[test]

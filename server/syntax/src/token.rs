@@ -1,7 +1,7 @@
-//! Resume tokens: a point in one cache's history, as seen through one filter.
+//! The tokens with which a client goes on: with a watch, or with the next page of a list.
 //!
-//! A token is 24 bytes, as in every release. A server that lays them out differently finds a
-//! filter that is not the request's, and answers with RESET.
+//! A resume token is 24 bytes, as in every release. A server that lays them out differently finds
+//! a filter that is not the request's, and answers with RESET.
 
 use std::fmt;
 
@@ -10,6 +10,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 /// The bytes of `epoch`, `filter`, `position` and `version`.
 const WIDTHS: [usize; 4] = [5, 6, 6, 7];
 
+/// A point in one cache's history, as seen through one filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token {
     /// Identifies the store, since positions in the logs of two stores are unrelated.
@@ -55,6 +56,28 @@ impl fmt::Display for Token {
             bytes.extend_from_slice(&number.to_be_bytes()[8 - width..]);
         }
         f.write_str(&BASE64.encode(bytes))
+    }
+}
+
+/// Where a page starts, in a snapshot that the server holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PageToken {
+    /// The snapshot's random identifier.
+    pub id: u128,
+    pub offset: usize,
+}
+
+impl PageToken {
+    /// Returns `None` if the text is not a token. The identifier may lack its leading zeros.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (id, offset) = text.split_once('.')?;
+        Some(Self { id: u128::from_str_radix(id, 16).ok()?, offset: offset.parse().ok()? })
+    }
+}
+
+impl fmt::Display for PageToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}.{}", self.id, self.offset)
     }
 }
 

@@ -1,5 +1,8 @@
 //! JSON as a protobuf `Struct`.
 
+#[cfg(test)]
+mod fuzz;
+
 use informerd_syntax::json::{Member, Value};
 use prost::length_delimiter_len;
 use prost_types::{ListValue, Struct, value::Kind};

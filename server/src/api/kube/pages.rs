@@ -7,6 +7,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use http::{Response, StatusCode};
+use informerd_syntax::token::PageToken;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
@@ -39,9 +40,8 @@ pub fn is_token(text: &str) -> bool {
     parse(text).is_some()
 }
 
-fn parse(token: &str) -> Option<(u128, usize)> {
-    let (id, offset) = token.strip_prefix(PREFIX)?.split_once('.')?;
-    Some((u128::from_str_radix(id, 16).ok()?, offset.parse().ok()?))
+fn parse(token: &str) -> Option<PageToken> {
+    PageToken::parse(token.strip_prefix(PREFIX)?)
 }
 
 impl Pages {
@@ -87,7 +87,7 @@ impl Pages {
     }
 
     fn find(&self, token: &str, request: &PageRequest<'_>) -> Option<(u128, Arc<Snapshot>, usize)> {
-        let (id, offset) = parse(token)?;
+        let PageToken { id, offset } = parse(token)?;
         let mut all = self.0.lock();
         let held = all.get_mut(&id)?;
         let fits = held.caller.token == request.caller.token
@@ -111,7 +111,7 @@ impl Pages {
         if end == count {
             self.0.lock().remove(&id);
         }
-        let token = (end < count).then(|| format!("{PREFIX}{id:x}.{end}"));
+        let token = (end < count).then(|| format!("{PREFIX}{}", PageToken { id, offset: end }));
         snapshot.reply(offset..end, token, request.stall_timeout, request.caller.account.clone())
     }
 

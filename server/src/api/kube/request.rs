@@ -1,6 +1,8 @@
 //! Recognises the requests that a cache might serve. Whatever is unusual is left to the apiserver,
 //! so this needs no knowledge of how that treats odd or invalid input.
 
+#[cfg(test)]
+mod fuzz;
 mod parameters;
 #[cfg(test)]
 mod tests;

@@ -6,13 +6,14 @@ use std::collections::HashMap;
 
 use anyhow::{anyhow, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use informerd_syntax::{json::Value, selector::is_built_in};
+use informerd_syntax::{
+    json::Value,
+    manifest::json::{Members, array, quote},
+    selector::is_built_in,
+};
 use ring::digest::{SHA256, digest};
 
-use super::{
-    json::{Members, array, quote},
-    read::Manifest,
-};
+use super::read::Manifest;
 
 /// The resourceVersion of an object that has none.
 pub const FIRST_VERSION: &str = "1";

@@ -19,15 +19,6 @@ impl fmt::Display for Place {
     }
 }
 
-/// Text that is not JSON or YAML. The message quotes no value.
-#[derive(Debug, thiserror::Error)]
-#[error("{line}:{column}: {message}")]
-pub struct SyntaxError {
-    pub line: usize,
-    pub column: usize,
-    pub message: String,
-}
-
 /// A path with its control characters escaped.
 pub fn printable(path: &Path) -> String {
     let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };

@@ -3,13 +3,19 @@
 use std::{collections::HashMap, fs, path::Path, sync::Arc};
 
 use anyhow::{anyhow, bail, ensure};
-use informerd_syntax::{frames::MAX_FRAME_BYTES, json::Value};
+use informerd_syntax::{
+    frames::MAX_FRAME_BYTES,
+    json::Value,
+    manifest::{
+        SyntaxError,
+        json::{self, Document, Members},
+        yaml,
+    },
+};
 
 use super::{
-    json::{self, Document, Members},
-    place::{Place, SyntaxError, printable},
+    place::{Place, printable},
     walk::{has_extension, unreadable},
-    yaml,
 };
 
 /// How deep lists may be within lists.

@@ -3,12 +3,12 @@
 use std::{cmp::Reverse, collections::HashMap};
 
 use anyhow::{anyhow, ensure};
+use informerd_syntax::manifest::json::Members;
 use kube::core::{ApiResource, GroupVersionKind};
 use serde::Deserialize;
 
 use super::{
     builtin::{self, BuiltIn},
-    json::Members,
     read::{Manifest, is_word},
 };
 

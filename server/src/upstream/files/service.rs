@@ -9,6 +9,7 @@ use futures::{Stream, StreamExt, stream};
 use http::{Method, Request, Response, StatusCode, Version};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody, combinators::UnsyncBoxBody};
+use informerd_syntax::manifest::json::array;
 use kube::{Client, client::Body};
 use parking_lot::Mutex;
 use selection::Selection;
@@ -16,10 +17,7 @@ use serde_json::json;
 use tokio::time::sleep;
 use tower::{BoxError, service_fn};
 
-use super::{
-    catalog::{Catalog, Collection},
-    json::array,
-};
+use super::catalog::{Catalog, Collection};
 
 type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
 type Query = HashMap<String, String>;

@@ -3,6 +3,9 @@
 //! An empty source takes two bytes on the wire and hundreds in memory, so a message within the limit
 //! on size could take over 100 MiB. Its outline, in which a part has no content, takes nothing.
 
+#[cfg(test)]
+mod fuzz;
+
 use bytes::BytesMut;
 use futures::stream;
 use http::Request;

@@ -3,13 +3,13 @@
 use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use anyhow::bail;
-use informerd_syntax::selector::{FieldFilter, FieldSelector, LabelSelector};
+use informerd_syntax::{
+    manifest::json::{Members, quote},
+    selector::{FieldFilter, FieldSelector, LabelSelector},
+};
 
 use super::Query;
-use crate::upstream::files::{
-    catalog::Collection,
-    json::{Members, quote},
-};
+use crate::upstream::files::catalog::Collection;
 
 pub struct Selection {
     collection: Arc<Collection>,

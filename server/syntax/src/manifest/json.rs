@@ -2,10 +2,10 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use informerd_syntax::json::Value;
 use serde_json::value::RawValue;
 
-use super::place::SyntaxError;
+use super::SyntaxError;
+use crate::json::Value;
 
 /// One valid JSON value in a file.
 pub struct Document<'a> {

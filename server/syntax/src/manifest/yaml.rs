@@ -8,13 +8,13 @@ mod scalar;
 
 use std::{collections::HashMap, mem};
 
-use informerd_syntax::json::Value;
-use serde_saphyr::granit_parser::{self, Event, Marker, Parser, ScalarStyle, StrInput};
+use granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
 use super::{
+    SyntaxError,
     json::{Document, Members, array},
-    place::SyntaxError,
 };
+use crate::json::Value;
 
 /// Anchors and aliases may copy this much, and [`COPIES_PER_BYTE`] times the file's size.
 const FREE_COPIES: usize = 16 << 20;

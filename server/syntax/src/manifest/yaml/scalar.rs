@@ -1,9 +1,9 @@
 //! What a scalar means to kubectl, which reads YAML 1.1.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_saphyr::granit_parser::{ScalarStyle, Tag};
+use granit_parser::{ScalarStyle, Tag};
 
-use crate::upstream::files::json::quote;
+use crate::manifest::json::quote;
 
 pub fn to_json(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<String, &'static str> {
     let Some(tag) = tag else {
