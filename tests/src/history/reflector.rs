@@ -112,7 +112,7 @@ impl Reflector {
             }
             (HttpStep::Listing { floor }, _) => {
                 // No rest ends while a list is awaited, and every cache has reached the last rest.
-                let floor = truth.base().max(*floor);
+                let floor = self.version_at_rest(truth).max(*floor);
                 self.snapshot = Some(Snapshot { floor, ..Snapshot::default() });
                 self.version = None;
             }
@@ -163,6 +163,15 @@ impl Reflector {
             (HttpStep::Error(_), true) => counts.served_expiries += 1,
             _ => {}
         }
+    }
+
+    /// The version that every cache had at the last rest, in the client's namespace. A cache that
+    /// watches each namespace separately need not know of a later write in another.
+    fn version_at_rest(&self, truth: &Truth) -> u64 {
+        let Some(namespace) = &self.filter.namespace else { return truth.base() };
+        let state = truth.at(truth.base());
+        let own = state.values().filter(|object| object.namespace() == namespace);
+        own.map(|object| object.version).max().unwrap_or_default()
     }
 
     fn held_version(&self) -> Result<u64, Violation> {

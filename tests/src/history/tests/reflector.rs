@@ -154,3 +154,21 @@ fn a_consistent_read_has_every_write_that_was_acknowledged_before_it() {
     assert_eq!(read(7, 6, &[4, 6]), Err(Rule::StaleRead));
     assert_eq!(read(7, 7, &[4, 6]), Err(Rule::TornSnapshot));
 }
+
+#[test]
+fn a_list_of_one_namespace_need_not_reach_a_rests_last_write_in_another() {
+    let mut truth = truth_until(7);
+    let object = Object { key: "other/a".into(), ..object(8) };
+    truth.record(Write { old: None, deleted: false, object });
+    truth.forget();
+    let verdict = |namespace: Option<&str>, floor, version| {
+        let filter = Filter { namespace: namespace.map(Into::into), ..Filter::default() };
+        let steps = [vec![HttpStep::Joined(filter)], list(floor, version, &[6, 7])].concat();
+        let fed = Reflector::default().feed(&truth, &steps, &mut HttpCounts::default());
+        fed.map_err(|violation| violation.rule)
+    };
+    assert_eq!(verdict(Some("n"), 0, 7), Ok(()));
+    assert_eq!(verdict(Some("n"), 0, 6), Err(Rule::StaleRead));
+    assert_eq!(verdict(Some("n"), 8, 7), Err(Rule::StaleRead));
+    assert_eq!(verdict(None, 0, 7), Err(Rule::StaleRead));
+}
