@@ -6,6 +6,7 @@
 use std::{
     collections::HashMap,
     future::pending,
+    iter,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -32,10 +33,18 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// The default cap is twice `limits.maxStreams`, and at least this.
 const DEFAULT_CAP: usize = 8192;
 const ADMIN_CAP: usize = 64;
+/// One search of all connections finds this fraction of the idle ones, for the evictions to come.
+const SHORTLIST_FRACTION: usize = 64;
+
+/// An idle connection's last request, and its id. The lowest goes first: those that have never
+/// spoken, oldest first, and then the one that has been silent for longest.
+type Rank = (Option<Instant>, u64);
 
 pub struct Connections {
     cap: Box<dyn Fn() -> usize + Send + Sync>,
     open: Mutex<HashMap<u64, Arc<Connection>>>,
+    /// The next connections to evict, the first last.
+    shortlist: Mutex<Vec<Rank>>,
     accepted: AtomicU64,
 }
 
@@ -82,7 +91,12 @@ impl Connections {
     }
 
     fn new(cap: impl Fn() -> usize + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { cap: Box::new(cap), open: Mutex::default(), accepted: 0.into() })
+        Arc::new(Self {
+            cap: Box::new(cap),
+            open: Mutex::default(),
+            shortlist: Mutex::default(),
+            accepted: 0.into(),
+        })
     }
 
     pub fn count(&self) -> usize {
@@ -102,17 +116,33 @@ impl Connections {
         Some(Slot { all: self.clone(), id, connection })
     }
 
-    /// Those that have never spoken come first, oldest first.
     fn longest_idle(&self) -> Option<Arc<Connection>> {
         let open = self.open.lock();
-        let idle = open.iter().filter(|(_, it)| it.calls.is_empty() && !it.evicted.is_cancelled());
-        idle.min_by_key(|(id, it)| (*it.last_request.lock(), **id)).map(|(_, it)| it.clone())
+        let mut shortlist = self.shortlist.lock();
+        let take_from = |shortlist: &mut Vec<Rank>| {
+            let still_idle =
+                |rank: Rank| open.get(&rank.1).filter(|it| it.rank(rank.1) == Some(rank));
+            iter::from_fn(|| shortlist.pop()).find_map(still_idle).cloned()
+        };
+        take_from(&mut shortlist).or_else(|| {
+            let mut idle: Vec<_> = open.iter().filter_map(|(id, it)| it.rank(*id)).collect();
+            idle.sort_unstable();
+            idle.truncate(idle.len().div_ceil(SHORTLIST_FRACTION));
+            *shortlist = idle.into_iter().rev().collect();
+            take_from(&mut shortlist)
+        })
     }
 }
 
 impl Connection {
     pub fn of<B>(request: &Request<B>) -> Arc<Self> {
         request.extensions().get().cloned().unwrap_or_default()
+    }
+
+    /// `None` unless it is idle.
+    fn rank(&self, id: u64) -> Option<Rank> {
+        let is_idle = self.calls.is_empty() && !self.evicted.is_cancelled();
+        is_idle.then(|| (*self.last_request.lock(), id))
     }
 
     pub fn note_request(&self) {
