@@ -180,7 +180,7 @@ impl StoreWatch {
         drop(contents);
         let resume_at = position.unwrap_or(u64::MAX);
         let cursor = store.cursor(route, resume_at);
-        let end = cursor.opened_at;
+        let end = cursor.opened_at();
         let phase = match options.token {
             _ if resume_at <= end => {
                 cursor.hold(true);

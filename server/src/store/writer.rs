@@ -365,7 +365,7 @@ impl Writer {
         let concerned = contents.log.cursors.route(entries, &addresses);
         then(&mut contents);
         drop(contents);
-        self.store.log_budget.enforce();
+        self.store.log_budget.enforce_after_growth();
         concerned.iter().for_each(|cursor| cursor.wake());
         self.store.changed.send_replace(());
     }

@@ -18,16 +18,32 @@ const SLACK_FRACTION: usize = 32;
 pub struct LogBudget {
     limit: AtomicUsize,
     used: AtomicUsize,
+    /// What was left after the last trim. Holds can keep that above the limit.
+    after_trim: AtomicUsize,
     stores: Mutex<Vec<Weak<Store>>>,
 }
 
 impl LogBudget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit: limit.into(), used: 0.into(), stores: Mutex::default() })
+        Arc::new(Self {
+            limit: limit.into(),
+            used: 0.into(),
+            after_trim: 0.into(),
+            stores: Mutex::default(),
+        })
     }
 
     pub fn set_limit(&self, limit: usize) {
         self.limit.store(limit, Relaxed);
+    }
+
+    /// As [`Self::enforce`], for a writer: while holds keep the logs above the limit, it does not look
+    /// at every cursor again for each change.
+    pub(in crate::store) fn enforce_after_growth(&self) {
+        let slack = self.limit.load(Relaxed) / SLACK_FRACTION;
+        if self.used.load(Relaxed).abs_diff(self.after_trim.load(Relaxed)) > slack {
+            self.enforce();
+        }
     }
 
     /// Trims the logs if they have passed the limit. The caller must hold no store's lock.
@@ -43,6 +59,7 @@ impl LogBudget {
             let contents = &mut *store.contents.write();
             contents.log.trim(share, contents.bytes);
         }
+        self.after_trim.store(self.used.load(Relaxed), Relaxed);
     }
 
     pub(in crate::store) fn register(&self, store: &Arc<Store>) {

@@ -4,6 +4,7 @@
 //! # Terms
 //!
 //! - A *route* is a namespace and one equality that every object of a watcher satisfies.
+//! - An *address* is a namespace and one value of such an equality. A route has one for each value.
 //! - A change *concerns* a cursor if its old or its new version fits the cursor's route. The watcher
 //!   still applies its whole filter.
 //! - A cursor is *behind* while an entry that concerns it is unread. Otherwise it is *at rest*.
@@ -14,10 +15,13 @@
 //!   being at the end of the log: it has no lag, holds nothing and can't fall off.
 //! - A writer moves a cursor only while it is at rest, and under the store's write lock. Its watcher
 //!   moves it only while it is behind, or under the store's read lock. So the two never race.
+//! - A change touches only the cursors that it finds at rest. So those that are behind, however many,
+//!   cost the writer nothing.
 
 use std::{
     cell::OnceCell,
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
+    mem::take,
     ops::Range,
     sync::{
         Arc,
@@ -25,6 +29,7 @@ use std::{
     },
 };
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Change, Log};
@@ -62,23 +67,33 @@ pub struct Cursor {
     id: u64,
     route: Route,
     place: Arc<Place>,
-    /// The end of the log when the cursor was made.
-    pub opened_at: u64,
 }
 
 /// The part of a cursor that the log shares.
 pub struct Place {
     position: AtomicU64,
-    concerned_until: AtomicU64,
+    /// The end of the log when the cursor was made. Any entry before it may concern the cursor.
+    opened_at: u64,
+    /// One for each address of its route.
+    audiences: Vec<Arc<Audience>>,
     holding: AtomicBool,
     wake: Notify,
+}
+
+/// What the cursors at one address share.
+#[derive(Default)]
+struct Audience {
+    /// The position after the last entry that had the address.
+    concerned_until: AtomicU64,
+    /// The cursors that have come to rest since then, by id.
+    resting: Mutex<BTreeMap<u64, Arc<Place>>>,
 }
 
 #[derive(Default)]
 pub struct Cursors {
     places: HashMap<u64, Arc<Place>>,
-    /// For each term, the cursors' ids by `namespace/value`.
-    routes: HashMap<Term, BTreeSet<(String, u64)>>,
+    /// For each term, by `namespace/value`, the audience and how many cursors it has.
+    routes: HashMap<Term, HashMap<String, (Arc<Audience>, usize)>>,
     last_id: u64,
 }
 
@@ -107,12 +122,6 @@ impl Store {
         let log = &mut self.contents.write().log;
         log.start_recording();
         let opened_at = log.end();
-        let place = Arc::new(Place {
-            position: from.min(opened_at).into(),
-            concerned_until: opened_at.into(),
-            holding: false.into(),
-            wake: Notify::new(),
-        });
         let Cursors { places, routes, last_id } = &mut log.cursors;
         let has_room = routes.len() < MAX_TERMS || routes.contains_key(&route.term);
         let is_too_long = route.values.iter().any(|value| value.len() > MAX_VALUE_BYTES);
@@ -121,9 +130,25 @@ impl Store {
         }
         *last_id += 1;
         let id = *last_id;
+        let audiences = routes.entry(route.term.clone()).or_default();
+        let join = |address| {
+            let (audience, cursors) = audiences.entry(address).or_default();
+            *cursors += 1;
+            audience.clone()
+        };
+        let place = Arc::new(Place {
+            position: from.into(),
+            opened_at,
+            audiences: route.addresses().map(join).collect(),
+            holding: false.into(),
+            wake: Notify::new(),
+        });
         places.insert(id, place.clone());
-        routes.entry(route.term.clone()).or_default().extend(route.addresses().map(|at| (at, id)));
-        Cursor { store: self.clone(), id, route, place, opened_at }
+        let cursor = Cursor { store: self.clone(), id, route, place };
+        if from >= opened_at {
+            cursor.move_to_end(log);
+        }
+        cursor
     }
 
     /// Finds the addresses of `changes`. An object is decompressed for that only if a route reads
@@ -159,6 +184,11 @@ impl Store {
 }
 
 impl Cursor {
+    /// The end of the log when the cursor was made.
+    pub fn opened_at(&self) -> u64 {
+        self.place.opened_at
+    }
+
     /// The position of the next entry that the watcher will read.
     pub fn position(&self) -> u64 {
         self.place.position.load(Relaxed)
@@ -166,7 +196,7 @@ impl Cursor {
 
     /// The position after the last entry that concerns the watcher.
     pub fn concerned_until(&self) -> u64 {
-        self.place.concerned_until.load(Relaxed)
+        self.place.concerned_until()
     }
 
     /// Moves past one entry. The cursor must be behind.
@@ -174,8 +204,12 @@ impl Cursor {
         self.place.position.fetch_add(1, Relaxed);
     }
 
+    /// Brings the cursor to rest. A watcher must do that before it waits to be woken.
     pub fn move_to_end(&self, log: &Log) {
         self.place.position.store(log.end(), Relaxed);
+        for audience in &self.place.audiences {
+            audience.resting.lock().entry(self.id).or_insert_with(|| self.place.clone());
+        }
     }
 
     pub fn is_behind(&self) -> bool {
@@ -191,7 +225,7 @@ impl Cursor {
         self.place.holding.store(holding, Relaxed);
     }
 
-    /// Waits for a change that concerns the watcher, or for a change in the store's health. One that
+    /// Waits for a change that puts the cursor behind, or for a change in the store's health. One that
     /// came since the last wait ends this one at once.
     pub async fn woken(&self) {
         self.place.wake.notified().await;
@@ -202,11 +236,16 @@ impl Drop for Cursor {
     fn drop(&mut self) {
         let Cursors { places, routes, .. } = &mut self.store.contents.write().log.cursors;
         places.remove(&self.id);
-        let Some(ids) = routes.get_mut(&self.route.term) else { return };
+        let Some(audiences) = routes.get_mut(&self.route.term) else { return };
         for address in self.route.addresses() {
-            ids.remove(&(address, self.id));
+            let Some((audience, cursors)) = audiences.get_mut(&address) else { continue };
+            audience.resting.lock().remove(&self.id);
+            *cursors -= 1;
+            if *cursors == 0 {
+                audiences.remove(&address);
+            }
         }
-        if ids.is_empty() {
+        if audiences.is_empty() {
             routes.remove(&self.route.term);
         }
     }
@@ -217,8 +256,13 @@ impl Place {
         self.wake.notify_one();
     }
 
+    fn concerned_until(&self) -> u64 {
+        let ends = self.audiences.iter().map(|audience| audience.concerned_until.load(Relaxed));
+        ends.fold(self.opened_at, u64::max)
+    }
+
     fn is_behind(&self) -> bool {
-        self.position.load(Relaxed) < self.concerned_until.load(Relaxed)
+        self.position.load(Relaxed) < self.concerned_until()
     }
 }
 
@@ -237,28 +281,25 @@ impl Cursors {
         self.places.values().for_each(|place| place.wake());
     }
 
-    /// Tells the cursors at `addresses` that the new `entries` concern them. Returns those cursors,
-    /// which the caller wakes once it has released the store's lock.
+    /// Tells the cursors at `addresses` that the new `entries` concern them. Returns those that were
+    /// at rest, which the caller wakes once it has released the store's lock. The watcher of any other
+    /// will look again before it waits.
     pub fn route(&mut self, entries: Range<u64>, addresses: &Addresses) -> Vec<Arc<Place>> {
-        let mut concerned = Vec::new();
-        let mut concern = |(_, id): &(String, u64)| {
-            let place = &self.places[id];
-            if !place.is_behind() {
-                place.position.store(entries.start, Relaxed);
-            }
-            place.concerned_until.store(entries.end, Relaxed);
-            concerned.push(place.clone());
-        };
-        for (term, ids) in self.routes.iter().filter(|_| !entries.is_empty()) {
-            let Some((_, addresses)) = addresses.0.iter().find(|(known, _)| known == term) else {
-                ids.iter().for_each(&mut concern);
-                continue;
-            };
-            for address in addresses {
-                ids.range((address.clone(), 0)..=(address.clone(), u64::MAX))
-                    .for_each(&mut concern);
+        let mut concerned: Vec<&Audience> = Vec::new();
+        for (term, audiences) in self.routes.iter().filter(|_| !entries.is_empty()) {
+            match addresses.0.iter().find(|(known, _)| known == term) {
+                Some((_, addresses)) => {
+                    let found = addresses.iter().filter_map(|address| audiences.get(address));
+                    concerned.extend(found.map(|(audience, _)| &**audience));
+                }
+                None => concerned.extend(audiences.values().map(|(audience, _)| &**audience)),
             }
         }
-        concerned
+        let listed = concerned.iter().flat_map(|it| take(&mut *it.resting.lock()).into_values());
+        // A change at another of its addresses may have put a cursor behind since it came to rest.
+        let resting: Vec<_> = listed.filter(|place| !place.is_behind()).collect();
+        resting.iter().for_each(|place| place.position.store(entries.start, Relaxed));
+        concerned.iter().for_each(|it| it.concerned_until.store(entries.end, Relaxed));
+        resting
     }
 }
