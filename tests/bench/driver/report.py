@@ -9,6 +9,7 @@ from .contenders import TITLES
 from .results import Results
 from .service import MEMORY_MIB
 from .targets import (
+    TENANT_EVENTS,
     TENANT_SLOWDOWN,
     Target,
     kube_targets,
@@ -164,39 +165,45 @@ def question_tables(results: Results) -> str:
     return verdicts + table("The size of the answers", ["measure", "figure"], sizes)
 
 
-def tenant_table(results: Results) -> str:
+def tenant_tables(results: Results) -> str:
+    return "".join(tenant_table(results, rate) for rate in TENANT_EVENTS)
+
+
+def tenant_table(results: Results, rate: int) -> str:
     def figure(way: str, name: str) -> float:
-        return results[f"tenants/{way}/{name}"]
+        return results[f"tenants/{rate}/{way}/{name}"]
 
     def against_quiet(way: str, name: str) -> str:
         return f"{number(figure(way, name))} ({figure(way, name) / figure('quiet', name):.1f}x)"
 
+    def cores(way: str, *names: str) -> list[str]:
+        return [f"{figure(way, name):.2f}" for name in names]
+
     quiet = [number(figure("quiet", name)) for name in ("get", "delay", "peak")]
     rows = [
-        ["at most", f"{TENANT_SLOWDOWN}x", f"{TENANT_SLOWDOWN}x", f"{MEMORY_MIB}", "", "", "", ""],
-        ["none", *quiet, "", f"{figure('quiet', 'cores'):.2f}", "", ""],
+        ["at most", f"{TENANT_SLOWDOWN}x", f"{TENANT_SLOWDOWN}x", f"{MEMORY_MIB}", *[""] * 5],
+        ["none", *quiet, "", *cores("quiet", "cores"), "", *cores("quiet", "idle_cores"), ""],
     ]
     for way, label in GREEDY_WAYS.items():
-        if f"tenants/{way}/get" not in results.samples:
-            held = [number(figure(way, "peak")), f"{figure(way, 'used'):.0f}%"]
-            rows.append([label, "", "", *held, "", "", "**missed**: the victim was not served"])
+        held = [number(figure(way, "peak")), f"{figure(way, 'used'):.0f}%"]
+        if f"tenants/{rate}/{way}/get" not in results.samples:
+            rows.append([label, "", "", *held, "", "", "", "**missed**: the victim was not served"])
             continue
-        misses = ", ".join(tenant_misses(results, way))
+        misses = ", ".join(tenant_misses(results, rate, way))
         rows.append(
             [
                 label,
                 against_quiet(way, "get"),
                 against_quiet(way, "delay"),
-                number(figure(way, "peak")),
-                f"{figure(way, 'used'):.0f}%",
-                f"{figure(way, 'cores'):.2f}",
-                f"{figure(way, 'greedy_cores'):.2f}",
+                *held,
+                *cores(way, "cores", "greedy_cores", "idle_cores"),
                 f"**missed**: {misses}" if misses else "met",
             ]
         )
     header = ["greed", "Get, p99, µs", "event delay, p99, µs", "peak RSS, MiB", "limit used"]
-    header += ["informerd's cores", "greedy client's cores", ""]
-    return table(f"Beside a greedy caller, {results.pods:,} pods", header, rows)
+    header += ["informerd's cores", "greedy client's cores", "idle cores", ""]
+    title = f"Beside a greedy caller, {results.pods:,} pods, {rate} changes a second"
+    return table(title, header, rows)
 
 
 def comparison_tables(results: Results) -> str:
@@ -219,7 +226,7 @@ def comparison_tables(results: Results) -> str:
 
 def parts(results: Results) -> dict[str, str]:
     """The text of each part of the page that was measured, by the command that writes it."""
-    apart = {"questions": question_tables, "tenants": tenant_table}
+    apart = {"questions": question_tables, "tenants": tenant_tables}
     found = {
         "make bench-docs": (results.of(results.sections() - set(apart)), comparison_tables),
         **{f"make bench-docs ARGS={name}": (results.of({name}), it) for name, it in apart.items()},

@@ -8,6 +8,8 @@ from .service import MEMORY_MIB
 
 # How many times slower at p99 a greedy caller may make another.
 TENANT_SLOWDOWN = 3
+# How many changes and Gets the victim times, by their number a second.
+TENANT_EVENTS = {100: 1000, 250: 1250}
 
 
 def number(value: float) -> str:
@@ -168,16 +170,16 @@ def question_targets() -> list[Target]:
     # fmt: on
 
 
-def tenant_misses(results: Results, way: str) -> list[str]:
+def tenant_misses(results: Results, rate: int, way: str) -> list[str]:
     """The targets that were missed beside a caller that is greedy in this way."""
 
     def slowdown(figure: str) -> float:
-        return results[f"tenants/{way}/{figure}"] / results[f"tenants/quiet/{figure}"]
+        return results[f"tenants/{rate}/{way}/{figure}"] / results[f"tenants/{rate}/quiet/{figure}"]
 
     met = {
         "Get": slowdown("get") <= TENANT_SLOWDOWN,
-        "failed Gets": not results[f"tenants/{way}/failed"],
+        "failed Gets": not results[f"tenants/{rate}/{way}/failed"],
         "delay": slowdown("delay") <= TENANT_SLOWDOWN,
-        "RSS": results[f"tenants/{way}/peak"] <= MEMORY_MIB,
+        "RSS": results[f"tenants/{rate}/{way}/peak"] <= MEMORY_MIB,
     }
     return [target for target, is_met in met.items() if not is_met]

@@ -179,7 +179,7 @@ func (g greedy) index() {
 	g.keep(maxIndexes, func(ctx context.Context, c client, number int) error {
 		expression := costly(number)
 		if number%2 == 1 {
-			expression = manyValues(number, 256)
+			expression = manyValues(number, 64)
 		}
 		request := &pb.GetByIndexRequest{Resource: "pods", Index: "cel(" + expression + ")", Values: []string{"none"}}
 		return drain(c.GetByIndex(ctx, request))

@@ -1,5 +1,6 @@
 """One caller of a shared service, while another takes all that its shares allow."""
 
+import itertools
 import tempfile
 import time
 from pathlib import Path
@@ -8,10 +9,9 @@ from .. import cluster
 from ..contenders import GRPC_PROBE
 from ..process import BenchError, Figures, Process, output
 from ..service import Service
+from ..targets import TENANT_EVENTS
 from .bench import Bench
 
-EVENTS = 1250
-RATE = 250
 MAX_CONNECTIONS = 8192
 # How long the greedy caller may take to reach its limit.
 RAMP_SECONDS = 8
@@ -40,21 +40,22 @@ def tenants(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as folder:
         credentials = Path(folder)
         output(GRPC_PROBE, "credentials", credentials)
-        for way in LIMITS:
+        for rate, way in itertools.product(TENANT_EVENTS, LIMITS):
             # What a caller has started outlasts it, so each way needs a new process.
             with Service(credentials) as service:
                 service.await_sync()
                 cluster.await_idle()
                 # With the greedy caller's token, so that this caller is still alone when it starts
                 # to fill its shares. Nothing paces it then.
-                quiet = time_victim(service, credentials / "greedy")
+                quiet = time_victim(service, credentials / "greedy", rate)
                 if quiet["failed"]:
                     raise BenchError("a Get failed on a quiet service")
-                bench.results.add("tenants/quiet", quiet | {"peak": service.peak()})
-                bench.results.add(f"tenants/{way}", beside_greedy(service, credentials, way))
+                bench.results.add(f"tenants/{rate}/quiet", quiet | {"peak": service.peak()})
+                figures = beside_greedy(service, credentials, way, rate)
+                bench.results.add(f"tenants/{rate}/{way}", figures)
 
 
-def beside_greedy(service: Service, credentials: Path, way: str) -> Figures:
+def beside_greedy(service: Service, credentials: Path, way: str, rate: int) -> Figures:
     with Process(GRPC_PROBE, "greedy", service.address, credentials / "greedy", way) as greedy:
         greedy.read()
         deadline = time.monotonic() + RAMP_SECONDS
@@ -63,7 +64,7 @@ def beside_greedy(service: Service, credentials: Path, way: str) -> Figures:
         # The first sync of the caches on demand would measure the apiserver, on the same cores.
         cluster.await_idle()
         try:
-            figures = time_victim(service, credentials / "victim", greedy)
+            figures = time_victim(service, credentials / "victim", rate, greedy)
         except VictimError as error:
             # If the other two still run, this is a result and not an invalid measure.
             service.check_running()
@@ -89,15 +90,22 @@ def hear(victim: Process) -> Figures:
         raise VictimError(error) from error
 
 
-def time_victim(service: Service, token: Path, greedy: Process | None = None) -> Figures:
-    """The victim's figures, and the cores that the service and the greedy client used meanwhile."""
+def idle_seconds() -> float:
+    """How long the machine's cores have been idle, in sum."""
+    return float(Path("/proc/uptime").read_text().split()[1])
+
+
+def time_victim(service: Service, token: Path, rate: int, greedy: Process | None = None) -> Figures:
+    """The victim's figures, the cores that the service and the greedy client used, and idle ones."""
+    events = TENANT_EVENTS[rate]
     busy = {"cores": service} | ({"greedy_cores": greedy} if greedy else {})
-    with Process(GRPC_PROBE, "victim", service.address, token, EVENTS, RATE) as victim:
+    with Process(GRPC_PROBE, "victim", service.address, token, events, rate) as victim:
         hear(victim)
-        started = time.monotonic()
+        started, idle = time.monotonic(), idle_seconds()
         before = {name: process.cpu() for name, process in busy.items()}
-        cluster.write("change", EVENTS, RATE)
+        cluster.write("change", events, rate)
         figures = hear(victim)
         took = time.monotonic() - started
+        figures["idle_cores"] = (idle_seconds() - idle) / took
         print(victim.log(), end="")
         return figures | {name: (busy[name].cpu() - cpu) / took for name, cpu in before.items()}
