@@ -2,11 +2,12 @@
 //!
 //! An [`Account`] belongs to a username, on both listeners. Whatever takes memory or a place on its
 //! behalf holds a [`Permit`], which gives the amount back when it is dropped. Time is not held but
-//! spent, and `cpu` paces it. A sidecar has one caller, and no accounts.
+//! spent: `cpu` counts it, and `turns` paces it. A sidecar has one caller, and no accounts.
 
 mod account;
 mod cpu;
 mod share;
+mod turns;
 
 use std::{
     collections::BTreeMap,
@@ -15,9 +16,9 @@ use std::{
 };
 
 pub use account::{Account, Permit};
-pub use cpu::paced;
 use parking_lot::Mutex;
 pub use share::Share;
+pub use turns::{Pacer, paced};
 
 use crate::config::{Config, Limits, Shares};
 

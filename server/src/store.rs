@@ -22,7 +22,7 @@ mod writer;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use history::Run;
-pub use index::{Groups, Index, IndexStats, MAX_VALUE_BYTES, selector_lookup, values_of};
+pub use index::{Found, Groups, Index, IndexStats, MAX_VALUE_BYTES, selector_lookup, values_of};
 use informerd_heap::shared_allocation;
 use informerd_syntax::token::Token;
 pub use log::{Change, Cursor, DeleteReason, Log, LogBudget, Route, Term};

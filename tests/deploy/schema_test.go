@@ -22,7 +22,7 @@ func TestChartRefusesValuesThatCannotWork(t *testing.T) {
 		`tls.certificate.issuerRef.name=""`:                     "set `tls.certificate.issuerRef.name`",
 		`leases=[{"name":"leader-alone"}]`:                      "each needs a namespace",
 		`limits={"maxStream":1}`:                                "'maxStream' not allowed",
-		`limits={"perCaller":{"memory":1}}`:                     "'memory'",
+		`limits={"perCaller":{"logBytes":1}}`:                   "'logBytes'",
 		`callers=[{"maxStreams":1}]`:                            "missing property 'username'",
 		`kube={"enable":true}`:                                  "'enable' not allowed",
 		`kube.enabled="false"`:                                  "want boolean",

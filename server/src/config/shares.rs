@@ -20,6 +20,7 @@ pub struct Shares {
     pub max_caches: Option<usize>,
     /// In thousandths of a core.
     pub cpu: Option<usize>,
+    pub memory: Option<usize>,
 }
 
 impl fmt::Display for Shares {
@@ -32,6 +33,7 @@ impl fmt::Display for Shares {
             ("maxIndexes", self.max_indexes, ""),
             ("maxCaches", self.max_caches, ""),
             ("cpu", self.cpu, "m"),
+            ("memory", self.memory, ""),
         ];
         let set = all
             .into_iter()
@@ -51,6 +53,7 @@ pub struct Section {
     max_indexes: Option<Scalar>,
     max_caches: Option<Scalar>,
     cpu: Option<Scalar>,
+    memory: Option<Scalar>,
 }
 
 impl Section {
@@ -74,6 +77,7 @@ impl Section {
             max_indexes: amount("maxIndexes", &self.max_indexes)?,
             max_caches: amount("maxCaches", &self.max_caches)?,
             cpu: variables.optional("cpu", &self.cpu, millicores)?,
+            memory: amount("memory", &self.memory)?,
         })
     }
 }

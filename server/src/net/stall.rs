@@ -10,10 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{
-    model::Error,
-    quota::{Account, paced},
-};
+use crate::{model::Error, quota::Pacer};
 
 /// Flow control can make a slow reader look stalled. So each stall doubles the time allowed for
 /// the next, up to this many times.
@@ -31,13 +28,13 @@ pub trait Source: Send + 'static {
 }
 
 /// A source that works within its caller's share of time.
-pub struct Paced<S>(pub S, pub Option<Arc<Account>>);
+pub struct Paced<S>(pub S, pub Pacer);
 
 impl<S: Source> Source for Paced<S> {
     type Message = S::Message;
 
     fn next(&mut self) -> impl Future<Output = Result<Option<S::Message>, Error>> + Send {
-        paced(self.1.as_ref(), self.0.next())
+        self.1.run(self.0.next())
     }
 
     fn release(&mut self) {

@@ -63,7 +63,7 @@ pub fn report(mapper: &SourceMapper, primary: Option<&View>) -> SourceReport {
     if observed.keys_skipped > 0 {
         hints.push(format!(
             "the queue reached its limit of {MAX_NAMED_KEYS} named keys, or its caller its share of \
-             keys, so {} keys that name no existing primary were skipped: check that the paths find a \
+             keys or memory, so {} keys that name no existing primary were skipped: check that the paths find a \
              namespace for each name",
             observed.keys_skipped
         ));

@@ -8,8 +8,8 @@ use informerd_syntax::{json::Value, path::Path, selector::LabelSelector};
 use super::definition::{Mapping, SelectorIn, key};
 use crate::{
     model::{Extractor, Key, Pace, Resource, block_in_place_if_large},
-    read::{DecodedObject, Filter, View, indexed},
-    store::{Index, MAX_VALUE_BYTES, Object, selector_lookup},
+    read::{DecodedObject, Filter, Lookup, View},
+    store::{Index, Object, selector_lookup},
 };
 
 const MAX_KEYS_OF_ONE_OBJECT: usize = 10_000;
@@ -51,23 +51,17 @@ impl Mapping {
         let anywhere = *all_namespaces || own.is_empty() || !primary.cache.resource.namespaced;
         let namespace = if anywhere { &primary.filter.namespace } else { own };
         let store = &primary.cache.store;
-        let under = |values: BTreeSet<String>| {
-            // No index holds a longer value, and one would fail the whole lookup.
-            let values = values.iter().filter(|value| value.len() <= MAX_VALUE_BYTES);
-            indexed(
-                &store.read(),
-                index,
-                &values.map(String::as_str).collect::<Vec<_>>(),
-                namespace,
-                usize::MAX,
-            )
+        let under = |values: Vec<String>| async move {
+            let lookup = Lookup::new(index, values.iter().map(String::as_str));
+            let found = lookup.find(&store.read(), namespace, usize::MAX);
+            lookup.complete(found).await
         };
         match self {
             Self::Index { value, .. } => {
                 let Some((new, old)) = versions.split_last() else { return Vec::new() };
                 let of_old = old.iter().filter_map(|old| value.values(old.text()).ok());
                 let values = of_old.chain(source.recorded(new, value.values(new.text()))).flatten();
-                keys_of(primary, under(values.collect()), |_| true).await
+                keys_of(primary, under(values.collect()).await, |_| true).await
             }
             Self::Selector { path, side: SelectorIn::Primary, .. } => {
                 let values = versions.iter().flat_map(|object| selector_lookup(object));
@@ -75,7 +69,7 @@ impl Mapping {
                     let selectors = selectors(path, holder);
                     versions.iter().any(|object| any_selects(&selectors, object))
                 };
-                keys_of(primary, under(values.collect()), selects_it).await
+                keys_of(primary, under(values.collect()).await, selects_it).await
             }
             Self::Selector { path, side: SelectorIn::Source, .. } => {
                 let mut selectors: Vec<_> =

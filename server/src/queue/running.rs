@@ -38,6 +38,8 @@ use crate::{
 
 /// How long a standby keeps a key. By then the leader has dealt with it, or has been replaced.
 const STANDBY_MEMORY: Duration = Duration::from_secs(300);
+/// What a key takes, with its text and its places in a queue's tables. 745,000 took 174 MiB.
+const KEY_BYTES: usize = 240;
 
 pub struct Queue {
     pub id: QueueId,
@@ -122,6 +124,12 @@ pub struct Diagnosis {
     pub hints: Vec<String>,
 }
 
+/// Counts keys against a caller's shares of keys and of memory.
+fn count_keys(permit: &Permit, keys: usize) {
+    permit.set(keys);
+    permit.set_bytes(keys * KEY_BYTES);
+}
+
 impl Shared {
     /// No item flows during a pass for a restart, or its key would come twice.
     pub fn may_hand_out(&self) -> bool {
@@ -140,7 +148,7 @@ impl Queue {
         let mut shared = self.shared.lock();
         let result = change(&mut shared, Instant::now());
         if let Some(permit) = &self.keys_permit {
-            permit.set(shared.state.keys().len());
+            count_keys(permit, shared.state.keys().len());
         }
         drop(shared);
         self.changed.notify_waiters();

@@ -111,7 +111,7 @@ async fn index_uids(
     if !barriers.iter().any(Barrier::awaits_uid) || !is_large() {
         return None;
     }
-    let index = store.index(&IndexBy::Uid, usize::MAX)?;
+    let index = store.index(&IndexBy::Uid, usize::MAX, None)?;
     index.built().await;
     Some(index)
 }
@@ -293,7 +293,7 @@ mod tests {
         assert!(index_uids(&store, "ns", &delete).await.is_none());
         apply(MAX_SCANNED, false);
         let _held = index_uids(&store, "ns", &delete).await.unwrap();
-        assert_eq!(store.read().lookup(&IndexBy::Uid, &["u7"], "ns", 9).unwrap().len(), 1);
+        assert_eq!(store.read().lookup(&IndexBy::Uid, &["u7"], "ns", 9).unwrap().objects.len(), 1);
         assert_eq!(store.read().indexes().count(), 0);
 
         let obstacle = delete[0].obstacle(&store, "ns").unwrap();

@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{ANONYMOUS, Share, cpu::Cpu};
+use super::{ANONYMOUS, Share, cpu::Cpu, turns::Line};
 use crate::model::{Error, Reason};
 
 const SHARES: usize = Share::ALL.len();
@@ -22,6 +22,7 @@ pub struct Account {
     pub username: String,
     pub(super) opened: Instant,
     pub(super) cpu: Cpu,
+    pub(super) line: Line,
     limits: [AtomicUsize; SHARES],
     refusals: [AtomicU64; SHARES],
     /// By share, and by the cache for a share that holds for each cache. No amount is zero.
@@ -31,11 +32,12 @@ pub struct Account {
     users: Arc<AtomicUsize>,
 }
 
-/// An amount of one share, which is given back when this is dropped.
+/// An amount of one share, and the memory that goes with it. Both are given back when this is dropped.
 pub struct Permit {
     pub account: Arc<Account>,
     key: (Share, u64),
     amount: AtomicUsize,
+    bytes: AtomicUsize,
 }
 
 impl Account {
@@ -49,6 +51,7 @@ impl Account {
             username: username.to_owned(),
             opened: Instant::now(),
             cpu: Cpu::default(),
+            line: Line::open(),
             limits: limits.map(AtomicUsize::new),
             refusals: Default::default(),
             held: Mutex::default(),
@@ -71,6 +74,10 @@ impl Account {
         self.limit(share).saturating_sub(self.held(share))
     }
 
+    pub fn has_memory(&self) -> bool {
+        self.left(Share::Memory) > 0
+    }
+
     pub fn refusals(&self, share: Share) -> u64 {
         self.refusals[share as usize].load(Relaxed)
     }
@@ -87,13 +94,13 @@ impl Account {
         let amount = held.entry(key).or_default();
         (*amount < self.limit(share)).then(|| {
             *amount += 1;
-            Permit { account: self.clone(), key, amount: 1.into() }
+            Permit { account: self.clone(), key, amount: 1.into(), bytes: 0.into() }
         })
     }
 
     /// A permit for nothing yet, whose amount follows what can't be refused: see [`Permit::set`].
     pub fn gauge(self: &Arc<Self>, share: Share) -> Permit {
-        Permit { account: self.clone(), key: (share, 0), amount: 0.into() }
+        Permit { account: self.clone(), key: (share, 0), amount: 0.into(), bytes: 0.into() }
     }
 
     /// Counts a refusal, and words it.
@@ -142,14 +149,22 @@ impl fmt::Debug for Account {
 impl Permit {
     /// Changes the amount, whatever the limit is.
     pub fn set(&self, amount: usize) {
-        if self.amount.load(Relaxed) == amount {
+        self.change(self.key, &self.amount, amount);
+    }
+
+    /// Records how much memory the permitted thing takes, whatever the limit is.
+    pub fn set_bytes(&self, bytes: usize) {
+        self.change((Share::Memory, 0), &self.bytes, bytes);
+    }
+
+    fn change(&self, key: (Share, u64), own: &AtomicUsize, amount: usize) {
+        if own.load(Relaxed) == amount {
             return;
         }
         let mut held = self.account.held.lock();
-        let total =
-            held.remove(&self.key).unwrap_or(0) + amount - self.amount.swap(amount, Relaxed);
+        let total = held.remove(&key).unwrap_or(0) + amount - own.swap(amount, Relaxed);
         if total > 0 {
-            held.insert(self.key, total);
+            held.insert(key, total);
         }
     }
 }
@@ -157,5 +172,6 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         self.set(0);
+        self.set_bytes(0);
     }
 }

@@ -16,6 +16,8 @@ pub enum Share {
     Caches,
     /// Thousandths of a core.
     Cpu,
+    /// The bytes of its caches on demand, its indexes and its keys.
+    Memory,
     /// Of one cache, the indexes that its selectors caused. Past this share it only scans.
     AutomaticIndexes,
     /// Calls of `Status`, which are outside `Streams`.
@@ -23,7 +25,9 @@ pub enum Share {
 }
 
 impl Share {
-    pub const ALL: [Self; 9] = [
+    pub const UNLIMITED: usize = usize::MAX;
+
+    pub const ALL: [Self; 10] = [
         Self::Streams,
         Self::Snapshots,
         Self::Queues,
@@ -31,6 +35,7 @@ impl Share {
         Self::Indexes,
         Self::Caches,
         Self::Cpu,
+        Self::Memory,
         Self::AutomaticIndexes,
         Self::StatusCalls,
     ];
@@ -45,6 +50,7 @@ impl Share {
             Self::Indexes => Some("maxIndexes"),
             Self::Caches => Some("maxCaches"),
             Self::Cpu => Some("cpu"),
+            Self::Memory => Some("memory"),
             Self::AutomaticIndexes | Self::StatusCalls => None,
         }
     }
@@ -59,6 +65,7 @@ impl Share {
             Self::Indexes | Self::AutomaticIndexes => " indexes of one cache",
             Self::Caches => " caches on demand",
             Self::Cpu => "m of a core",
+            Self::Memory => " bytes in caches on demand, indexes and keys",
             Self::StatusCalls => " calls of Status at once",
         }
     }
@@ -72,6 +79,7 @@ impl Share {
             Self::Indexes => shares.max_indexes,
             Self::Caches => shares.max_caches,
             Self::Cpu => shares.cpu,
+            Self::Memory => shares.memory,
             Self::AutomaticIndexes | Self::StatusCalls => None,
         }
     }
@@ -87,6 +95,8 @@ impl Share {
             Self::Indexes => limits.max_indexes.div_ceil(2),
             Self::Caches => limits.max_caches.div_ceil(2),
             Self::Cpu => 500,
+            // The buffers of its streams and connections are not counted, and need room too.
+            Self::Memory => limits.memory.map_or(Self::UNLIMITED, |memory| memory.div_ceil(4)),
             Self::AutomaticIndexes => 4,
             Self::StatusCalls => 16,
         }

@@ -8,7 +8,7 @@ use informerd_syntax::selector::{FieldFilter, LabelSelector};
 use super::DecodedObject;
 use crate::{
     model::{ExpressionErrors, ExpressionReport, IndexBy, Key, block_in_place_if_large, evaluate},
-    store::{Contents, Object, Route, Term},
+    store::{Contents, Found, Object, Route, Term},
 };
 
 /// A scan of up to this many objects is not worth an index, nor a place in a caller's share.
@@ -106,6 +106,7 @@ impl Filter {
         let most = self.most_needed(limit);
         self.narrowest(contents)
             .and_then(|((by, values), _)| contents.lookup(&by, &values, namespace, most))
+            .map(Found::into_candidates)
             .unwrap_or_else(|| contents.objects(namespace).take(most).cloned().collect())
     }
 
@@ -148,8 +149,7 @@ impl Filter {
     /// Among the equalities that have an index, the one with the fewest objects, and their number.
     fn narrowest(&self, contents: &Contents) -> Option<(Equality<'_>, usize)> {
         let counted = self.equalities().filter_map(|(by, values)| {
-            let count =
-                contents.indexed_keys(&by, &values, self.namespace(), MANY)?.take(MANY).count();
+            let count = contents.lookup_size(&by, &values, self.namespace(), MANY)?;
             Some(((by, values), count))
         });
         counted.min_by_key(|(_, count)| *count)

@@ -99,7 +99,7 @@ impl Barrier {
         let object = match &self.key {
             Some(key) => contents.get(key).filter(|object| object.uid() == uid).cloned(),
             None => match contents.lookup(&IndexBy::Uid, &[uid], namespace, 1) {
-                Some(mut found) => found.pop(),
+                Some(mut found) => found.objects.pop(),
                 None => contents.objects(namespace).find(|object| object.uid() == uid).cloned(),
             },
         };

@@ -65,21 +65,17 @@ impl View {
         {
             permit = account.try_take(Share::Indexes, store.epoch);
             if permit.is_none() {
-                let automatic = exists.then(|| store.automatic_index(by)).flatten();
+                let automatic = exists.then(|| store.automatic_index(by, None)).flatten();
                 return automatic.ok_or_else(|| account.refuse(Share::Indexes));
             }
         }
         let most = registry.limits().max_indexes;
-        let index = store.index(by, most + self.cache.named_indexes().len()).ok_or_else(|| {
+        store.index(by, most + self.cache.named_indexes().len(), permit).ok_or_else(|| {
             Reason::TooManyIndexes.because(format!(
                 "the cache of {resource} has {most} indexes, which is the limit: wait for one to go \
                  idle, or raise limits.maxIndexes"
             ))
-        })?;
-        if permit.is_some() {
-            *index.permit.lock() = permit;
-        }
-        Ok(index)
+        })
     }
 
     /// Builds automatic indexes for the filter's equalities, until one of them leaves few objects to
@@ -109,10 +105,7 @@ impl View {
         if is_new && registry.memory_in_excess().is_some() || payer.is_some() && permit.is_none() {
             return;
         }
-        let Some(index) = store.automatic_index(by) else { return };
-        if permit.is_some() {
-            *index.permit.lock() = permit;
-        }
+        let Some(index) = store.automatic_index(by, permit) else { return };
         // A build reads every object, as a scan of all namespaces would. A scan of one is faster.
         if self.filter.namespace().is_empty() {
             timeout_at(deadline.for_sync(FaultReason::Syncing), index.built()).await.ok();

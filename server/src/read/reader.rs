@@ -134,7 +134,7 @@ impl Reader {
         if let (Some(errors), Some(index), true) = (&view.filter.errors, &index, sees_all) {
             errors.adopt(index.expression_errors.report());
         }
-        view.lookup(index.as_deref(), values, limit)?.within_share(self.account())
+        view.lookup(index.as_deref(), values, limit).await?.within_share(self.account())
     }
 
     pub(super) async fn watch(&self, query: &Query, options: Options) -> Result<Watch, Error> {

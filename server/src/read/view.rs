@@ -18,7 +18,7 @@ use crate::{
     model::{Deadline, Error, ExpressionErrors, Freshness, Handle, Key, Reason},
     quota::Account,
     registry::{Cache, CacheRequest, Registry},
-    store::{Contents, Index, MAX_VALUE_BYTES, Object},
+    store::{Contents, Object},
 };
 
 /// A synced cache as one request sees it. It keeps the cache running.
@@ -91,7 +91,7 @@ impl View {
         Ok((read(&contents), state))
     }
 
-    fn listing(
+    pub(super) fn listing(
         &self,
         candidates: Vec<Arc<Object>>,
         limit: Option<usize>,
@@ -167,44 +167,4 @@ impl View {
             .read(|contents| keys.iter().filter_map(|key| contents.get(key)).cloned().collect())?;
         Ok(self.listing(objects, limit, state))
     }
-
-    /// A snapshot of the matching objects with any of `values` in an index, or if there is
-    /// none, in any of those namespaces.
-    pub fn lookup(
-        &self,
-        index: Option<&Index>,
-        values: &[String],
-        limit: Option<usize>,
-    ) -> Result<Listing, Error> {
-        if values.iter().any(|value| value.len() > MAX_VALUE_BYTES) {
-            let message = format!("a value in an index has at most {MAX_VALUE_BYTES} bytes");
-            return Err(Reason::TooLarge.because(message));
-        }
-        let mut values: Vec<_> = values.iter().map(String::as_str).collect();
-        values.sort_unstable();
-        values.dedup();
-        let namespace = &*self.filter.namespace;
-        let most = self.filter.most_needed(limit);
-        let (objects, state) =
-            self.read(|contents| indexed(contents, index, &values, namespace, most))?;
-        Ok(self.listing(objects, limit, state))
-    }
-}
-
-/// The objects of `namespace` with any of `values`, unfiltered, and of each value the first `most`.
-/// No index means `namespace`.
-pub fn indexed(
-    contents: &Contents,
-    index: Option<&Index>,
-    values: &[&str],
-    namespace: &str,
-    most: usize,
-) -> Vec<Arc<Object>> {
-    if let Some(index) = index {
-        return contents.lookup(&index.by, values, namespace, most).unwrap_or_default();
-    }
-    let names = values.iter().filter(|name| namespace.is_empty() || namespace == **name);
-    let objects_of =
-        |&name| contents.objects(name).take_while(move |o| o.key().namespace() == name);
-    names.flat_map(|name| objects_of(name).take(most)).cloned().collect()
 }

@@ -124,14 +124,21 @@ impl Cache {
         self.permit.lock().as_ref().is_some_and(|permit| Arc::ptr_eq(&permit.account, account))
     }
 
+    /// Counts its objects, as they are now, against the memory of the caller who started it.
+    pub(super) fn weigh(&self) {
+        let bytes = self.store.read().bytes();
+        self.permit.lock().iter().for_each(|permit| permit.set_bytes(bytes));
+    }
+
     pub fn is_optional(&self) -> bool {
         self.settings.lock().optional
     }
 
     /// An index that loses its name stays until it is idle, as any other does.
     pub(super) fn configure(&self, indexes: &BTreeMap<String, IndexBy>, optional: bool) {
-        let build =
-            |(name, by): (&String, _)| Some((name.clone(), self.store.index(by, usize::MAX)?));
+        let build = |(name, by): (&String, _)| {
+            Some((name.clone(), self.store.index(by, usize::MAX, None)?))
+        };
         let indexes = indexes.iter().filter_map(build).collect();
         *self.settings.lock() = Settings { indexes, optional };
     }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::Limits,
     model::{Error, FaultReason, Handle, Reason, Scope},
-    quota::{Account, Share},
+    quota::{Account, Permit, Share},
 };
 
 #[derive(Default)]
@@ -46,14 +46,7 @@ impl OnDemand {
             }
             _ => &request.namespace,
         };
-        let account = request.account.as_ref();
-        if let Some(account) = account {
-            if limits.memory.is_some() {
-                check_syncing(table, account)?;
-            }
-            evict(table, account.limit(Share::Caches), |cache| cache.is_paid_by(account));
-        }
-        let permit = account.map(|account| account.take(Share::Caches)).transpose()?;
+        let permit = request.account.as_ref().map(|payer| take_share(table, payer)).transpose()?;
         make_room(table, limits.max_caches)?;
         let scope = Scope { namespaces: Scope::of_namespace(namespace).namespaces, ..wide_scope };
         let cache = table.get_or_start(&request.resource, &scope, true, None);
@@ -64,6 +57,7 @@ impl OnDemand {
     pub fn retire_idle(&mut self, table: &Table, idle_timeout: Duration) {
         self.wide_failed.retain(|_, at| at.elapsed() < idle_timeout);
         for cache in table.all().into_iter().filter(|cache| cache.on_demand) {
+            cache.weigh();
             // A wide cache that has only ever failed would show as an error for no one's benefit.
             let name = (cache.resource.group_and_plural(), cache.scope.clone());
             let is_futile = self.wide_failed.contains_key(&name) && !cache.has_ever_synced();
@@ -76,8 +70,22 @@ impl OnDemand {
     }
 }
 
+/// Finds room for one more cache in a caller's shares. Its own unused caches make way.
+fn take_share(table: &Table, account: &Arc<Account>) -> Result<Permit, Error> {
+    if account.limit(Share::Memory) != Share::UNLIMITED {
+        check_syncing(table, account)?;
+    }
+    table.all().iter().filter(|cache| cache.is_paid_by(account)).for_each(|cache| cache.weigh());
+    let is_full = |running| running >= account.limit(Share::Caches) || !account.has_memory();
+    evict(table, is_full, |cache| cache.is_paid_by(account));
+    if !account.has_memory() {
+        return Err(account.refuse(Share::Memory));
+    }
+    account.take(Share::Caches)
+}
+
 /// A cache's size is known only once it has synced. If a caller could start all of its share at once,
-/// `limits.memory` would stop none of them.
+/// a limit on memory would stop none of them.
 fn check_syncing(table: &Table, account: &Arc<Account>) -> Result<(), Error> {
     let is_syncing = |cache: &Running| {
         let fault = cache.store.read().freshness("").fault;
@@ -85,21 +93,21 @@ fn check_syncing(table: &Table, account: &Arc<Account>) -> Result<(), Error> {
     };
     if table.all().iter().any(is_syncing) {
         let message =
-            "with limits.memory, a caller's caches on demand start one at a time: call again";
+            "with a limit on memory, a caller's caches on demand start one at a time: call again";
         return Err(Reason::OverShare.because(message));
     }
     Ok(())
 }
 
 /// Among the caches on demand for which `counts` holds, it evicts the least recently used ones that no one holds,
-/// until fewer than `most` run. Returns how many do.
-fn evict(table: &Table, most: usize, counts: impl Fn(&Cache) -> bool) -> usize {
+/// for as long as the number that run `is_full`. Returns that number.
+fn evict(table: &Table, is_full: impl Fn(usize) -> bool, counts: impl Fn(&Cache) -> bool) -> usize {
     let mut caches = table.all();
     caches.retain(|cache| cache.on_demand && counts(cache));
     let mut running = caches.len();
     caches.sort_by_cached_key(|cache| Reverse(cache.idle_for()));
     for cache in &caches {
-        if running >= most && retire_unused(table, cache) {
+        if is_full(running) && retire_unused(table, cache) {
             tracing::debug!("evicted the cache of {}", ***cache);
             running -= 1;
         }
@@ -108,7 +116,7 @@ fn evict(table: &Table, most: usize, counts: impl Fn(&Cache) -> bool) -> usize {
 }
 
 fn make_room(table: &Table, most: usize) -> Result<(), Error> {
-    let running = evict(table, most, |_| true);
+    let running = evict(table, |running| running >= most, |_| true);
     if running >= most {
         return Err(Reason::TooManyCaches.because(format!(
             "{running} caches on demand are in use, which is the limit: close some watches, let \

@@ -1,27 +1,29 @@
 //! Secondary indexes. Each is an ordered set of pairs: an indexed value, and an object's key.
 //!
-//! The writers maintain an index from the moment it is added. Meanwhile a builder adds the
-//! objects that were already there, skipping any that a writer has since replaced.
-//!
 //! An index is *automatic* if a selector caused it, and no caller has asked for it. Those have a limit
 //! of their own, so that they never use up the callers'.
 
+mod backlog;
 mod table;
+mod upkeep;
 mod values;
 
 use std::{cell::OnceCell, sync::Arc, time::Duration};
 
-use parking_lot::{Mutex, RwLockWriteGuard};
+use backlog::Weight;
+use parking_lot::Mutex;
 pub(super) use table::Table;
 use table::{Edits, Step};
-use tokio::sync::SetOnce;
+use tokio::{sync::SetOnce, task::spawn_blocking};
+use tokio_util::task::AbortOnDropHandle;
+pub(super) use upkeep::Insertions;
 use values::Omission;
 pub use values::{MAX_VALUE_BYTES, selector_lookup, values_of};
 
-use super::{Change, Contents, Counter, Store};
+use super::{Contents, Counter, Store};
 use crate::{
     model::{ExpressionErrors, Handle, IndexBy, Key, Tracked},
-    quota::Permit,
+    quota::{Account, Permit},
     store::Object,
 };
 
@@ -38,8 +40,26 @@ pub struct Index {
     /// Counts the objects with a value that could not be indexed.
     failures: Counter,
     pub expression_errors: ExpressionErrors,
-    /// Its place in the share of the caller who asked for it first, who also pays for its time.
-    pub permit: Mutex<Option<Permit>>,
+    /// Its place in the share of the caller who asked for it first, who also pays for its time and
+    /// its memory.
+    permit: Mutex<Option<Permit>>,
+    weight: Weight,
+}
+
+/// The result of a lookup.
+#[derive(Default)]
+pub struct Found {
+    pub objects: Vec<Arc<Object>>,
+    /// The objects that the index has yet to look at. Any of them may have the values too.
+    pub unindexed: Vec<Arc<Object>>,
+}
+
+impl Found {
+    /// For a reader that tests every object anyway.
+    pub fn into_candidates(mut self) -> Vec<Arc<Object>> {
+        self.objects.append(&mut self.unindexed);
+        self.objects
+    }
 }
 
 pub struct IndexStats {
@@ -49,30 +69,18 @@ pub struct IndexStats {
     pub automatic: bool,
 }
 
-/// The pairs that the new objects of a list add to each index. They are noted as the objects
-/// arrive, while their text is uncompressed.
-#[derive(Default)]
-pub(super) struct Insertions(Vec<(Arc<Tracked<Index>>, Edits)>);
-
-impl Insertions {
-    pub fn new(contents: &Contents) -> Self {
-        Self(contents.indexes.iter().map(|table| (table.index.clone(), Edits::default())).collect())
-    }
-
-    pub fn note(&mut self, object: &Object, text: &str) {
-        for (index, edits) in &mut self.0 {
-            edits.push(Step::Insert, object.key(), &index.values(object, || text, true));
-        }
-    }
-
-    fn of(&self, index: &Arc<Tracked<Index>>) -> Option<&Edits> {
-        self.0.iter().find(|(noted, _)| Arc::ptr_eq(noted, index)).map(|(_, edits)| edits)
-    }
-}
-
 impl Index {
     pub async fn built(&self) {
         self.built.wait().await;
+    }
+
+    fn payer(&self) -> Option<Arc<Account>> {
+        self.permit.lock().as_ref().map(|permit| permit.account.clone())
+    }
+
+    fn values_of_stored(&self, object: &Object, is_new: bool) -> Vec<Box<str>> {
+        let json = OnceCell::new();
+        self.values(object, || json.get_or_init(|| object.json()), is_new)
     }
 
     /// The values under which `object` is indexed. A value that can't be indexed counts as a
@@ -83,10 +91,14 @@ impl Index {
         json: impl FnOnce() -> &'a str,
         is_new: bool,
     ) -> Vec<Box<str>> {
-        let payer = self.permit.lock().as_ref().map(|permit| permit.account.clone());
         let find = || values_of(&self.by, object, json);
-        let (values, omission) = match payer {
-            Some(account) => account.pay_for(find),
+        // The work on a heavy index is paced, which charges it.
+        let (values, omission) = match self.payer().filter(|_| !self.weight.is_heavy()) {
+            Some(account) => {
+                let (found, time) = account.pay_for(find);
+                self.weight.add_time(time);
+                found
+            }
             None => find(),
         };
         let Some(omission) = omission.filter(|_| is_new) else { return values };
@@ -100,14 +112,24 @@ impl Index {
 
 impl Store {
     /// Finds the index, or adds it and starts to build it. Returns `None` if it is new and the
-    /// store already has `limit` indexes that are not automatic.
-    pub fn index(self: &Arc<Self>, by: &IndexBy, limit: usize) -> Option<Handle<Index>> {
-        self.find_or_add(by, false, limit)
+    /// store already has `limit` indexes that are not automatic. With a `permit`, its caller pays
+    /// for the index from now on, unless someone had already asked for it.
+    pub fn index(
+        self: &Arc<Self>,
+        by: &IndexBy,
+        limit: usize,
+        permit: Option<Permit>,
+    ) -> Option<Handle<Index>> {
+        self.find_or_add(by, false, limit, permit)
     }
 
     /// Likewise, for an index that only makes a selector faster.
-    pub fn automatic_index(self: &Arc<Self>, by: &IndexBy) -> Option<Handle<Index>> {
-        self.find_or_add(by, true, MAX_AUTOMATIC)
+    pub fn automatic_index(
+        self: &Arc<Self>,
+        by: &IndexBy,
+        permit: Option<Permit>,
+    ) -> Option<Handle<Index>> {
+        self.find_or_add(by, true, MAX_AUTOMATIC, permit)
     }
 
     fn find_or_add(
@@ -115,6 +137,7 @@ impl Store {
         by: &IndexBy,
         automatic: bool,
         limit: usize,
+        permit: Option<Permit>,
     ) -> Option<Handle<Index>> {
         if let Some(table) = self.read().table(by).filter(|table| automatic || !table.automatic) {
             return Some(table.index.hold());
@@ -124,7 +147,10 @@ impl Store {
             contents.indexes().filter(|index| index.automatic == automatic).count() < limit;
         if let Some(table) = contents.indexes.iter_mut().find(|table| table.index.by == *by) {
             // An automatic index becomes the caller's own, if the caller has room for one.
-            table.automatic &= automatic || !has_room;
+            if table.automatic && !automatic && has_room {
+                table.automatic = false;
+                *table.index.permit.lock() = permit;
+            }
             return Some(table.index.hold());
         }
         if !has_room {
@@ -134,83 +160,28 @@ impl Store {
             by: by.clone(),
             built: SetOnce::new_with(contents.objects.is_empty().then_some(())),
             failures: Counter::default(),
-            permit: Mutex::default(),
+            permit: permit.into(),
+            weight: Weight::default(),
             expression_errors: ExpressionErrors::new(&self.counters.expression_errors),
         });
-        contents.indexes.push(Table::new(index.clone(), automatic));
-        if !index.built.initialized() {
-            let store = self.clone();
-            let index = index.hold();
-            tokio::task::spawn_blocking(move || store.build(&index));
-        }
+        let task = self.start_upkeep(&index, contents.objects("").cloned().collect());
+        contents.indexes.push(Table::new(index.clone(), automatic, task));
         Some(index.hold())
     }
 
-    /// Takes the write lock, and applies `changes` to every index. The values that are not already
-    /// `noted` are worked out before the lock is taken. An object is decompressed for that only if
-    /// `text_of` does not have its text.
-    pub(super) fn write_indexed<'a>(
-        &self,
-        changes: &[Change],
-        noted: &Insertions,
-        text_of: impl Fn(&Arc<Object>) -> Option<&'a str>,
-    ) -> RwLockWriteGuard<'_, Contents> {
-        loop {
-            let indexes: Vec<_> = self.read().indexes.iter().map(|t| t.index.clone()).collect();
-            let mut edits: Vec<_> = indexes.iter().map(|_| Edits::default()).collect();
-            for change in changes {
-                let key = change.object().key();
-                let old_json = OnceCell::new();
-                let new_json = OnceCell::new();
-                for (index, edits) in indexes.iter().zip(&mut edits) {
-                    let values = |object: &Arc<Object>, json: &OnceCell<String>, is_new| {
-                        let stored = || &**json.get_or_init(|| object.json());
-                        index.values(object, || text_of(object).unwrap_or_else(stored), is_new)
-                    };
-                    let new = change.after().filter(|_| noted.of(index).is_none());
-                    let after = new.map(|new| values(new, &new_json, true)).unwrap_or_default();
-                    if let Some(old) = change.before() {
-                        // Most updates leave an index as it is, and need not read the old version.
-                        if self.read().table(&index.by).is_some_and(|t| t.has_only(key, &after)) {
-                            continue;
-                        }
-                        edits.push(Step::Remove, key, &values(old, &old_json, false));
-                    }
-                    edits.push(Step::Insert, key, &after);
-                }
+    fn start_upkeep(
+        self: &Arc<Self>,
+        index: &Arc<Tracked<Index>>,
+        stored: Vec<Arc<Object>>,
+    ) -> AbortOnDropHandle<()> {
+        let (store, held) = (self.clone(), index.hold());
+        let build = spawn_blocking(move || store.build(&held, &stored));
+        let (store, index) = (Arc::downgrade(self), index.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            if build.await.is_ok() {
+                backlog::work_off(store, &index).await;
             }
-            let mut contents = self.contents.write();
-            // If an index was added or retired meanwhile, the loop starts again.
-            let tables = &mut contents.indexes;
-            if tables.iter().map(|t| Arc::as_ptr(&t.index)).eq(indexes.iter().map(Arc::as_ptr)) {
-                for (table, edits) in tables.iter_mut().zip(&edits) {
-                    table.apply(edits);
-                    table.apply(noted.of(&table.index).unwrap_or(&Edits::default()));
-                }
-                return contents;
-            }
-        }
-    }
-
-    /// Indexes the objects that were stored before the index was added.
-    fn build(&self, index: &Index) {
-        let objects: Vec<_> = self.read().objects("").cloned().collect();
-        for chunk in objects.chunks(256) {
-            let values = |object: &Arc<Object>| {
-                let json = OnceCell::new();
-                index.values(object, || json.get_or_init(|| object.json()), true)
-            };
-            let values: Vec<_> = chunk.iter().map(values).collect();
-            let Contents { objects, indexes, .. } = &mut *self.contents.write();
-            let mut edits = Edits::default();
-            for (object, values) in chunk.iter().zip(&values) {
-                if objects.get(object.key()).is_some_and(|now| Arc::ptr_eq(now, object)) {
-                    edits.push(Step::Insert, object.key(), values);
-                }
-            }
-            indexes.iter_mut().filter(|t| t.index.by == index.by).for_each(|t| t.apply(&edits));
-        }
-        index.built.set(()).ok();
+        }))
     }
 
     /// Drops each index that no one holds and no one has used for `idle`.
@@ -238,7 +209,7 @@ impl Contents {
     /// The keys of a namespace with any of `values`, in no order and perhaps repeated. Of each
     /// value it gives the first `most`. Returns `None` if there is no such index, if it is not built
     /// yet, or if a value is too long.
-    pub fn indexed_keys<'a>(
+    fn indexed_keys<'a>(
         &'a self,
         by: &IndexBy,
         values: &'a [impl AsRef<str>],
@@ -252,24 +223,50 @@ impl Contents {
             .then(|| values.flat_map(move |value| table.keys(value, namespace).take(most)))
     }
 
-    /// The objects of [`Self::indexed_keys`].
+    /// The keys of a namespace that the index has yet to look at.
+    fn unindexed_keys<'a>(
+        &'a self,
+        by: &IndexBy,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = &'a Key> {
+        let from = |table: &'a Table| table.backlog.range(Key::new(namespace, "")..);
+        let keys = self.table(by).into_iter().flat_map(from).map(|(key, _)| key);
+        keys.take_while(move |key| key.is_in(namespace))
+    }
+
+    /// How many objects [`Self::lookup`] would give, counted up to `most`.
+    pub fn lookup_size(
+        &self,
+        by: &IndexBy,
+        values: &[impl AsRef<str>],
+        namespace: &str,
+        most: usize,
+    ) -> Option<usize> {
+        let keys = self.indexed_keys(by, values, namespace, most)?;
+        Some(keys.chain(self.unindexed_keys(by, namespace)).take(most).count())
+    }
+
+    /// The objects of [`Self::indexed_keys`], and those that the index has yet to look at.
     pub fn lookup(
         &self,
         by: &IndexBy,
         values: &[impl AsRef<str>],
         namespace: &str,
         most: usize,
-    ) -> Option<Vec<Arc<Object>>> {
-        let keys = self.indexed_keys(by, values, namespace, most)?;
-        Some(keys.filter_map(|key| self.get(key).cloned()).collect())
+    ) -> Option<Found> {
+        let object = |key| self.get(key).cloned();
+        Some(Found {
+            objects: self.indexed_keys(by, values, namespace, most)?.filter_map(object).collect(),
+            unindexed: self.unindexed_keys(by, namespace).filter_map(object).collect(),
+        })
     }
 
     /// How many objects of a namespace have each value, and how many have any. Returns `None` if the
-    /// index is not there or not built.
+    /// index is not there, is not built, or has a backlog.
     pub fn count_by(&self, by: &IndexBy, namespace: &str) -> Option<(Groups, u64)> {
         let table = self.table(by).filter(|table| table.index.built.initialized())?;
         table.index.touch();
-        Some(table.count(namespace))
+        table.backlog.is_empty().then(|| table.count(namespace))
     }
 
     pub fn indexes(&self) -> impl Iterator<Item = IndexStats> {

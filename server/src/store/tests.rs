@@ -1,3 +1,4 @@
+mod backlog;
 mod memory;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -65,7 +66,7 @@ async fn store_index_and_log_agree_with_a_model() {
                 writer.apply(&ParsedMeta::parse(&new).unwrap(), deleted);
             }
             if version == 200 {
-                index = store.index(&by_node(), 1);
+                index = store.index(&by_node(), 1, None);
             }
         }
         index.unwrap().built().await;
@@ -76,7 +77,7 @@ async fn store_index_and_log_agree_with_a_model() {
         let log = || contents.log.since(cursor.position()).unwrap();
         assert!(log().filter_map(Change::before).all(|old| old.is_compressed()));
         for node in ["0", "1", "2"] {
-            let found = contents.lookup(&by_node(), &[node], "", usize::MAX).unwrap();
+            let found = contents.lookup(&by_node(), &[node], "", usize::MAX).unwrap().objects;
             let on_node = expected.iter().filter(|text| nodes(text).contains(node));
             assert!(found.iter().map(|o| o.json()).collect::<BTreeSet<_>>().iter().eq(on_node));
         }
@@ -109,13 +110,13 @@ fn a_relist_reuses_what_has_not_changed_and_sees_a_reused_version() {
     assert_eq!(changes.map(|e| e.object().json()).collect::<Vec<_>>(), [text(2, 2, 2, 9)]);
 }
 
-#[test]
-fn an_object_that_is_listed_twice_is_indexed_once() {
+#[tokio::test]
+async fn an_object_that_is_listed_twice_is_indexed_once() {
     let store = Store::new(Transform::default(), LogBudget::new(usize::MAX));
-    let _index = store.index(&by_node(), 1);
+    let _index = store.index(&by_node(), 1, None);
     relist(&store.writer(""), &[text(1, 1, 1, 0), text(1, 1, 2, 1)]);
 
-    let on = |node| store.read().lookup(&by_node(), &[node], "", usize::MAX).unwrap().len();
+    let on = |node| store.read().lookup(&by_node(), &[node], "", usize::MAX).unwrap().objects.len();
     assert_eq!((on("0"), on("1")), (1, 0));
 }
 
@@ -161,17 +162,17 @@ fn the_log_passes_its_budget_only_for_a_holder_and_only_so_far() {
     assert!(!has_its_place() && store.read().log.bytes() <= BUDGET);
 }
 
-#[test]
-fn automatic_indexes_have_their_own_limit_and_a_caller_can_take_one_over() {
+#[tokio::test]
+async fn automatic_indexes_have_their_own_limit_and_a_caller_can_take_one_over() {
     let store = Store::new(Transform::default(), LogBudget::new(0));
     let label = |number: usize| IndexBy::Label(number.to_string());
-    assert_eq!((0..20).filter_map(|number| store.automatic_index(&label(number))).count(), 8);
+    assert_eq!((0..20).filter_map(|number| store.automatic_index(&label(number), None)).count(), 8);
     let own = || store.read().indexes().filter(|index| !index.automatic).count();
-    assert!(store.index(&by_node(), 2).is_some() && own() == 1);
-    assert!(store.index(&label(0), 2).is_some() && own() == 2);
-    assert!(store.index(&label(1), 2).is_some() && own() == 2);
-    assert!(store.index(&label(19), 2).is_none());
-    assert!(store.automatic_index(&label(19)).is_some());
+    assert!(store.index(&by_node(), 2, None).is_some() && own() == 1);
+    assert!(store.index(&label(0), 2, None).is_some() && own() == 2);
+    assert!(store.index(&label(1), 2, None).is_some() && own() == 2);
+    assert!(store.index(&label(19), 2, None).is_none());
+    assert!(store.automatic_index(&label(19), None).is_some());
 }
 
 #[test]

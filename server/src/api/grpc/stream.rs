@@ -18,6 +18,7 @@ use tonic::{Response, Status, body::Body};
 
 use crate::{
     net::{Paced, Source, guard_against_stalls},
+    quota::Pacer,
     read::Reader,
 };
 
@@ -47,7 +48,7 @@ pub fn reply<T>(
     reader: &Reader,
     stop: &CancellationToken,
 ) -> Response<Reply<T>> {
-    let source = Paced(source, reader.account().cloned());
+    let source = Paced(source, Pacer::new(reader.account()));
     let stall_timeout = reader.registry.limits().stall_timeout;
     let frames = guard_against_stalls(source, stall_timeout, stop).flat_map(|message| {
         let (pieces, end) = match message {

@@ -14,6 +14,7 @@ use super::encode::Encoder;
 use crate::{
     model::{Error, Reason},
     net::{Body, Paced, Source, guard_against_stalls},
+    quota::Pacer,
     quota::{Account, Permit},
     read::{Listing, Projection},
     store::Object,
@@ -71,9 +72,12 @@ impl Snapshot {
         let [start, end] = self.encoder.list_ends(metadata, items.is_empty());
         let pieces = Pieces { snapshot: Some(self.clone()), items, start, end };
         // A shutdown lets a list finish.
-        let frames =
-            guard_against_stalls(Paced(pieces, account), stall_timeout, &CancellationToken::new())
-                .try_filter_map(|piece| std::future::ready(Ok(piece.map(Frame::data))));
+        let frames = guard_against_stalls(
+            Paced(pieces, Pacer::new(account.as_ref())),
+            stall_timeout,
+            &CancellationToken::new(),
+        )
+        .try_filter_map(|piece| std::future::ready(Ok(piece.map(Frame::data))));
         self.encoder.reply(Body::new(StreamBody::new(frames)))
     }
 }

@@ -23,6 +23,7 @@ use super::{
 use crate::{
     model::Error,
     net::{Body, Paced, Source, guard_against_stalls},
+    quota::Pacer,
     read::{Batch, Event, Watch},
     store::DeleteReason,
 };
@@ -78,8 +79,12 @@ pub fn events<F: Future<Output = ()> + Send + 'static>(
         end: AbortOnDropHandle::new(tokio::spawn(end)),
         has_ended: false,
     };
-    guard_against_stalls(Paced(events, account), stall_timeout, &CancellationToken::new())
-        .filter_map(|lines| std::future::ready(lines.ok().flatten()))
+    guard_against_stalls(
+        Paced(events, Pacer::new(account.as_ref())),
+        stall_timeout,
+        &CancellationToken::new(),
+    )
+    .filter_map(|lines| std::future::ready(lines.ok().flatten()))
 }
 
 pub fn body(events: impl Stream<Item = Vec<Bytes>> + Send + 'static) -> Body {

@@ -5,7 +5,7 @@ use std::{future::pending, mem::take, time::Duration};
 use futures::future::select_all;
 use tokio::{task::yield_now, time::sleep};
 
-use super::{Queue, Restart};
+use super::{KEY_BYTES, Queue, Restart, count_keys};
 use crate::{
     model::{Key, Pace, block_in_place_if_large, jittered},
     queue::{
@@ -126,8 +126,9 @@ impl Feed<'_> {
         let waiting = self.queue.shared.lock().state.keys().len().saturating_sub(primaries);
         let room = MAX_NAMED_KEYS.saturating_sub(named.max(waiting));
         let Some(permit) = &self.named_permit else { return room };
-        permit.set(named);
-        room.min(permit.account.left(Share::Keys))
+        count_keys(permit, named);
+        let account = &permit.account;
+        room.min(account.left(Share::Keys)).min(account.left(Share::Memory) / KEY_BYTES)
     }
 
     async fn add_all(&self, keys: Vec<Key>, trigger: &Trigger) {

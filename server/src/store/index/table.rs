@@ -1,14 +1,18 @@
 //! The pairs of one index, and edits of them.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::Arc,
 };
 
 use informerd_heap::shared_allocation;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Groups, Index};
-use crate::model::{Key, Tracked};
+use crate::{
+    model::{Key, Tracked},
+    store::Object,
+};
 
 type Pair = (Arc<str>, Key);
 
@@ -46,11 +50,31 @@ pub struct Table {
     value_bytes: usize,
     /// Some object has had several values.
     multi_valued: bool,
+    /// The keys whose pairs are out of date, each with the version that they are of, if it has any.
+    pub(super) backlog: BTreeMap<Key, Option<Arc<Object>>>,
+    /// It builds the index, and then works off the backlog.
+    _task: AbortOnDropHandle<()>,
 }
 
 impl Table {
-    pub(super) fn new(index: Arc<Tracked<Index>>, automatic: bool) -> Self {
-        Self { index, automatic, pairs: BTreeSet::new(), value_bytes: 0, multi_valued: false }
+    pub(super) fn new(
+        index: Arc<Tracked<Index>>,
+        automatic: bool,
+        task: AbortOnDropHandle<()>,
+    ) -> Self {
+        Self {
+            index,
+            automatic,
+            pairs: BTreeSet::new(),
+            value_bytes: 0,
+            multi_valued: false,
+            backlog: BTreeMap::new(),
+            _task: task,
+        }
+    }
+
+    pub(super) fn is_of(&self, index: &Index) -> bool {
+        std::ptr::eq(&**self.index, index)
     }
 
     pub(super) fn entries(&self) -> usize {
@@ -59,10 +83,10 @@ impl Table {
 
     /// The nodes of the set are about two thirds full.
     pub(super) fn bytes(&self) -> usize {
-        self.pairs.len() * size_of::<Pair>() * 3 / 2 + self.value_bytes
+        (self.pairs.len() + self.backlog.len()) * size_of::<Pair>() * 3 / 2 + self.value_bytes
     }
 
-    /// The keys of a namespace that have `value`, in order.
+    /// The keys of a namespace that have `value`, in order, except those in the backlog.
     pub(super) fn keys<'a>(
         &'a self,
         value: &'a str,
@@ -71,6 +95,7 @@ impl Table {
         (self.pairs.range((value.into(), Key::new(namespace, ""))..))
             .take_while(move |(other, key)| **other == *value && key.is_in(namespace))
             .map(|(_, key)| key)
+            .filter(|key| !self.backlog.contains_key(key))
     }
 
     /// How many keys of a namespace have each value, and how many have any.
@@ -91,7 +116,8 @@ impl Table {
         (counts, keys)
     }
 
-    pub(super) fn apply(&mut self, edits: &Edits) {
+    /// `objects` is how many the cache has.
+    pub(super) fn apply(&mut self, edits: &Edits, objects: usize) {
         self.multi_valued |= edits.multi_valued;
         let mut text = edits.text.as_str();
         for &(step, ref key, len) in &edits.steps {
@@ -107,6 +133,10 @@ impl Table {
             {
                 self.value_bytes -= shared_allocation(len);
             }
+        }
+        if let Some(permit) = &*self.index.permit.lock() {
+            permit.set_bytes(self.bytes());
+            self.index.weight.set_size(self.bytes(), objects);
         }
     }
 

@@ -82,12 +82,12 @@ fn a_family_is_stored_once_in_any_order_of_arrival() {
     assert!(stored < json / 10, "{stored} of {json}");
 }
 
-#[test]
-fn under_churn_objects_outlive_their_anchors_and_memory_is_flat() {
+#[tokio::test]
+async fn under_churn_objects_outlive_their_anchors_and_memory_is_flat() {
     const LOG_BYTES: usize = 64 << 10;
     for seed in 0..2 {
         let mut cluster = Cluster::new(seed, &LogBudget::new(LOG_BYTES));
-        let _index = cluster.store.index(&IndexBy::Label("revision".into()), 1);
+        let _index = cluster.store.index(&IndexBy::Label("revision".into()), 1, None);
         let _cursor = follow(&cluster.store);
         cluster.write_all(false);
         let mut sizes = Vec::new();

@@ -46,8 +46,10 @@ impl Page {
                 refusals as u64,
             );
             let unit = if share == Share::Cpu { 1000.0 } else { 1.0 };
-            let limit = sum(&|account| account.limit(share) as f64 / unit);
-            self.gauge(&labels, "caller_limit", "A caller's share", limit);
+            if accounts.iter().all(|account| account.limit(share) != Share::UNLIMITED) {
+                let limit = sum(&|account| account.limit(share) as f64 / unit);
+                self.gauge(&labels, "caller_limit", "A caller's share", limit);
+            }
             let usage = match share {
                 Share::Cpu => continue,
                 Share::Queues => sum(&|account| {
