@@ -113,6 +113,8 @@ async fn arguments_that_make_no_sense_are_refused_before_any_call() {
         ("get po a b --sort-by .a", "for lists"),
         ("get po -w --limit 1", "--limit"),
         ("get po,svc -w", "one resource"),
+        ("count po,svc", "one resource"),
+        ("count all", "one resource"),
         ("tree po", "KIND/NAME"),
     ] {
         assert_fails(&address, line, 2, &[cause]).await;

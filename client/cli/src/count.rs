@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     context::Cluster,
+    exit::Usage,
     flags::RESOURCE_HELP,
     output::{self, NONE, Table, print, row},
     selection::Selection,
@@ -43,6 +44,9 @@ enum Format {
 
 impl Count {
     pub async fn execute(&self, cluster: &Cluster) -> Result<()> {
+        if self.resource == "all" || self.resource.contains(',') {
+            return Err(Usage("count takes one resource".into()).into());
+        }
         if self.watch {
             return self.follow(cluster).await;
         }
