@@ -161,6 +161,47 @@ async fn indexes_and_caches_count_against_the_caller_who_asked_first() {
 }
 
 #[tokio::test]
+async fn past_its_share_of_memory_a_caller_starts_no_cache_and_its_large_index_stays_exact() {
+    let t = Tenants::start("memory: 1Mi").await;
+    let large = |number: usize, value| {
+        let mut object = config_map(&t.ns, &format!("n{number}"), value);
+        for key in 0..100 {
+            object["data"][format!("k{key}")] = format!("{:04000}", 100 * number + key).into();
+        }
+        object
+    };
+    let mut held = t.greedy.watch(watch(&t.ns)).await.unwrap();
+    held.until_synced().await;
+    let request = |value| fixture::by_index("configmaps", &t.ns, ".data.*", &[value]);
+    let names_with = async |value| {
+        let mut reply = t.other.cache().get_by_index(request(value)).await.unwrap().into_inner();
+        let mut names = Vec::new();
+        while let Some(message) = within("GetByIndex", reply.message()).await.unwrap() {
+            names.extend(message.objects.into_iter().map(|object| object.name));
+        }
+        names.join(" ")
+    };
+    t.greedy.cache().get_by_index(request("old")).await.unwrap();
+    for number in 0..6 {
+        t.api.create(&large(number, "old")).await;
+    }
+    for number in [0, 5] {
+        t.api.patch(&large(number, ""), &json!({"data": {"value": "new"}})).await;
+    }
+    t.api.delete(&large(1, "")).await;
+    eventually("the changes", async || (names_with("new").await == "n0 n5").then_some(())).await;
+    eventually("the delete", async || (names_with("old").await == "n2 n3 n4").then_some(())).await;
+
+    let is_full = async || t.metric("usage", "memory").await.filter(|bytes| *bytes >= 1048576.0);
+    eventually("the share to be used", is_full).await;
+    let status = t.other.status().await.unwrap();
+    assert!(status.caches[0].indexes[0].entries < 5 * 101, "{status:?}");
+    let services = fixture::list("services", &t.ns);
+    assert_over_share(t.greedy.list(services.clone()).await, "memory");
+    t.other.list(services).await.unwrap();
+}
+
+#[tokio::test]
 async fn queues_and_their_keys_are_shared_out() {
     let t = Tenants::start("maxQueues: 1, maxKeys: 3").await;
     let enqueue = async |client: &Client, name: u32| {
