@@ -21,6 +21,8 @@ use crate::{PATIENCE, within};
 
 /// How many indexes of a cache the checks at rest use.
 const INDEXES: usize = 4;
+/// The most memory that is counted for a key, or for an object in an index.
+const MOST_BYTES: usize = 256;
 
 /// The accounts of one shared service.
 pub(super) struct Shares {
@@ -91,6 +93,10 @@ fn most_at_rest(caller: Caller, share: &str) -> usize {
         (Caller::Operator, "maxQueues") => 1,
         // A key counts once while it is in the queue, and once while a child names it.
         (Caller::Operator, "maxKeys") => 2 * KEYS.len(),
+        (_, "memory") => {
+            let pairs = most_at_rest(caller, "maxIndexes") * subjects * MOST_OBJECTS;
+            (pairs + most_at_rest(caller, "maxKeys")) * MOST_BYTES
+        }
         _ => 0,
     }
 }
