@@ -74,6 +74,8 @@ pack_chart
 pack_npm
 pack_wheel
 pack_crates
+# uv leaves the wheel readable by its owner alone.
+chmod a+r "$files"/*
 (cd "$files" && sha256sum informer* >SHA256SUMS)
 
 rm -rf "$out"

@@ -73,6 +73,8 @@ pub struct Shared {
     /// Every source has synced, and every key has been enqueued once.
     synced: bool,
     syncing_sources: usize,
+    /// How many keys the sources named when that was last looked at.
+    named: usize,
     /// The pass for a restart that has yet to begin.
     wanted_pass: Option<Restart>,
     is_passing: bool,
@@ -124,12 +126,6 @@ pub struct Diagnosis {
     pub hints: Vec<String>,
 }
 
-/// Counts keys against a caller's shares of keys and of memory.
-fn count_keys(permit: &Permit, keys: usize) {
-    permit.set(keys);
-    permit.set_bytes(keys * KEY_BYTES);
-}
-
 impl Shared {
     /// No item flows during a pass for a restart, or its key would come twice.
     pub fn may_hand_out(&self) -> bool {
@@ -147,12 +143,19 @@ impl Queue {
     pub fn change<T>(&self, change: impl FnOnce(&mut Shared, Instant) -> T) -> T {
         let mut shared = self.shared.lock();
         let result = change(&mut shared, Instant::now());
-        if let Some(permit) = &self.keys_permit {
-            count_keys(permit, shared.state.keys().len());
-        }
+        self.count_keys(&shared);
         drop(shared);
         self.changed.notify_waiters();
         result
+    }
+
+    /// Counts the queue's keys against its caller's shares. A key that a source names counts twice
+    /// even before it waits, since the next pass can't be refused.
+    fn count_keys(&self, shared: &Shared) {
+        let Some(permit) = &self.keys_permit else { return };
+        let keys = shared.named + shared.state.keys().len().max(shared.named);
+        permit.set(keys);
+        permit.set_bytes(keys * KEY_BYTES);
     }
 
     /// Asks for a pass. Before the first one there is no need.

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use futures::{StreamExt, stream};
-use informerd_proto::v1::{EnqueueRequest, Join, WorkResponse};
+use informerd_proto::v1::{ByPath, EnqueueRequest, Join, Mapping, WorkResponse, mapping::To};
 use informerd_tests::{HttpClient, config_map, eventually, free_address};
 use tonic_types::StatusExt;
 
@@ -229,6 +229,20 @@ async fn queues_and_their_keys_are_shared_out() {
     let id = worker.item().await.id;
     worker.done(informerd_proto::v1::Done { id, ..Default::default() });
     eventually("room for a key", async || enqueue(&t.greedy, 3).await.ok()).await;
+}
+
+#[tokio::test]
+async fn the_keys_that_a_mapping_names_stay_within_the_share_once_they_are_enqueued() {
+    let t = Tenants::start("maxKeys: 20").await;
+    t.api.create(&config_map(&t.ns, "a", "1")).await;
+    let mut join = join(&t.ns);
+    let name = "cel(lists.range(100).map(n, 'absent-' + string(n)))".into();
+    let to = Some(To::ByPath(ByPath { name, ..Default::default() }));
+    join.watches = vec![Mapping { source: join.primary.clone(), to, ..Default::default() }];
+    let mut worker = Worker::join(&t.greedy, join).await.unwrap();
+    worker.item().await;
+    // Ten named keys count twice each, and the primary is never skipped.
+    assert_eq!(t.metric("usage", "maxKeys").await, Some(21.0));
 }
 
 #[tokio::test]

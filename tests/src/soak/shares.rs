@@ -91,7 +91,7 @@ fn most_at_rest(caller: Caller, share: &str) -> usize {
         // The witnesses, the controller's worker, and a read for each of its items.
         (Caller::Operator, "maxStreams") => subjects + 1 + CONCURRENCY as usize,
         (Caller::Operator, "maxQueues") => 1,
-        // A key counts once while it is in the queue, and once while a child names it.
+        // A key that a child names counts twice.
         (Caller::Operator, "maxKeys") => 2 * KEYS.len(),
         (_, "memory") => {
             let pairs = most_at_rest(caller, "maxIndexes") * subjects * MOST_OBJECTS;

@@ -5,7 +5,7 @@ use std::{future::pending, mem::take, time::Duration};
 use futures::future::select_all;
 use tokio::{task::yield_now, time::sleep};
 
-use super::{KEY_BYTES, Queue, Restart, count_keys};
+use super::{KEY_BYTES, Queue, Restart};
 use crate::{
     model::{Key, Pace, block_in_place_if_large, jittered},
     queue::{
@@ -14,7 +14,7 @@ use crate::{
         trigger::Trigger,
         writes,
     },
-    quota::{Permit, Share},
+    quota::Share,
     read::{Batch, Event, Projection, View},
     registry::Registry,
 };
@@ -29,8 +29,6 @@ struct Feed<'a> {
     queue: &'a Queue,
     primary: &'a View,
     registry: &'a Registry,
-    /// The keys that the sources name, as a part of the caller's share.
-    named_permit: Option<Permit>,
 }
 
 impl Queue {
@@ -42,8 +40,7 @@ impl Queue {
             let view = self.wait_until_served(registry, &self.sources[0]).await;
             return format!("the cluster now serves {}", view.cache.resource);
         };
-        let named_permit = self.definition.account().map(|account| account.gauge(Share::Keys));
-        let feed = Feed { queue: self, primary, registry, named_permit };
+        let feed = Feed { queue: self, primary, registry };
         feed.add_all(inherited, &Trigger::Start).await;
         let sources = select_all(self.sources.iter().map(|source| Box::pin(feed.follow(source))));
         tokio::select! {
@@ -123,12 +120,14 @@ impl Feed<'_> {
     fn room(&self) -> usize {
         let named: usize = self.queue.sources.iter().map(SourceMapper::named_count).sum();
         let primaries = self.primary.cache.store.read().count();
-        let waiting = self.queue.shared.lock().state.keys().len().saturating_sub(primaries);
+        let shared = &mut *self.queue.shared.lock();
+        shared.named = named;
+        self.queue.count_keys(shared);
+        let waiting = shared.state.keys().len().saturating_sub(primaries);
         let room = MAX_NAMED_KEYS.saturating_sub(named.max(waiting));
-        let Some(permit) = &self.named_permit else { return room };
-        count_keys(permit, named);
-        let account = &permit.account;
-        room.min(account.left(Share::Keys)).min(account.left(Share::Memory) / KEY_BYTES)
+        let Some(account) = self.queue.definition.account() else { return room };
+        let left = account.left(Share::Keys).min(account.left(Share::Memory) / KEY_BYTES);
+        room.min(left / 2)
     }
 
     async fn add_all(&self, keys: Vec<Key>, trigger: &Trigger) {

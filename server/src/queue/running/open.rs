@@ -66,6 +66,7 @@ impl Queue {
                 last_left: Instant::now(),
                 lost_term: false,
                 synced: false,
+                named: 0,
                 syncing_sources: sources.iter().filter_map(|source| source.view.get()).count(),
                 wanted_pass: None,
                 is_passing: false,
