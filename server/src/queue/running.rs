@@ -73,7 +73,7 @@ pub struct Shared {
     /// Every source has synced, and every key has been enqueued once.
     synced: bool,
     syncing_sources: usize,
-    /// How many keys the sources named when that was last looked at.
+    /// How many keys the sources name.
     named: usize,
     /// The pass for a restart that has yet to begin.
     wanted_pass: Option<Restart>,

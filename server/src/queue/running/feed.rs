@@ -70,6 +70,7 @@ impl Feed<'_> {
     async fn map_events(&self, source: &SourceMapper, view: &View, is_late: bool) {
         let mut watch = source.watch(view);
         let mut is_awaited = !is_late;
+        let names_keys = source.source.mapping.names_keys();
         let mut batch = Mapped {
             queue: &self.queue.id.name,
             primary: self.primary,
@@ -89,6 +90,7 @@ impl Feed<'_> {
                     Event::Reset => {
                         batch.in_snapshot = true;
                         named_before.extend(source.reset());
+                        self.count_named();
                     }
                     Event::Synced => {
                         batch.in_snapshot = false;
@@ -99,10 +101,13 @@ impl Feed<'_> {
                         }
                     }
                     event => {
-                        if source.source.mapping.names_keys() {
+                        if names_keys {
                             batch.room = self.room();
                         }
                         source.map(event, &mut batch).await;
+                        if names_keys {
+                            self.count_named();
+                        }
                     }
                 }
                 if batch.keys.len() >= CHUNK {
@@ -115,16 +120,20 @@ impl Feed<'_> {
         }
     }
 
-    /// How many more keys the sources may name. Keys that no object names any longer count for as
-    /// long as they wait, or objects that kept changing their names would pile them up.
-    fn room(&self) -> usize {
-        let named: usize = self.queue.sources.iter().map(SourceMapper::named_count).sum();
-        let primaries = self.primary.cache.store.read().count();
+    fn count_named(&self) {
+        let named = self.queue.sources.iter().map(SourceMapper::named_count).sum();
         let shared = &mut *self.queue.shared.lock();
         shared.named = named;
         self.queue.count_keys(shared);
+    }
+
+    /// How many more keys the sources may name. Keys that no object names any longer count for as
+    /// long as they wait, or objects that kept changing their names would pile them up.
+    fn room(&self) -> usize {
+        let primaries = self.primary.cache.store.read().count();
+        let shared = self.queue.shared.lock();
         let waiting = shared.state.keys().len().saturating_sub(primaries);
-        let room = MAX_NAMED_KEYS.saturating_sub(named.max(waiting));
+        let room = MAX_NAMED_KEYS.saturating_sub(shared.named.max(waiting));
         let Some(account) = self.queue.definition.account() else { return room };
         let left = account.left(Share::Keys).min(account.left(Share::Memory) / KEY_BYTES);
         room.min(left / 2)
