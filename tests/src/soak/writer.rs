@@ -30,6 +30,9 @@ use crate::{
 
 const WRITERS: u64 = 3;
 const NAMES_PER_WRITER: u64 = 6;
+/// The random bytes in a large object. A cache's part of the change logs must hold many of these, or a
+/// few writes that arrive together would give even the witness a RESET.
+const LARGE_BYTES: usize = 1024;
 /// How many objects of one resource there can be: the writers', the marks and the idle ones.
 pub(super) const MOST_OBJECTS: usize =
     NAMESPACES.len() * ((WRITERS * NAMES_PER_WRITER) as usize + COLORS.len() + 1);
@@ -94,7 +97,7 @@ impl Writers {
                 // Several writes in a row to one key provoke races on that key.
                 for _ in 0..rng.random_range(1..=3) {
                     let color = COLORS[rng.random_range(0..COLORS.len())];
-                    let size = if rng.random_bool(0.1) { 8192 } else { 16 };
+                    let size = if rng.random_bool(0.1) { LARGE_BYTES } else { 16 };
                     let noise: String =
                         (0..size).map(|_| rng.sample(Alphanumeric) as char).collect();
                     let body = draft(namespace, &name, color, rng.random_range(0..VALUES), &noise);
