@@ -242,11 +242,41 @@ impl Source {
             let scope = (namespace, namespaces, labels, fields, filter, cached_scope);
             (scope, changed, &source.changed.when, source.optional, &source.mapping)
         }
+        // Two joins with no version may be resolved on either side of a change of the served one.
+        let any_version = !self.request.versioned && !other.request.versioned;
         let same_resource = if self.is_resolved && other.is_resolved {
-            self.resource().to_string() == other.resource().to_string()
+            self.resource().is_version_of(other.resource())
+                && (any_version || self.resource().version == other.resource().version)
         } else {
             self.spelling.eq_ignore_ascii_case(&other.spelling)
         };
         same_resource && meaning(self) == meaning(other)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn source(plural: &str, version: &str, versioned: bool) -> Source {
+        let resource =
+            Resource { plural: plural.into(), version: version.into(), ..Resource::default() };
+        Source {
+            spelling: plural.into(),
+            optional: false,
+            is_resolved: true,
+            request: CacheRequest { resource: resource.into(), versioned, ..Default::default() },
+            changed: Changed::default(),
+            mapping: Mapping::Itself,
+        }
+    }
+
+    #[test]
+    fn sources_differ_in_their_version_only_if_one_of_them_names_it() {
+        let old = source("widgets", "v1", false);
+        assert!(old.means_the_same(&source("widgets", "v2", false)));
+        assert!(old.means_the_same(&source("widgets", "v1", true)));
+        assert!(!old.means_the_same(&source("widgets", "v2", true)));
+        assert!(!old.means_the_same(&source("gadgets", "v1", false)));
     }
 }
