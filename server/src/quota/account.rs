@@ -106,7 +106,9 @@ impl Account {
     /// Counts a refusal, and words it.
     pub fn refuse(&self, share: Share) -> Error {
         self.refusals[share as usize].fetch_add(1, Relaxed);
-        let mend = share.key().map(|key| format!(", or raise limits.perCaller.{key}"));
+        let mend = share.key().map(|key| {
+            format!(", or raise limits.perCaller.{key} or the caller's own {key} under `callers`")
+        });
         Reason::OverShare.because(format!(
             "{:?} has used up its share of {}{}: call again later{}",
             self.username,

@@ -59,6 +59,9 @@ impl View {
         let exists = store.read().has_index(by);
         if !exists {
             registry.check_memory(Reason::TooManyIndexes, "no index is added")?;
+            if let Some(account) = self.account.as_ref().filter(|account| !account.has_memory()) {
+                return Err(account.refuse(Share::Memory));
+            }
         }
         let mut permit = None;
         if let Some(account) = self.account.as_ref().filter(|_| !store.read().has_wanted_index(by))
@@ -100,8 +103,8 @@ impl View {
         let store = &self.cache.store;
         let is_new = !store.read().has_index(by);
         let payer = self.account.as_ref().filter(|_| is_new);
-        let permit =
-            payer.and_then(|account| account.try_take(Share::AutomaticIndexes, store.epoch));
+        let permit = (payer.filter(|account| account.has_memory()))
+            .and_then(|account| account.try_take(Share::AutomaticIndexes, store.epoch));
         if is_new && registry.memory_in_excess().is_some() || payer.is_some() && permit.is_none() {
             return;
         }

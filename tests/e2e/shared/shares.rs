@@ -161,7 +161,7 @@ async fn indexes_and_caches_count_against_the_caller_who_asked_first() {
 }
 
 #[tokio::test]
-async fn past_its_share_of_memory_a_caller_starts_no_cache_and_its_large_index_stays_exact() {
+async fn past_its_share_of_memory_a_caller_starts_nothing_and_its_large_index_stays_exact() {
     let t = Tenants::start("memory: 1Mi").await;
     let large = |number: usize, value| {
         let mut object = config_map(&t.ns, &format!("n{number}"), value);
@@ -199,6 +199,9 @@ async fn past_its_share_of_memory_a_caller_starts_no_cache_and_its_large_index_s
     let services = fixture::list("services", &t.ns);
     assert_over_share(t.greedy.list(services.clone()).await, "memory");
     t.other.list(services).await.unwrap();
+    let by_owner = fixture::by_index("configmaps", &t.ns, "owner", &["x"]);
+    assert_over_share(t.greedy.cache().get_by_index(by_owner).await, "memory");
+    eventually("the log", async || t.service.log().contains("is heavy").then_some(())).await;
 }
 
 #[tokio::test]

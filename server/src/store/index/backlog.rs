@@ -9,6 +9,7 @@
 //! spoil a common index, such as `owner`, by being the first to ask for it.
 
 use std::{
+    mem,
     sync::{
         Arc, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -64,8 +65,16 @@ impl Weight {
 /// Works off the backlog in rounds, until the store is dropped. The index counts as built after the
 /// first round.
 pub(super) async fn work_off(store: Weak<Store>, index: &Index) {
+    let mut is_logged = false;
     loop {
         let payer = index.payer();
+        if index.weight.is_heavy() && !mem::replace(&mut is_logged, true) {
+            tracing::info!(
+                index = ?index.by.to_string(),
+                caller = ?payer.as_ref().map_or("", |payer| &payer.username),
+                "an index is heavy, and is now kept up within its caller's shares"
+            );
+        }
         paced(payer.as_ref(), round(&store, index)).await;
         index.built.set(()).ok();
         let lacks_memory = payer.is_some_and(|payer| !payer.has_memory());
