@@ -96,7 +96,7 @@ def idle_seconds() -> float:
 
 
 def time_victim(service: Service, token: Path, rate: int, greedy: Process | None = None) -> Figures:
-    """The victim's figures, the cores that the service and the greedy client used, and idle ones."""
+    """The victim's figures, and how many cores were busy with each side, or idle."""
     events = TENANT_EVENTS[rate]
     busy = {"cores": service} | ({"greedy_cores": greedy} if greedy else {})
     with Process(GRPC_PROBE, "victim", service.address, token, events, rate) as victim:
