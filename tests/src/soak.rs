@@ -56,7 +56,10 @@ use self::{
     writer::{Marks, Writers},
 };
 pub use self::{coverage::Coverage, faults::Fault, report::Report, schedule::Schedule};
-use crate::{ControlPlane, Etcd, PATIENCE, Relay, history::Gap};
+use crate::{
+    ControlPlane, Etcd, PATIENCE, Relay,
+    history::{Gap, QueueStep},
+};
 
 /// How long the writers run in a round that has no fault.
 const CALM_ROUND: Duration = Duration::from_secs(4);
@@ -289,6 +292,11 @@ impl Soak {
         for (before, after) in before[0].iter().zip(after[0]) {
             // A cache that was replaced counts from zero again.
             report.relists += after.relists.saturating_sub(before.relists);
+        }
+        for (rig, (before, after)) in rigs.iter().zip(before.iter().zip(after)) {
+            for (clients, (before, after)) in rig.clients.iter().zip(before.iter().zip(after)) {
+                clients.record(QueueStep::Outage(before.span_until(after)));
+            }
         }
         let gap = |rig: usize, subject: usize| before[rig][subject].gap_until(after[rig][subject]);
         [0, 1].map(|rig| [gap(rig, 0), gap(rig, 1)])

@@ -224,6 +224,14 @@ fn each_change_needs_a_successful_reconcile_that_sees_it() {
 }
 
 #[test]
+fn an_object_may_come_and_go_with_no_item_only_within_an_outage() {
+    let a = reconciled("n/a", &[Some(4)]);
+    let outage = |from, to| [QueueStep::Outage(Some(Gap { from, to }))];
+    assert_eq!(work(&a, &outage(0, 9)), Ok(()));
+    assert_eq!(work(&a, &outage(0, 1)), Err(Rule::Unreconciled));
+}
+
+#[test]
 fn items_hold_true_versions_and_never_go_back() {
     let b = reconciled("n/b", &[None]);
     assert_eq!(work(&reconciled("n/a", &[Some(4), Some(3)]), &b), Err(Rule::WentBack));

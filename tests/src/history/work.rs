@@ -24,6 +24,9 @@ pub enum QueueStep {
     /// The queue's cache is about to be replaced. Each key must come again, even if its object is
     /// deleted meanwhile.
     Replaced,
+    /// The versions of an upstream fault. They may reach the cache in a burst that the change log
+    /// can't hold, which to the queue is like a relist.
+    Outage(Option<Gap>),
     /// An error that no fault explains.
     Refused(String),
 }
@@ -38,6 +41,7 @@ pub struct Work {
     owed: BTreeSet<String>,
     /// Whether the queue has been restarted or replaced since the last rest.
     restarted: bool,
+    outage: Option<Gap>,
     /// The newest worker process, if it has started since the last rest.
     newcomer: Option<Process>,
     /// How many items their workers have left unfinished.
@@ -112,6 +116,7 @@ impl Work {
                 self.owed.extend(present.map(|(key, _)| key.clone()));
                 self.restarted = true;
             }
+            &QueueStep::Outage(span) => self.outage = span,
             QueueStep::Refused(error) => return Rule::Protocol.broken(error),
         }
         Ok(())
@@ -135,14 +140,14 @@ impl Work {
         {
             return Rule::Unseen.broken(format!("{key} did not come to {newcomer:?}"));
         }
-        // An object can come and go unseen only in a gap, or between one queue and the next.
-        let (from, to) = gap.map_or((0, 0), |gap| (gap.from, gap.to));
+        // An object can come and go unseen only in a gap or an outage, or between one queue and the next.
+        let (from, to) = self.outage.or(gap).map_or((0, 0), |gap| (gap.from, gap.to));
         let mut seen = truth.between(0, from).chain(truth.between(to, u64::MAX));
         let ignored = seen.find(|write| !self.taken.contains(&write.object.key));
         if let Some(write) = ignored.filter(|_| !self.restarted) {
             return Rule::Unreconciled.broken(format!("no item followed {write:?}"));
         }
-        (self.taken, self.restarted, self.newcomer) = Default::default();
+        (self.taken, self.restarted, self.newcomer, self.outage) = Default::default();
         Ok(())
     }
 }

@@ -62,9 +62,11 @@ impl Position {
     /// The versions that the cache may have learned by a list, on its way to `later`.
     pub(super) fn gap_until(self, later: Self) -> Option<Gap> {
         let listed = (self.restarts, self.relists) != (later.restarts, later.relists);
-        let from = self.versions.into_iter().min()?;
-        let to = later.versions.into_iter().max()?;
-        listed.then_some(Gap { from, to })
+        self.span_until(later).filter(|_| listed)
+    }
+
+    pub(super) fn span_until(self, later: Self) -> Option<Gap> {
+        Some(Gap { from: self.versions.into_iter().min()?, to: later.versions.into_iter().max()? })
     }
 }
 
